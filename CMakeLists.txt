@@ -1,0 +1,22 @@
+cmake_minimum_required(VERSION 3.22)
+project(mnisttrain VERSION 0.1.0 LANGUAGES CXX)
+
+set(MNISTTRAIN_CUDA AUTO CACHE STRING "Build the CUDA backends: ON, OFF, or AUTO (if nvcc is found)")
+option(MNISTTRAIN_TESTS "Build the tests" ON)
+option(MNISTTRAIN_WERROR "Treat warnings as errors" OFF)
+
+list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
+include(Toolchain)
+include(Dependencies)
+
+# One library a folder. Each may use only those above it.
+add_subdirectory(support)
+add_subdirectory(kernels)
+add_subdirectory(data)
+add_subdirectory(models)
+add_subdirectory(src)
+
+if(MNISTTRAIN_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

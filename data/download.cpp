@@ -1,0 +1,142 @@
+#include "data/download.h"
+
+#include <curl/curl.h>
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <openssl/evp.h>
+
+#include <array>
+#include <exception>
+#include <memory>
+
+#include "support/error.h"
+#include "support/machine.h"
+#include "support/text.h"
+#include "support/timing.h"
+
+namespace mnisttrain {
+namespace {
+
+// One file from one mirror, into memory.
+class Transfer {
+ public:
+  Transfer(const RemoteFile& file, std::chrono::milliseconds patience, const Listener& listener)
+      : file_(file), patience_(patience), listener_(listener) {}
+
+  // Returns what went wrong, or nothing if `body` is the published file.
+  std::string run(const std::string& url) {
+    const std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> curl(curl_easy_init(),
+                                                                   curl_easy_cleanup);
+    if (!curl) return "libcurl did not start";
+    const auto set = [&](CURLoption option, auto value) {
+      curl_easy_setopt(curl.get(), option, value);
+    };
+    set(CURLOPT_URL, url.c_str());
+    set(CURLOPT_USERAGENT, ("mnisttrain/" + version()).c_str());
+    set(CURLOPT_FOLLOWLOCATION, 1L);
+    set(CURLOPT_MAXREDIRS, 8L);
+    set(CURLOPT_FAILONERROR, 1L);
+    set(CURLOPT_NOSIGNAL, 1L);
+    set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(patience_.count()));
+#if CURL_AT_LEAST_VERSION(7, 87, 0)
+    set(CURLOPT_QUICK_EXIT, 1L);  // do not wait for a name server that never answers
+#endif
+    set(CURLOPT_WRITEFUNCTION, &on_bytes);
+    set(CURLOPT_WRITEDATA, this);
+    set(CURLOPT_NOPROGRESS, 0L);
+    set(CURLOPT_XFERINFOFUNCTION, &on_tick);
+    set(CURLOPT_XFERINFODATA, this);
+    body_.reserve(file_.bytes);
+    const CURLcode code = curl_easy_perform(curl.get());
+    if (thrown_) std::rethrow_exception(thrown_);
+    long status = 0;
+    curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
+    return diagnose(code, status);
+  }
+
+  const std::string& body() const { return body_; }
+
+ private:
+  static std::size_t on_bytes(char* bytes, std::size_t /*one*/, std::size_t count, void* context) {
+    auto& self = *static_cast<Transfer*>(context);
+    const std::size_t taken = std::min(count, self.file_.bytes - self.body_.size());
+    self.body_.append(bytes, taken);
+    // A trickle counts as silence.
+    if (self.body_.size() - self.bytes_at_last_sign_ >= 1024) {
+      self.bytes_at_last_sign_ = self.body_.size();
+      self.silence_.lap();
+    }
+    return taken;  // taking less than all ends the transfer
+  }
+
+  // Called as bytes arrive, and about once a second when none do. Non-zero ends the transfer.
+  static int on_tick(void* context, curl_off_t, curl_off_t, curl_off_t, curl_off_t) {
+    auto& self = *static_cast<Transfer*>(context);
+    try {
+      const double fraction =
+          static_cast<double>(self.body_.size()) / static_cast<double>(self.file_.bytes);
+      self.listener_.progress(self.file_.name, fraction);
+    } catch (...) {  // an exception must not pass through C
+      self.thrown_ = std::current_exception();
+      return 1;
+    }
+    return std::chrono::duration<double>(self.silence_.seconds()) > self.patience_ ? 1 : 0;
+  }
+
+  std::string diagnose(CURLcode code, long status) const {
+    if (code == CURLE_HTTP_RETURNED_ERROR) return fmt::format("HTTP {}", status);
+    if (code == CURLE_ABORTED_BY_CALLBACK || code == CURLE_OPERATION_TIMEDOUT) return "it stalled";
+    if (trim(body_).starts_with('<')) return "it sent an HTML page";
+    if (code == CURLE_WRITE_ERROR) return "it sent more than the published size";
+    if (code == CURLE_PARTIAL_FILE || code == CURLE_RECV_ERROR) return "the connection was cut";
+    if (code != CURLE_OK) return lowercase(curl_easy_strerror(code));
+    return sha256_hex(body_) == file_.sha256 ? "" : "wrong SHA-256";
+  }
+
+  const RemoteFile& file_;
+  std::chrono::milliseconds patience_;
+  const Listener& listener_;
+  std::string body_;
+  Stopwatch silence_;
+  std::size_t bytes_at_last_sign_ = 0;
+  std::exception_ptr thrown_;
+};
+
+std::string host_of(const std::string& url) {
+  const std::size_t scheme = url.find("://");
+  return split(scheme == std::string::npos ? url : url.substr(scheme + 3), '/').front();
+}
+
+}  // namespace
+
+std::string sha256_hex(std::string_view bytes) {
+  std::array<unsigned char, 32> digest{};
+  if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_sha256(), nullptr) != 1) {
+    fail(Status::kFailed, "OpenSSL could not compute a SHA-256");
+  }
+  return fmt::format("{:02x}", fmt::join(digest, ""));
+}
+
+void download(const std::vector<RemoteFile>& files, const std::vector<std::string>& mirrors,
+              const Path& folder, std::chrono::milliseconds patience, const Listener& listener) {
+  prepare_folder(folder);
+  std::vector<std::string> failures;  // of the mirrors given up so far, in order
+  for (const RemoteFile& file : files) {
+    while (!std::filesystem::exists(folder / file.name)) {
+      if (failures.size() == mirrors.size()) {
+        fail(Status::kFailed, "no mirror gave {} ({})", file.name, join(failures, "; "));
+      }
+      const std::string& mirror = mirrors[failures.size()];
+      Transfer transfer(file, patience, listener);
+      const std::string failure =
+          transfer.run(mirror + (mirror.ends_with('/') ? "" : "/") + file.name);
+      if (failure.empty()) {
+        write_file(folder / file.name, transfer.body());
+      } else {
+        failures.push_back(fmt::format("{}: {}", host_of(mirror), failure));
+      }
+    }
+  }
+}
+
+}  // namespace mnisttrain

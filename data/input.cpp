@@ -1,0 +1,167 @@
+#include "data/input.h"
+
+#include <zlib.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <cstring>
+#include <memory>
+#include <new>
+#include <utility>
+#include <vector>
+
+#include "support/error.h"
+#include "support/machine.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr double kMaxBytes = 0x1p32;
+constexpr double kMaxExpansion = 200;
+constexpr double kFreeExpansionBytes = 0x1p26;  // small files may pack as well as they like
+constexpr std::string_view kGzipMagic = "\x1f\x8b";
+
+double max_unpacked(double stored_bytes) {
+  return kFreeExpansionBytes + kMaxExpansion * stored_bytes;
+}
+
+ByteSource file_source(const Path& path) {
+  return [path, file = std::shared_ptr(open_file(path, "rb"))](std::span<char> to) {
+    const std::size_t count = std::fread(to.data(), 1, to.size(), file.get());
+    if (std::ferror(file.get())) refuse("cannot read {}: {}", path.string(), std::strerror(errno));
+    return count;
+  };
+}
+
+// Unpacks gzip members one after the other. Like gzip, it ignores padding after the last.
+class Gunzip {
+ public:
+  Gunzip(std::string name, std::string_view start, ByteSource rest)
+      : name_(std::move(name)), source_(std::move(rest)) {
+    if (inflateInit2(&stream_, 16 + MAX_WBITS) != Z_OK) throw std::bad_alloc();
+    offer(start.copy(buffer_.data(), buffer_.size()));
+  }
+  Gunzip(const Gunzip&) = delete;
+  Gunzip& operator=(const Gunzip&) = delete;
+  ~Gunzip() { inflateEnd(&stream_); }
+
+  std::size_t read(std::span<char> to) {
+    const auto room = static_cast<uInt>(std::min<std::size_t>(to.size(), 1 << 24));
+    stream_.next_out = reinterpret_cast<Bytef*>(to.data());
+    stream_.avail_out = room;
+    while (stream_.avail_out == room) {
+      if (stream_.avail_in == 0) offer(source_(buffer_));
+      if (between_members_) {
+        if (stream_.avail_in == 0 || *stream_.next_in != kGzipMagic[0]) break;
+        inflateReset(&stream_);
+      }
+      const int status = inflate(&stream_, Z_NO_FLUSH);
+      between_members_ = status == Z_STREAM_END;
+      if (status == Z_BUF_ERROR) refuse("{} is a truncated gzip archive; download it again", name_);
+      if (status != Z_OK && status != Z_STREAM_END) {
+        refuse("{} is a damaged gzip archive ({}); download it again", name_,
+               stream_.msg != nullptr ? stream_.msg : zError(status));
+      }
+    }
+    return room - stream_.avail_out;
+  }
+
+ private:
+  void offer(std::size_t count) {
+    stream_.next_in = reinterpret_cast<Bytef*>(buffer_.data());
+    stream_.avail_in = static_cast<uInt>(count);
+  }
+
+  std::string name_;
+  ByteSource source_;
+  std::vector<char> buffer_ = std::vector<char>(1 << 16);
+  z_stream stream_{};
+  bool between_members_ = false;
+};
+
+double size_or_unknown(const Path& path) {
+  std::error_code error;
+  const std::uintmax_t size = std::filesystem::file_size(path, error);
+  return error ? kMaxBytes : static_cast<double>(size);
+}
+
+}  // namespace
+
+Input::Input(const Path& path)
+    : name_(path.string()), source_(file_source(path)), stored_bytes_(size_or_unknown(path)) {
+  unpack_gzip();
+  unpack_gzip();  // a web server that compresses a .gz file leaves it packed twice
+}
+
+void Input::unpack_gzip() {
+  if (peek(2) != kGzipMagic) return;
+  const auto gunzip =
+      std::make_shared<Gunzip>(name_, std::exchange(ahead_, {}), std::move(source_));
+  source_ = [gunzip](std::span<char> to) { return gunzip->read(to); };
+  packed_ = true;
+  pulled_ = 0;
+}
+
+std::size_t Input::pull(std::span<char> to) {
+  std::size_t filled = 0;
+  while (filled < to.size()) {
+    const std::size_t count = source_(to.subspan(filled));
+    if (count == 0) break;
+    filled += count;
+    pulled_ += count;
+    const auto total = static_cast<double>(pulled_);
+    if (total > kMaxBytes) refuse("{} is over the limit of 4 GiB for a data file", name_);
+    if (total > max_unpacked(stored_bytes_)) {
+      refuse("{} unpacks to over {} times its size, which is the limit", name_, kMaxExpansion);
+    }
+  }
+  return filled;
+}
+
+std::string_view Input::peek(std::size_t count) {
+  if (const std::size_t have = ahead_.size(); have < count) {
+    ahead_.resize(count);
+    ahead_.resize(have + pull(std::span(ahead_).subspan(have)));
+  }
+  return std::string_view(ahead_).substr(0, count);
+}
+
+std::size_t Input::read(std::span<char> to) {
+  const std::size_t early = ahead_.copy(to.data(), to.size());
+  ahead_.erase(0, early);
+  return early + pull(to.subspan(early));
+}
+
+void Input::expect(double bytes) const {
+  const std::string claim = fmt::format("its header promises {}", format_bytes(bytes));
+  if (bytes > kMaxBytes) refuse("{}: {}, over the limit of 4 GiB for a data file", name_, claim);
+  if (!packed_ && bytes > stored_bytes_) {
+    refuse("{} is truncated: {}, and it has {}", name_, claim, format_bytes(stored_bytes_));
+  }
+  if (bytes > max_unpacked(stored_bytes_)) {
+    refuse("{}: {}, over the limit of {} times the archive's size", name_, claim, kMaxExpansion);
+  }
+  if (const auto free = static_cast<double>(free_memory_bytes()); bytes > free) {
+    refuse("{}: {}, and only {} of memory is free", name_, claim, format_bytes(free));
+  }
+}
+
+void Input::refuse_as_not(std::string_view expected) {
+  const std::string start = lowercase(trim(peek(512)));
+  const auto has = [&](std::string_view text) { return start.find(text) != std::string::npos; };
+  if (start.empty()) refuse("{} is empty", name_);
+  if (start.starts_with("version https://git-lfs")) {
+    refuse("{} is a Git LFS pointer, not the data; run `git lfs pull` in its repository", name_);
+  }
+  if (has("<html") || has("<!doctype") || start.starts_with("<?xml")) {
+    refuse("{} is an HTML page, not {}: its download failed; fetch it again", name_, expected);
+  }
+  if (start.size() < 200 && (has("not found") || has("forbidden") || has("access denied"))) {
+    refuse("{} holds only the text \"{}\": its download failed; fetch it again", name_,
+           split(trim(peek(200)), '\n').front());
+  }
+  refuse("{} is not {}", name_, expected);
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "support/files.h"
+
+namespace mnisttrain {
+
+// Fills the start of the buffer and returns how much; 0 only at the end.
+using ByteSource = std::function<std::size_t(std::span<char>)>;
+
+// The bytes of a data file as a stream: unpacked if they are gzip, whatever the file is called, and
+// within the limits on unpacked size.
+class Input {
+ public:
+  explicit Input(const Path& path);
+
+  const std::string& name() const { return name_; }
+
+  // The next bytes, which stay unread; fewer than `count` only at the end.
+  std::string_view peek(std::size_t count);
+
+  // Fills all of `to` unless the data ends first, and returns how much it filled.
+  std::size_t read(std::span<char> to);
+
+  // Refuses unless the file could hold that many bytes more, and memory too. For a header's claim.
+  void expect(double bytes) const;
+
+  // Refuses the file as not being `expected`, saying what it is if it is a failed download.
+  [[noreturn]] void refuse_as_not(std::string_view expected);
+
+ private:
+  void unpack_gzip();
+  std::size_t pull(std::span<char> to);
+
+  std::string name_;
+  ByteSource source_;
+  double stored_bytes_;
+  bool packed_ = false;
+  std::uint64_t pulled_ = 0;
+  std::string ahead_;  // peeked at
+};
+
+}  // namespace mnisttrain

@@ -1,0 +1,33 @@
+include(Backends)
+
+add_library(mnisttrain_kernels backends.cpp check.cpp gemm.cpp host_product.cpp registry.cpp
+                               cpu/device.cpp cpu/operations.cpp)
+target_link_libraries(mnisttrain_kernels PUBLIC mnisttrain_support OpenMP::OpenMP_CXX
+                                         PRIVATE hwy::hwy)
+target_include_directories(mnisttrain_kernels PRIVATE ${PROJECT_BINARY_DIR})
+# Register tiles are arrays of vectors, which the instruction sets of unknown width do not allow.
+target_compile_definitions(mnisttrain_kernels PRIVATE
+  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3)")
+# Lets loops with sqrt and comparisons vectorise. Neither flag changes a result.
+set_source_files_properties(cpu/operations.cpp PROPERTIES
+                            COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
+
+if(MNISTTRAIN_HAS_CUDA)
+  target_sources(mnisttrain_kernels PRIVATE cuda/device.cpp cuda/operations.cu cuda/runtime.cpp
+                                            cuda/launch.cu)
+  target_link_libraries(mnisttrain_kernels PUBLIC CUDA::cudart_static)
+  set_source_files_properties(cuda/cublas.cpp PROPERTIES
+                              COMPILE_DEFINITIONS CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+else()
+  target_sources(mnisttrain_kernels PRIVATE cuda/not_built.cpp)
+endif()
+
+add_backend(naive cpu/naive.cpp)
+add_backend(blocked cpu/blocked/blocked.cpp)
+add_backend(eigen cpu/eigen/eigen.cpp)
+add_cuda_backend(cuda_naive cuda/naive.cu)
+add_cuda_backend(cuda_tiled cuda/tiled/tiled.cu)
+add_cuda_backend(cublas cuda/cublas.cpp)
+
+write_factories_header(${CMAKE_CURRENT_BINARY_DIR}/factories.h)
+add_subdirectory(cpu/eigen)

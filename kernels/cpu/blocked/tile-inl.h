@@ -1,0 +1,97 @@
+// The register tile of `blocked`: a few rows of C, a few vectors wide, that stay in registers for a
+// whole pass over k. On AVX2 a step loads 2 vectors of B and 6 floats of A for 12 multiply-adds.
+
+// Highway's include guard, which opens again for each instruction set.
+#if defined(MNISTTRAIN_BLOCKED_TILE_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef MNISTTRAIN_BLOCKED_TILE_INL_H
+#undef MNISTTRAIN_BLOCKED_TILE_INL_H
+#else
+#define MNISTTRAIN_BLOCKED_TILE_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "kernels/gemm.h"
+#include "support/arithmetic.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace mnisttrain::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+
+// The tile, one row of B and one value of A fill the registers: 15 of 16, or 29 of the 32 that
+// AVX-512 and NEON have.
+constexpr int kLanes = hn::MaxLanes(Floats());
+constexpr int kTileRows = 6;
+constexpr int kTileVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int kTileCols = kTileVectors * kLanes;
+
+// Finishes the cells of C from (i, j) that one vector of sums covers.
+HWY_INLINE void store_vector(const Product& p, int i, int j, Vector sums) {
+  const Floats d;
+  if (j + kLanes <= p.n()) {
+    Vector cells = hn::Mul(sums, hn::Set(d, p.alpha));
+    if (p.beta != 0) cells = hn::MulAdd(hn::LoadU(d, &p.c(i, j)), hn::Set(d, p.beta), cells);
+    hn::StoreU(cells, d, &p.c(i, j));
+  } else {
+    HWY_ALIGN float lanes[kLanes];
+    hn::Store(sums, d, lanes);
+    for (int lane = 0; j + lane < p.n(); ++lane) p.store(i, j + lane, lanes[lane]);
+  }
+}
+
+// The loops over the tile are unrolled, so that each sum is a register of its own.
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_in_registers(const Product& p) {
+  const Floats d;
+  Vector sums[kRows][kVectors];
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
+  }
+
+  const float* a = p.a.data;
+  const float* b = p.b.data;
+  const std::ptrdiff_t a_down = p.a.row_step();
+  const std::ptrdiff_t a_across = p.a.col_step();
+#pragma GCC unroll 2
+  for (int k = p.k(); k > 0; --k, a += a_across, b += kTileCols) {
+    Vector b_row[kVectors];
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) b_row[v] = hn::Load(d, b + std::ptrdiff_t{v} * kLanes);
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) {
+      const Vector a_value = hn::Set(d, a[i * a_down]);
+#pragma GCC unroll 8
+      for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::MulAdd(a_value, b_row[v], sums[i][v]);
+    }
+  }
+
+  const Product local = p;  // a copy, which the stores cannot be suspected of changing
+#pragma GCC unroll 8
+  for (int i = 0; i < kRows; ++i) {
+#pragma GCC unroll 8
+    for (int v = 0; v < kVectors; ++v) store_vector(local, i, v * kLanes, sums[i][v]);
+  }
+}
+
+// A product of at most one tile, whose B is a packed panel. Tiles at the edges of C get a kernel
+// of their own size.
+template <int kRows = kTileRows, int kVectors = kTileVectors>
+HWY_INLINE void multiply_tile(const Product& p) {
+  if constexpr (kRows > 1 && kVectors == kTileVectors) {
+    if (p.m() < kRows) return multiply_tile<kRows - 1, kVectors>(p);
+  }
+  if constexpr (kVectors > 1) {
+    if (ceil_div(p.n(), kLanes) < kVectors) return multiply_tile<kRows, kVectors - 1>(p);
+  }
+  multiply_in_registers<kRows, kVectors>(p);
+}
+
+}  // namespace mnisttrain::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

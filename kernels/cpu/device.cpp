@@ -1,0 +1,59 @@
+#include "kernels/device.h"
+
+#include <cstring>
+#include <new>
+
+#include "kernels/cpu/operations.h"
+#include "support/timing.h"
+
+namespace mnisttrain {
+namespace {
+
+class CpuDevice final : public Device {
+ public:
+  explicit CpuDevice(int threads) : threads_(threads), operations_(make_cpu_operations(threads)) {}
+
+  DeviceKind kind() const override { return DeviceKind::kCpu; }
+  Facts facts() const override { return {{"device", cpu_name()}}; }
+  GemmSetup gemm_setup() const override { return {.threads = threads_}; }
+  Operations& operations() override { return *operations_; }
+
+  std::size_t free_bytes() const override { return free_memory_bytes(); }
+
+  std::shared_ptr<void> allocate(std::size_t bytes) override {
+    static constexpr std::align_val_t kCacheLine{64};
+    return {operator new(bytes, kCacheLine), [](void* data) { operator delete(data, kCacheLine); }};
+  }
+
+  void zero(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
+
+  void copy(void* to, const void* from, std::size_t bytes) override {
+    if (bytes > 0) std::memcpy(to, from, bytes);
+  }
+
+  std::shared_ptr<const void> mirror(std::span<const std::byte> bytes) override {
+    return {bytes.data(), [](const void*) {}};
+  }
+
+  Work record(Work work) override { return work; }
+
+  double seconds(const Work& work) override {
+    const Stopwatch stopwatch;
+    work();
+    return stopwatch.seconds();
+  }
+
+  void wait() override {}
+
+ private:
+  int threads_;
+  std::unique_ptr<Operations> operations_;
+};
+
+}  // namespace
+
+std::unique_ptr<Device> open_cpu_device(const DeviceOptions& options) {
+  return std::make_unique<CpuDevice>(options.threads);
+}
+
+}  // namespace mnisttrain

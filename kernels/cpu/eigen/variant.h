@@ -1,0 +1,18 @@
+#pragma once
+
+#include "kernels/gemm.h"
+
+namespace mnisttrain {
+
+// Eigen as compiled for one instruction set.
+struct EigenVariant {
+  void (*multiply)(const Product&);  // on the calling thread
+  const char* simd;
+  int world, major, minor;  // Eigen's version
+};
+
+EigenVariant eigen_baseline();
+EigenVariant eigen_avx2();
+EigenVariant eigen_avx512();
+
+}  // namespace mnisttrain

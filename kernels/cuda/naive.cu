@@ -1,0 +1,43 @@
+// cuda_naive: a thread a cell of C, in blocks of 16×16 threads.
+//
+// What limits it: two loads from global memory for every multiply-add. On a small product it is
+// the length of that chain, with too few threads to hide it.
+#include "kernels/gemm.h"
+#include "support/arithmetic.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr int kSide = 16;
+
+// The grid is a line, because its second dimension stops at 65,535.
+__global__ void cell_per_thread(Product p) {
+  const int blocks_across = ceil_div(p.n(), kSide);
+  const int i = blockIdx.x / blocks_across * kSide + threadIdx.y;
+  const int j = blockIdx.x % blocks_across * kSide + threadIdx.x;  // neighbours read neighbours
+  if (i >= p.m() || j >= p.n()) return;
+  float sum = 0;
+  for (int k = 0; k < p.k(); ++k) sum += p.a(i, k) * p.b(k, j);
+  p.store(i, j, sum);
+}
+
+class CudaNaive final : public Gemm {
+ public:
+  explicit CudaNaive(const GemmSetup& setup) : stream_(setup.stream) {}
+
+ private:
+  void multiply(const Product& p) override {
+    const int blocks = ceil_div(p.m(), kSide) * ceil_div(p.n(), kSide);
+    cell_per_thread<<<blocks, dim3(kSide, kSide), 0, stream_>>>(p);
+  }
+
+  cudaStream_t stream_;
+};
+
+}  // namespace
+
+std::unique_ptr<Gemm> make_cuda_naive(const GemmSetup& setup) {
+  return std::make_unique<CudaNaive>(setup);
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,260 @@
+// The GPU's non-GEMM operations. At training's sizes each is bound by latency, so they keep chains
+// of dependent loads short and spread over as many multiprocessors as they can.
+#include <algorithm>
+#include <climits>
+
+#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/operations.h"
+#include "support/arithmetic.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr unsigned kWholeWarp = 0xffffffff;
+constexpr int kThreads = 256;
+
+__device__ float4& vector_at(float* data) { return *reinterpret_cast<float4*>(data); }
+__device__ float4 vector_at(const float* data) { return *reinterpret_cast<const float4*>(data); }
+
+// Whether every row is a run of aligned float4.
+__device__ bool in_vectors(Matrix x) {
+  return (reinterpret_cast<std::uintptr_t>(x.data) % 16 | x.stride % 4 | x.cols % 4) == 0;
+}
+
+// A block a row.
+__global__ void gather_kernel(Examples examples, const int* indices, Matrix x, int* labels) {
+  await_previous_kernel();
+  const int i = blockIdx.x;
+  const std::ptrdiff_t example = indices[i];
+  const std::uint8_t* pixels = examples.pixels + example * x.cols;
+  if (threadIdx.x == kThreads - 1) labels[i] = examples.labels[example];
+  if (in_vectors(x) && reinterpret_cast<std::uintptr_t>(pixels) % 4 == 0) {
+    for (int j = 4 * threadIdx.x; j < x.cols; j += 4 * kThreads) {
+      const uchar4 p = *reinterpret_cast<const uchar4*>(pixels + j);
+      vector_at(&x(i, j)) = {p.x * kPixelScale, p.y * kPixelScale, p.z * kPixelScale,
+                             p.w * kPixelScale};
+    }
+  } else {
+    for (int j = threadIdx.x; j < x.cols; j += kThreads) x(i, j) = pixels[j] * kPixelScale;
+  }
+}
+
+__device__ float relu(float x) { return x < 0 ? 0 : x; }
+
+// A block a row.
+__global__ void bias_relu_kernel(Matrix y, const float* bias) {
+  await_previous_kernel();
+  float* row = y.row(blockIdx.x);
+  if (in_vectors(y) && reinterpret_cast<std::uintptr_t>(bias) % 16 == 0) {
+    for (int j = 4 * threadIdx.x; j < y.cols; j += 4 * blockDim.x) {
+      const float4 v = vector_at(row + j);
+      const float4 b = vector_at(bias + j);
+      vector_at(row + j) = {relu(v.x + b.x), relu(v.y + b.y), relu(v.z + b.z), relu(v.w + b.w)};
+    }
+  } else {
+    for (int j = threadIdx.x; j < y.cols; j += blockDim.x) row[j] = relu(row[j] + bias[j]);
+  }
+}
+
+// Sums over groups of kLanes neighbouring lanes; every lane gets its group's sum.
+template <int kLanes>
+__device__ float sum_of_lanes(float value) {
+  for (int step = kLanes / 2; step > 0; step /= 2)
+    value += __shfl_xor_sync(kWholeWarp, value, step);
+  return value;
+}
+
+struct Softmax {
+  Matrix z;
+  const float* bias;
+  const int* labels;
+  Tally* tallies;
+  Matrix dz;
+
+  // Row i, by kLanes lanes that hold kHeld logits each in registers and fetch any others again.
+  // `emit(j, gradient)` receives the row of dz. Rows past the end only take part in the shuffles.
+  template <int kLanes, int kHeld, class Emit>
+  __device__ void row(int i, Emit emit) const {
+    const int lane = threadIdx.x % kLanes;
+    const int classes = i < z.rows ? z.cols : 0;
+    const int label = i < z.rows ? labels[i] : 0;
+    Tally tally = i < z.rows ? tallies[i] : Tally{};
+    float held[kHeld];
+#pragma unroll
+    for (int h = 0; h < kHeld; ++h) {
+      const int j = lane + h * kLanes;
+      held[h] = j < classes ? z(i, j) + bias[j] : 0;
+    }
+    const auto for_each_logit = [&](auto visit) {
+#pragma unroll
+      for (int h = 0; h < kHeld; ++h) {
+        if (lane + h * kLanes < classes) visit(lane + h * kLanes, held[h]);
+      }
+#pragma unroll 1
+      for (int j = lane + kHeld * kLanes; j < classes; j += kLanes) visit(j, z(i, j) + bias[j]);
+    };
+
+    float top = -INFINITY;
+    int best = INT_MAX;
+    const auto consider = [&](int j, float logit) {
+      if (logit > top || (logit == top && j < best)) top = logit, best = j;
+    };
+    for_each_logit(consider);
+    for (int step = kLanes / 2; step > 0; step /= 2) {
+      consider(__shfl_xor_sync(kWholeWarp, best, step), __shfl_xor_sync(kWholeWarp, top, step));
+    }
+    float sum = 0;
+    for_each_logit([&](int, float logit) { sum += expf(logit - top); });
+    sum = sum_of_lanes<kLanes>(sum);
+
+    const float mean = 1.0F / z.rows;
+    const float scale = mean / sum;
+    float margin = 0;
+    for_each_logit([&](int j, float logit) {
+      emit(j, expf(logit - top) * scale - (j == label ? mean : 0));
+      if (j == label) margin = top - logit;
+    });
+    if (i < z.rows && lane == label % kLanes) {
+      tallies[i] = {tally.loss + (logf(sum) + margin), tally.correct + (best == label)};
+    }
+  }
+};
+
+// A warp a row. The bias gradient takes a second kernel.
+__global__ void softmax_kernel(Softmax s) {
+  await_previous_kernel();
+  const int i = blockIdx.x * (kThreads / 32) + threadIdx.x / 32;
+  s.row<32, 2>(i, [&](int j, float gradient) { s.dz(i, j) = gradient; });
+}
+
+// A small batch with few classes fits one block, which can then sum the columns itself.
+constexpr int kSmallRows = 256;
+constexpr int kSmallClasses = 16;
+constexpr int kSmallLanes = 4;
+
+__global__ __launch_bounds__(kSmallRows* kSmallLanes) void small_softmax_kernel(
+    Softmax s, float* bias_gradient) {
+  __shared__ float columns[kSmallClasses]
+                          [kSmallRows + 32 / kSmallLanes];  // padded against conflicts
+  await_previous_kernel();
+  const int i = threadIdx.x / kSmallLanes;
+  s.row<kSmallLanes, kSmallClasses / kSmallLanes>(
+      i, [&](int j, float gradient) { columns[j][i] = s.dz(i, j) = gradient; });
+  __syncthreads();
+  for (int j = threadIdx.x / 32; j < s.z.cols; j += blockDim.x / 32) {
+    float sum = 0;
+    for (int row = threadIdx.x % 32; row < s.z.rows; row += 32) sum += columns[j][row];
+    sum = sum_of_lanes<32>(sum);
+    if (threadIdx.x % 32 == 0) bias_gradient[j] = sum;
+  }
+}
+
+// A block takes eight columns, one 32-byte sector of each row, and many rows at once.
+constexpr int kColumns = 8;
+constexpr int kColumnThreads = 512;
+
+template <bool kMask>
+__global__ __launch_bounds__(kColumnThreads) void sum_columns_kernel(Matrix y, Matrix dy,
+                                                                     float* sums) {
+  constexpr int kRowsAtOnce = kColumnThreads / kColumns;
+  constexpr int kInFlight = 4;
+  __shared__ float partial[kColumns][kRowsAtOnce + 32 / kColumns];  // padded against conflicts
+  await_previous_kernel();
+  const int first = blockIdx.x * kColumns;
+  const int j = first + threadIdx.x % kColumns;
+  float sum = 0;
+  for (int i = threadIdx.x / kColumns; i < dy.rows && j < dy.cols; i += kInFlight * kRowsAtOnce) {
+    // All loads come before any store, or each would have to wait for the store before it.
+    float gradients[kInFlight], outputs[kInFlight];
+#pragma unroll
+    for (int n = 0; n < kInFlight; ++n) {
+      const int row = i + n * kRowsAtOnce;
+      gradients[n] = row < dy.rows ? dy(row, j) : 0;
+      outputs[n] = kMask && row < dy.rows ? y(row, j) : 1;
+    }
+#pragma unroll
+    for (int n = 0; n < kInFlight; ++n) {
+      const int row = i + n * kRowsAtOnce;
+      if (!(outputs[n] > 0)) gradients[n] = 0;
+      if (kMask && row < dy.rows) dy(row, j) = gradients[n];
+      sum += gradients[n];
+    }
+  }
+  partial[threadIdx.x % kColumns][threadIdx.x / kColumns] = sum;
+  __syncthreads();
+  const int column = threadIdx.x / 32;  // now a warp a column
+  if (column >= kColumns || first + column >= dy.cols) return;
+  sum = 0;
+  for (int i = threadIdx.x % 32; i < kRowsAtOnce; i += 32) sum += partial[column][i];
+  sum = sum_of_lanes<32>(sum);
+  if (threadIdx.x % 32 == 0) sums[first + column] = sum;
+}
+
+// A thread takes four parameters.
+template <bool kAdamW>
+__global__ void update_kernel(ParameterArrays p, const Update* update) {
+  await_previous_kernel();
+  const std::size_t i = 4 * (std::size_t{blockIdx.x} * kThreads + threadIdx.x);
+  if (i >= p.size) return;
+  const Update u = *update;
+  const float4 gradients = vector_at(p.gradients + i);
+  float4 values = vector_at(p.values + i);
+  float4 first = vector_at(p.first_moments + i);
+  float4 second = kAdamW ? vector_at(p.second_moments + i) : float4{};
+  const auto step = [&](float float4::*lane) {
+    if (kAdamW) return u.adamw(values.*lane, gradients.*lane, first.*lane, second.*lane);
+    u.sgd(values.*lane, gradients.*lane, first.*lane);
+  };
+  step(&float4::x), step(&float4::y), step(&float4::z), step(&float4::w);
+  vector_at(p.values + i) = values;
+  vector_at(p.first_moments + i) = first;
+  if (kAdamW) vector_at(p.second_moments + i) = second;
+}
+
+class CudaOperations final : public Operations {
+ public:
+  explicit CudaOperations(cudaStream_t stream) : launch_(stream) {}
+
+  void gather(Examples examples, const int* indices, Matrix x, int* labels) override {
+    launch_(gather_kernel, {x.rows, kThreads}, examples, indices, x, labels);
+  }
+
+  void bias_relu(Matrix y, const float* bias) override {
+    const int threads = std::min(round_up(y.cols % 4 == 0 ? y.cols / 4 : y.cols, 32), 512);
+    launch_(bias_relu_kernel, {y.rows, threads}, y, bias);
+  }
+
+  void softmax_loss(Matrix z, const float* bias, const int* labels, Tally* tallies, Matrix dz,
+                    float* bias_gradient) override {
+    const Softmax softmax{z, bias, labels, tallies, dz};
+    if (z.rows <= kSmallRows && z.cols <= kSmallClasses) {
+      const int threads = std::max(round_up(z.rows * kSmallLanes, 32), z.cols * 32);
+      return launch_(small_softmax_kernel, {1, threads}, softmax, bias_gradient);
+    }
+    launch_(softmax_kernel, {ceil_div(z.rows, kThreads / 32), kThreads}, softmax);
+    launch_(sum_columns_kernel<false>, column_grid(dz), dz, dz, bias_gradient);
+  }
+
+  void relu_backward(Matrix y, Matrix dy, float* bias_gradient) override {
+    launch_(sum_columns_kernel<true>, column_grid(dy), y, dy, bias_gradient);
+  }
+
+  void update(ParameterArrays parameters, const Update* update) override {
+    const Grid grid{static_cast<int>(ceil_div(parameters.size, 4 * kThreads)), kThreads};
+    launch_(parameters.second_moments ? update_kernel<true> : update_kernel<false>, grid,
+            parameters, update);
+  }
+
+ private:
+  static Grid column_grid(Matrix x) { return {ceil_div(x.cols, kColumns), kColumnThreads}; }
+
+  Launcher launch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operations> make_cuda_operations(cudaStream_t stream) {
+  return std::make_unique<CudaOperations>(stream);
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,119 @@
+// The GEMM interface: C = alpha · op(A) · op(B) + beta · C, in float32, on row-major views.
+//
+// Sizes are anything from 0 up and pointers need only a float's alignment. C overlaps neither A nor
+// B, and with beta == 0 it is not read. The views point into the memory of the backend's device.
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+
+#include "support/machine.h"
+
+#ifdef __CUDACC__
+#define HOST_DEVICE __host__ __device__
+#else
+#define HOST_DEVICE
+#endif
+
+struct CUstream_st;  // what a cudaStream_t points to
+
+namespace mnisttrain {
+
+// A read-only view of op(A) or op(B). `rows`, `cols` and indices are those of the mathematics;
+// `stride` is the distance between the rows as stored, which are its columns if `transposed`.
+struct Operand {
+  const float* data;
+  int rows, cols;
+  std::ptrdiff_t stride;
+  bool transposed = false;
+
+  HOST_DEVICE std::ptrdiff_t row_step() const { return transposed ? 1 : stride; }
+  HOST_DEVICE std::ptrdiff_t col_step() const { return transposed ? stride : 1; }
+  HOST_DEVICE const float& operator()(int i, int j) const {
+    return data[i * row_step() + j * col_step()];
+  }
+  HOST_DEVICE Operand block(int i, int j, int height, int width) const {
+    return {data + i * row_step() + j * col_step(), height, width, stride, transposed};
+  }
+};
+
+HOST_DEVICE inline Operand transpose(Operand x) {
+  return {x.data, x.cols, x.rows, x.stride, !x.transposed};
+}
+
+// A writable view, never transposed.
+struct Matrix {
+  float* data;
+  int rows, cols;
+  std::ptrdiff_t stride = cols;
+
+  HOST_DEVICE float* row(int i) const { return data + i * stride; }
+  HOST_DEVICE float& operator()(int i, int j) const { return row(i)[j]; }
+  HOST_DEVICE Matrix block(int i, int j, int height, int width) const {
+    return {row(i) + j, height, width, stride};
+  }
+  HOST_DEVICE operator Operand() const { return {data, rows, cols, stride}; }
+};
+
+// What kind of product: [m, k] · [k, n], and which operands are stored transposed.
+struct Shape {
+  int m, n, k;
+  bool transpose_a = false, transpose_b = false;
+
+  double flops() const { return 2.0 * m * n * k; }
+  std::string op() const { return {transpose_a ? 'T' : 'N', transpose_b ? 'T' : 'N'}; }
+  std::string name() const;  // as in 128x256x784:NN
+  bool operator==(const Shape&) const = default;
+};
+
+struct Product {
+  Operand a, b;
+  Matrix c;
+  float alpha = 1, beta = 0;
+
+  HOST_DEVICE int m() const { return c.rows; }
+  HOST_DEVICE int n() const { return c.cols; }
+  HOST_DEVICE int k() const { return a.cols; }
+  Shape shape() const { return {m(), n(), k(), a.transposed, b.transposed}; }
+
+  // Finishes one cell of C, given its sum over k.
+  HOST_DEVICE void store(int i, int j, float sum) const {
+    c(i, j) = beta == 0 ? alpha * sum : alpha * sum + beta * c(i, j);
+  }
+
+  // The product that makes one block of C.
+  HOST_DEVICE Product block(int i, int j, int height, int width) const {
+    return {a.block(i, 0, height, k()), b.block(0, j, k(), width), c.block(i, j, height, width),
+            alpha, beta};
+  }
+};
+
+// A backend. It is built once and owns its scratch memory. The same product must give the same
+// bits every time: no floating-point atomics, and no choice that depends on timing.
+class Gemm {
+ public:
+  virtual ~Gemm() = default;
+
+  // Checks that the shapes fit, then multiplies.
+  void operator()(const Product& product);
+
+  // What a reader of the results should know: library versions, the instruction set.
+  virtual Facts facts() const { return {}; }
+
+ private:
+  // Called with m and n of at least 1; k may be 0. A GPU backend only queues work on its stream,
+  // without allocating or waiting, since the call may be captured into a graph.
+  virtual void multiply(const Product& product) = 0;
+};
+
+// What a backend is built from.
+struct GemmSetup {
+  int threads = 1;                // on a CPU
+  CUstream_st* stream = nullptr;  // on a GPU
+};
+
+// Throws Status::kUnavailable, with the reason, if the backend cannot run here.
+using GemmFactory = std::unique_ptr<Gemm>(const GemmSetup&);
+
+}  // namespace mnisttrain

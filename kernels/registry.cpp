@@ -1,0 +1,68 @@
+#include "kernels/registry.h"
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+
+Facts Backend::facts() const {
+  Facts all = device->facts();
+  all.merge(gemm->facts());
+  return all;
+}
+
+Backend BackendEntry::open(const BackendOptions& options) const {
+  const auto open_device = device == DeviceKind::kCpu ? open_cpu_device : open_cuda_device;
+  Backend backend{name, open_device(options.device)};
+  if (!make) fail(Status::kUnavailable, "not built");
+  backend.gemm = make(backend.device->gemm_setup());
+  return backend;
+}
+
+std::string BackendEntry::why_unavailable(const BackendOptions& options) const {
+  try {
+    open(options);
+    return "";
+  } catch (const Error& error) {
+    return error.what();
+  }
+}
+
+const BackendEntry& Registry::find(const std::string& name) const {
+  std::vector<std::string> names;
+  for (const BackendEntry& entry : entries) {
+    if (entry.name == name) return entry;
+    names.push_back(entry.name);
+  }
+  refuse("unknown backend '{}'\nChoose from: auto, {}", name, join(names));
+}
+
+Backend Registry::open(const std::string& name, const BackendOptions& options) const {
+  try {
+    return find(name).open(options);
+  } catch (const Error& error) {
+    if (error.status() != Status::kUnavailable) throw;
+    std::vector<std::string> available;
+    for (const BackendEntry& entry : entries) {
+      if (entry.why_unavailable().empty()) available.push_back(entry.name);
+    }
+    fail(Status::kUnavailable, "{} is unavailable: {}\nThese run here: {}", name, error.what(),
+         join(available));
+  }
+}
+
+Backend Registry::open_first(const std::vector<std::string>& names,
+                             const BackendOptions& options) const {
+  std::string reason;
+  for (const std::string& name : names) {
+    try {
+      return find(name).open(options);
+    } catch (const Error& error) {
+      if (error.status() != Status::kUnavailable) throw;
+      reason = error.what();
+    }
+  }
+  fail(Status::kUnavailable, "these settings need one of {}, but {}", join(names), reason);
+}
+
+}  // namespace mnisttrain

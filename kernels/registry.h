@@ -1,0 +1,56 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/device.h"
+#include "kernels/gemm.h"
+
+namespace mnisttrain {
+
+// A backend that is ready to multiply.
+struct Backend {
+  std::string name;
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Gemm> gemm;
+
+  Facts facts() const;  // the device's and the GEMM's
+};
+
+struct BackendOptions {
+  DeviceOptions device;
+};
+
+// A backend as the registry lists it.
+struct BackendEntry {
+  std::string name;
+  DeviceKind device;
+  std::function<GemmFactory> make;  // empty if it was not built
+  std::string idea;
+
+  // Throws Status::kUnavailable with the bare reason.
+  Backend open(const BackendOptions& options) const;
+
+  // Empty if it can run here.
+  std::string why_unavailable(const BackendOptions& options = {}) const;
+};
+
+struct Registry {
+  std::vector<BackendEntry> entries;
+  std::vector<std::string> ranking;  // what `auto` tries, best first
+
+  // Refuses an unknown name, listing the known ones.
+  const BackendEntry& find(const std::string& name) const;
+
+  // Opens the named backend, or says why not and what would run.
+  Backend open(const std::string& name, const BackendOptions& options) const;
+
+  // Opens the first of these that is available.
+  Backend open_first(const std::vector<std::string>& names, const BackendOptions& options) const;
+};
+
+Registry builtin_backends();
+
+}  // namespace mnisttrain

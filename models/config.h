@@ -1,0 +1,17 @@
+#pragma once
+
+#include <string>
+
+#include "models/settings.h"
+#include "support/files.h"
+#include "support/json.h"
+
+namespace mnisttrain {
+
+// A TOML file as JSON, its keys spelt as flags are: batch_size becomes batch-size.
+Json read_toml(const Path& path);
+
+// The settings in a table of `read_toml`. Refuses other keys, naming `origin`.
+SettingTexts settings_in(const Json& table, const std::string& origin);
+
+}  // namespace mnisttrain

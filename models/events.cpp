@@ -1,0 +1,72 @@
+#include "models/events.h"
+
+#include <algorithm>
+
+#include "support/timing.h"
+
+namespace mnisttrain {
+
+Json start_event(const Settings& settings, const Dataset& data, const Backend& backend) {
+  Json event{{"event", "start"}, {"schema", 1}};
+  for (const Setting& setting : setting_table()) {
+    std::string field = setting.name;
+    std::ranges::replace(field, '-', '_');
+    event[field] = setting.voided_by(settings) != nullptr ? Json() : setting.value(settings);
+  }
+  // What the defaults came to.
+  const DeviceOptions options = settings.backend_options().device;
+  const bool on_cpu = backend.device->kind() == DeviceKind::kCpu;
+  const Architecture architecture = settings.architecture(data);
+  event.update({{"gemm", backend.name},
+                {"threads", on_cpu ? Json(options.threads) : Json()},
+                {"device", on_cpu ? Json() : Json(options.index)},
+                {"dataset", data.name},
+                {"precision", "fp32"},
+                {"data_source", data.source},
+                {"train_examples", data.train.size()},
+                {"test_examples", data.test.size()},
+                {"layers", architecture.widths},
+                {"parameters", architecture.parameters()},
+                {"machine", describe_machine()},
+                {"backend", backend.facts()}});
+  event["backend"]["kind"] = name_of(backend.device->kind());
+  return event;
+}
+
+Json epoch_event(const EpochResult& result) {
+  const auto of_test = [&](double Evaluation::*field) {
+    return result.test ? Json(*result.test.*field) : Json();
+  };
+  return {{"event", "epoch"},
+          {"epoch", result.epoch},
+          {"examples", result.examples},
+          {"train_seconds", result.train_seconds},
+          {"gemm_seconds", result.gemm_seconds},
+          {"gemm_share", result.gemm_seconds / result.train_seconds},
+          {"gemm_gflops", result.flops / result.gemm_seconds / 1e9},
+          {"eval_seconds", of_test(&Evaluation::seconds)},
+          {"train_loss", result.train_loss},
+          {"train_accuracy", result.train_accuracy},
+          {"test_loss", of_test(&Evaluation::loss)},
+          {"test_accuracy", of_test(&Evaluation::accuracy)}};
+}
+
+Json summary_event(const Json& start, const std::vector<EpochResult>& epochs, double setup_seconds,
+                   double total_seconds) {
+  std::vector<double> seconds;
+  std::vector<double> shares;
+  for (const EpochResult& epoch : epochs) {
+    seconds.push_back(epoch.train_seconds);
+    shares.push_back(epoch.gemm_seconds / epoch.train_seconds);
+  }
+  return {{"event", "summary"},
+          {"gemm", start.at("gemm")},
+          {"dataset", start.at("dataset")},
+          {"test_accuracy", epochs.back().test.value().accuracy},
+          {"median_epoch_seconds", median(seconds)},
+          {"gemm_share", median(shares)},
+          {"setup_seconds", setup_seconds},
+          {"total_seconds", total_seconds}};
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,18 @@
+// A training run as the JSON objects of --json and --log. docs/formats.md lists their fields.
+#pragma once
+
+#include <vector>
+
+#include "models/trainer.h"
+#include "support/json.h"
+
+namespace mnisttrain {
+
+Json start_event(const Settings& settings, const Dataset& data, const Backend& backend);
+Json epoch_event(const EpochResult& result);
+
+// Of one or more whole epochs.
+Json summary_event(const Json& start, const std::vector<EpochResult>& epochs, double setup_seconds,
+                   double total_seconds);
+
+}  // namespace mnisttrain

@@ -1,0 +1,113 @@
+#include "models/network.h"
+
+#include <numeric>
+
+namespace mnisttrain {
+
+Network::Network(const Architecture& architecture, int max_rows, bool adamw, Backend& backend)
+    : architecture_(architecture),
+      gemm_(*backend.gemm),
+      operations_(backend.device->operations()),
+      values_(*backend.device, architecture.floats()),
+      gradients_(*backend.device, architecture.floats()),
+      first_moments_(*backend.device, architecture.floats()),
+      second_moments_(*backend.device, adamw ? architecture.floats() : 0),
+      labels_(*backend.device, max_rows),
+      tallies_(*backend.device, max_rows) {
+  for (const std::size_t width : architecture.widths) {
+    deltas_.emplace_back(*backend.device, activations_.empty() ? 0 : max_rows * width);
+    activations_.emplace_back(*backend.device, max_rows * width);
+  }
+}
+
+double Network::bytes(const Architecture& architecture, int max_rows, bool adamw) {
+  const double widths =
+      std::accumulate(architecture.widths.begin(), architecture.widths.end(), 0.0);
+  const double parameters = static_cast<double>(architecture.floats()) * (adamw ? 4 : 3);
+  return sizeof(float) * (parameters + max_rows * (2 * widths - architecture.inputs()));
+}
+
+Plan Network::forward(const Feed& feed, int rows) {
+  Operations* ops = &operations_;
+  int* labels = labels_.data();
+  Tally* tallies = tallies_.data();
+  Plan plan;
+  plan.push_back({"gather", 0, {}, [=, x = activation(0, rows)](std::ptrdiff_t slot) {
+                    ops->gather(feed.examples, feed.indices + slot * feed.batch_size, x, labels);
+                  }});
+  for (int l = 0; l < architecture_.layers(); ++l) {
+    const Matrix x = activation(l, rows);                       // [rows, in]
+    const Matrix w = architecture_.weights(values_.data(), l);  // [in, out]
+    const float* b = architecture_.bias(values_.data(), l);     // [out]
+    const Matrix y = activation(l + 1, rows);                   // [rows, out]
+    plan.push_back(multiply("forward", l + 1, {x, w, y}));      // Y = X · W
+    if (l + 1 < architecture_.layers()) {
+      plan.push_back({"bias + ReLU", l + 1, {}, [=](int) { ops->bias_relu(y, b); }});
+    } else {
+      const Matrix dy = delta(l + 1, rows);                  // [rows, classes]
+      float* db = architecture_.bias(gradients_.data(), l);  // [classes]
+      plan.push_back({"softmax + loss", l + 1, {}, [=](int) {
+                        ops->softmax_loss(y, b, labels, tallies, dy, db);
+                      }});
+    }
+  }
+  return plan;
+}
+
+Plan Network::training_step(const Feed& feed, int rows) {
+  Operations* ops = &operations_;
+  Plan plan = forward(feed, rows);
+  for (int l = architecture_.layers() - 1; l >= 0; --l) {
+    const Matrix x = activation(l, rows);                                        // [rows, in]
+    const Matrix dy = delta(l + 1, rows);                                        // [rows, out]
+    const Matrix dw = architecture_.weights(gradients_.data(), l);               // [in, out]
+    plan.push_back(multiply("weight gradient", l + 1, {transpose(x), dy, dw}));  // dW = Xᵀ · dY
+    if (l == 0) break;
+    const Matrix w = architecture_.weights(values_.data(), l);                  // [in, out]
+    const Matrix dx = delta(l, rows);                                           // [rows, in]
+    float* db = architecture_.bias(gradients_.data(), l - 1);                   // [in]
+    plan.push_back(multiply("input gradient", l + 1, {dy, transpose(w), dx}));  // dX = dY · Wᵀ
+    plan.push_back({"ReLU + bias gradient", l, {}, [=](int) { ops->relu_backward(x, dx, db); }});
+  }
+  const ParameterArrays all{values_.data(), gradients_.data(), first_moments_.data(),
+                            second_moments_.size() > 0 ? second_moments_.data() : nullptr,
+                            values_.size()};
+  plan.push_back({"optimizer", 0, {}, [=](int slot) { ops->update(all, feed.updates + slot); }});
+  return plan;
+}
+
+Tally Network::tally() const {
+  Tally total;
+  for (const Tally& row : tallies_.download()) {
+    total.loss += row.loss;
+    total.correct += row.correct;
+  }
+  return total;
+}
+
+void Network::load(const TrainingState& state) {
+  values_.upload(state.model.values);
+  first_moments_.zero();
+  first_moments_.upload(state.first_moments);
+  second_moments_.zero();
+  second_moments_.upload(state.second_moments);
+}
+
+TrainingState Network::state() const {
+  return {
+      {architecture_, values_.download()}, first_moments_.download(), second_moments_.download()};
+}
+
+Matrix Network::activation(int index, int rows) const {
+  return {activations_[index].data(), rows, architecture_.widths[index]};
+}
+
+Matrix Network::delta(int index, int rows) const {
+  return {deltas_[index].data(), rows, architecture_.widths[index]};
+}
+
+Operation Network::multiply(const char* name, int layer, const Product& product) const {
+  return {name, layer, product.shape(), [gemm = &gemm_, product](int) { (*gemm)(product); }};
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,63 @@
+// A model in a device's memory, and its forward and backward passes: written once, against the
+// GEMM and the device's operations.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "kernels/registry.h"
+#include "models/model.h"
+
+namespace mnisttrain {
+
+// One call to the GEMM or to a device operation.
+struct Operation {
+  const char* name;
+  int layer;                          // from 1; 0 if it belongs to none
+  std::optional<Shape> shape;         // of a GEMM
+  std::function<void(int slot)> run;  // for batch `slot` of the feed
+};
+
+// A pass is a list, so that it can be run, recorded as a graph, or timed in parts.
+using Plan = std::vector<Operation>;
+
+// Where a pass finds its batches: slot s takes the examples from indices[s * batch_size] on.
+struct Feed {
+  Examples examples;
+  const int* indices;
+  int batch_size;
+  const Update* updates = nullptr;  // one a slot, for training
+};
+
+class Network {
+ public:
+  // Takes batches of up to `max_rows` examples. The parameters start as zeros.
+  Network(const Architecture& architecture, int max_rows, bool adamw, Backend& backend);
+  static double bytes(const Architecture& architecture, int max_rows, bool adamw);
+
+  // Each adds the loss and hits of its `rows` examples to the tallies.
+  Plan forward(const Feed& feed, int rows);
+  Plan training_step(const Feed& feed, int rows);
+
+  Tally tally() const;  // since the last clear; waits for the device
+  void clear_tally() { tallies_.zero(); }
+
+  void load(const TrainingState& state);
+  TrainingState state() const;  // but for the step, which a network does not count
+
+ private:
+  Matrix activation(int index, int rows) const;  // index 0 is the pixels, and the last the logits
+  Matrix delta(int index, int rows) const;       // the loss's gradient with respect to it
+  Operation multiply(const char* name, int layer, const Product& product) const;
+
+  Architecture architecture_;
+  Gemm& gemm_;
+  Operations& operations_;
+  Buffer<float> values_, gradients_, first_moments_, second_moments_;
+  std::vector<Buffer<float>> activations_, deltas_;
+  Buffer<int> labels_;
+  Buffer<Tally> tallies_;
+};
+
+}  // namespace mnisttrain

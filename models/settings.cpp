@@ -1,0 +1,209 @@
+#include "models/settings.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "support/error.h"
+#include "support/json.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+// Parsers refuse with what they expected; parse_settings adds the flag and what was given.
+
+template <class Integer>
+auto whole(Integer low, Integer high) {
+  return [=](const std::string& text) {
+    const std::optional<Integer> value = parse_number<Integer>(text);
+    if (!value || *value < low || *value > high) refuse("a whole number from {} to {}", low, high);
+    return *value;
+  };
+}
+
+auto real(const char* range, bool (*accepts)(double)) {
+  return [=](const std::string& text) {
+    const std::optional<double> value = parse_number<double>(text);
+    if (!value || !accepts(*value)) refuse("a number {}", range);
+    return *value;
+  };
+}
+
+auto one_of(const std::vector<std::string>& choices) {
+  return [=](const std::string& text) {
+    if (std::ranges::count(choices, text) == 0) refuse("one of {}", join(choices));
+    return text;
+  };
+}
+
+bool truth(const std::string& text) { return one_of({"true", "false"})(text) == "true"; }
+
+std::string any_text(const std::string& text) {
+  if (text.empty()) refuse("a value");
+  return text;
+}
+
+std::vector<int> widths(const std::string& text) {
+  std::vector<int> values;
+  for (const std::string& piece : split(text)) values.push_back(whole(1, kMaxWidth)(piece));
+  if (values.size() >= kMaxLayers)
+    refuse("at most {} widths, for {} layers", kMaxLayers - 1, kMaxLayers);
+  return values;
+}
+
+auto& field(auto& settings, auto Settings::*member) { return settings.*member; }
+auto& field(auto& settings, auto DataRequest::*member) { return settings.data.*member; }
+
+Json to_value(const auto& value) { return value; }
+Json to_value(const std::optional<int>& value) { return or_null(value); }
+Json to_value(const std::string& value) { return value.empty() ? Json() : Json(value); }
+
+std::vector<Setting> make_table() {
+  std::vector<Setting> table;
+  SettingGroup group{};
+  const auto add = [&](const char* name, const char* placeholder, auto member, auto parse,
+                       const char* help) -> Setting& {
+    return table.emplace_back(Setting{
+        name, placeholder, help, group,
+        [=](Settings& settings, const std::string& text) { field(settings, member) = parse(text); },
+        [=](const Settings& settings) { return to_value(field(settings, member)); }});
+  };
+  const auto positive = real("above 0", [](double x) { return x > 0; });
+  const auto not_negative = real("of 0 or more", [](double x) { return x >= 0; });
+  const auto fraction = real("from 0 to below 1", [](double x) { return x >= 0 && x < 1; });
+  const auto count = whole(1, 1 << 30);
+
+  group = SettingGroup::kBackend;
+  add("gemm", "NAME", &Settings::gemm, any_text,
+      "The GEMM backend; `mnisttrain backends` lists them");
+  add("threads", "N", &Settings::threads, whole(1, 1024), "CPU threads [the usable cores]");
+  add("device", "N", &Settings::device, whole(0, 1023), "Which GPU [0]");
+  add("no-graph", "", &Settings::no_graph, truth,
+      "Launch each GPU kernel, not a CUDA graph of them");
+
+  group = SettingGroup::kModel;
+  add("model", "linear|mlp", &Settings::model, one_of({"linear", "mlp"}), "The kind of model");
+  add("hidden", "N,N,...", &Settings::hidden, widths, "Widths of the hidden layers").voided_by =
+      [](const Settings& s) { return s.model == "linear" ? "--model linear" : nullptr; };
+
+  group = SettingGroup::kTraining;
+  add("epochs", "N", &Settings::epochs, count, "Passes over the training set");
+  add("batch-size", "N", &Settings::batch_size, count, "Examples a step");
+  add("seed", "N", &Settings::seed,
+      whole(std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max()),
+      "Decides the initial weights and the batches");
+  add("no-shuffle", "", &Settings::no_shuffle, truth, "Keep the examples in their stored order");
+  add("optimizer", "sgd|adamw", &Settings::optimizer, one_of({"sgd", "adamw"}),
+      "As in torch.optim");
+  add("lr", "X", &Settings::lr, positive, "Learning rate; AdamW's default is 0.001");
+  add("momentum", "X", &Settings::momentum, fraction, "SGD's momentum").voided_by =
+      [](const Settings& s) { return s.adamw() ? "--optimizer adamw" : nullptr; };
+  add("beta2", "X", &Settings::beta2, fraction, "AdamW's decay of squared gradients").voided_by =
+      [](const Settings& s) { return s.adamw() ? nullptr : "--optimizer sgd"; };
+  add("weight-decay", "X", &Settings::weight_decay, not_negative,
+      "L2 under SGD, decoupled under AdamW");
+  add("schedule", "NAME", &Settings::schedule, one_of({"constant", "cosine", "linear"}),
+      "constant, or a cosine or linear decay to 0");
+  add("warmup", "FRACTION", &Settings::warmup, fraction,
+      "Share of the steps over which the rate rises");
+
+  group = SettingGroup::kData;
+  add("dataset", "NAME", &DataRequest::name, one_of({"mnist", "fashion", "kmnist", "synthetic"}),
+      "mnist, fashion, kmnist or synthetic [MNIST if it can be had]");
+  add("data", "PATH", &DataRequest::path, any_text, "A folder of four IDX files").voided_by =
+      [](const Settings& s) {
+        return s.data.name == "synthetic" ? "--dataset synthetic" : nullptr;
+      };
+  add("offline", "", &DataRequest::offline, truth, "Never download");
+  add("limit", "N", &DataRequest::limit, count, "Train on the first N examples only");
+
+  group = SettingGroup::kOutput;
+  add("json", "", &Settings::json, truth, "Print JSON Lines, not a table");
+  add("log", "FILE", &Settings::log, any_text, "Append the results to a .csv or .jsonl file");
+  add("dump-weights", "DIR", &Settings::dump_weights, any_text,
+      "Draw the weights at the start and after each epoch");
+  return table;
+}
+
+// The backend group's settings that are not at their defaults.
+std::vector<std::string> backend_settings(const Settings& settings) {
+  std::vector<std::string> names;
+  for (const Setting& setting : setting_table()) {
+    if (setting.group == SettingGroup::kBackend && setting.value(settings) != setting.value({})) {
+      names.push_back(setting.name);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+Architecture Settings::architecture(const Dataset& dataset) const {
+  Architecture architecture{{dataset.train.inputs(), dataset.classes}};
+  if (model == "mlp")
+    architecture.widths.insert(architecture.widths.begin() + 1, hidden.begin(), hidden.end());
+  return architecture;
+}
+
+BackendOptions Settings::backend_options() const {
+  return {{threads.value_or(usable_cores()), device.value_or(0), !no_graph}};
+}
+
+const std::vector<Setting>& setting_table() {
+  static const std::vector<Setting> table = make_table();
+  return table;
+}
+
+const Setting* find_setting(const std::string& name) {
+  const auto setting = std::ranges::find(setting_table(), name, &Setting::name);
+  return setting == setting_table().end() ? nullptr : &*setting;
+}
+
+Settings parse_settings(const SettingTexts& texts) {
+  Settings settings;
+  for (const auto& [name, text] : texts) {
+    if (find_setting(name) == nullptr) refuse("unknown setting '{}'", name);
+    try {
+      find_setting(name)->parse(settings, text);
+    } catch (const Error& expected) {
+      refuse("--{} takes {}, not '{}'", name, expected.what(), text);
+    }
+  }
+  for (const auto& [name, text] : texts) {
+    if (const char* other = find_setting(name)->voided_by(settings)) {
+      refuse("--{} has no effect with {}; leave one of them out", name, other);
+    }
+  }
+  if (settings.adamw() && !texts.contains("lr")) settings.lr = 0.001;
+  return settings;
+}
+
+bool takes_setting(const BackendEntry& backend, const std::string& name) {
+  if (name == "threads") return backend.device == DeviceKind::kCpu;
+  if (name == "device" || name == "no-graph") return backend.device == DeviceKind::kCuda;
+  return true;
+}
+
+Backend open_backend(const Registry& registry, const Settings& settings) {
+  const std::vector<std::string> given = backend_settings(settings);
+  const auto first_not_taken = [&](const std::string& backend) {
+    const BackendEntry& entry = registry.find(backend);
+    return std::ranges::find_if(given,
+                                [&](const auto& name) { return !takes_setting(entry, name); });
+  };
+  if (settings.gemm != "auto") {
+    if (const auto name = first_not_taken(settings.gemm); name != given.end()) {
+      refuse("--{} has no effect on the {} backend; leave it out", *name, settings.gemm);
+    }
+    return registry.open(settings.gemm, settings.backend_options());
+  }
+  std::vector<std::string> candidates = registry.ranking;
+  std::erase_if(candidates,
+                [&](const auto& backend) { return first_not_taken(backend) != given.end(); });
+  if (candidates.empty()) {
+    refuse("none of auto's backends takes --{}; name one with --gemm", join(given, " with --"));
+  }
+  return registry.open_first(candidates, settings.backend_options());
+}
+
+}  // namespace mnisttrain

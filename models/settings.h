@@ -1,0 +1,79 @@
+// Every setting of a training run. One table (settings.cpp) declares them for flags, config files
+// and logs alike.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/load.h"
+#include "kernels/registry.h"
+#include "models/model.h"
+
+namespace mnisttrain {
+
+struct Settings {
+  std::string gemm = "auto";
+  std::optional<int> threads, device;
+  bool no_graph = false;
+
+  std::string model = "mlp";
+  std::vector<int> hidden{256};
+
+  int epochs = 5;
+  int batch_size = 128;
+  std::uint64_t seed = 1;
+  bool no_shuffle = false;
+  std::string optimizer = "sgd";
+  double lr = 0.05;
+  double momentum = 0.9;
+  double beta2 = 0.999;
+  double weight_decay = 0;
+  std::string schedule = "constant";
+  double warmup = 0;
+
+  DataRequest data;
+
+  std::string log, dump_weights;
+  bool json = false;
+
+  bool adamw() const { return optimizer == "adamw"; }
+  Architecture architecture(const Dataset& dataset) const;
+  BackendOptions backend_options() const;
+};
+
+enum class SettingGroup { kBackend, kModel, kTraining, kData, kOutput };
+
+struct Setting {
+  std::string name;         // the flag, without its dashes
+  std::string placeholder;  // what stands for the value in the help; empty for a switch
+  std::string help;
+  SettingGroup group;
+  std::function<void(Settings&, const std::string& text)> parse;
+  std::function<nlohmann::ordered_json(const Settings&)> value;
+
+  // The flag that leaves this one without effect, or null.
+  std::function<const char*(const Settings&)> voided_by = [](const Settings&) { return nullptr; };
+};
+
+const std::vector<Setting>& setting_table();
+const Setting* find_setting(const std::string& name);
+
+// Settings as a person gave them, by name.
+using SettingTexts = std::map<std::string, std::string>;
+
+// Fills in the defaults. Refuses a bad value, and a setting that another leaves without effect.
+Settings parse_settings(const SettingTexts& texts);
+
+// Whether a setting of the backend group has an effect on this backend.
+bool takes_setting(const BackendEntry& backend, const std::string& name);
+
+// Opens settings.gemm, refusing settings it does not take. `auto` picks among those that take them.
+Backend open_backend(const Registry& registry, const Settings& settings);
+
+}  // namespace mnisttrain

@@ -1,0 +1,110 @@
+#include "models/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include "models/optimizer.h"
+#include "support/error.h"
+#include "support/timing.h"
+
+namespace mnisttrain {
+namespace {
+
+// An epoch longer than this is run in stretches, with a look at the loss and a word to the listener
+// between them. A shorter one, as nearly all on a GPU are, is queued whole.
+constexpr double kStretchSeconds = 0.2;
+
+}  // namespace
+
+Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend)
+    : settings_(settings),
+      data_(data),
+      device_(*backend.device),
+      architecture_(settings.architecture(data)),
+      engine_(architecture_, data, settings.batch_size, settings.adamw(), backend),
+      total_steps_(std::int64_t{settings.epochs} * engine_.steps_per_epoch()),
+      order_(data.train.size()),
+      updates_(engine_.steps_per_epoch()),
+      step_seconds_(engine_.warm_up_seconds()) {
+  std::iota(order_.begin(), order_.end(), 0);
+  engine_.network().load({initial_model(architecture_, settings.seed)});
+  device_.wait();
+}
+
+EpochResult Trainer::train_epoch(const Listener& listener, double budget_seconds) {
+  const int steps = engine_.steps_per_epoch();
+  const int epoch = static_cast<int>(step_ / steps) + 1;
+  const int first = static_cast<int>(step_ % steps);
+  const std::string task = fmt::format("epoch {}/{}", epoch, settings_.epochs);
+
+  const Stopwatch stopwatch;
+  begin_epoch(epoch);
+  int step = first;
+  while (true) {
+    const double affordable =
+        step_seconds_ > 0 ? std::min(kStretchSeconds, budget_seconds) / step_seconds_ : 1;
+    const int count = static_cast<int>(std::clamp<double>(affordable, 1, steps - step));
+    const Stopwatch stretch;
+    engine_.run_steps(step, count);
+    device_.wait();
+    step += count;
+    step_ += count;
+    step_seconds_ = stretch.seconds() / count;
+    if (step == steps || stopwatch.seconds() >= budget_seconds) break;
+    finite_tally(epoch);
+    listener.progress(task, static_cast<double>(step) / steps);
+  }
+  const double train_seconds = stopwatch.seconds();
+
+  const auto examples_before = [&](std::int64_t position) {
+    return static_cast<int>(
+        std::min<std::int64_t>(position * settings_.batch_size, data_.train.size()));
+  };
+  const int examples = examples_before(step) - examples_before(first);
+  const Tally tally = finite_tally(epoch);
+  return {.epoch = epoch,
+          .examples = examples,
+          .train_seconds = train_seconds,
+          // A GPU's is measured apart, so noise could lift a share of nearly 1 above it.
+          .gemm_seconds = std::min(engine_.gemm_seconds(), train_seconds),
+          .flops = architecture_.training_flops_per_example() * examples,
+          .train_loss = tally.loss / examples,
+          .train_accuracy = static_cast<double>(tally.correct) / examples,
+          .test = step == steps ? std::optional(evaluate(epoch)) : std::nullopt};
+}
+
+TrainingState Trainer::state() {
+  TrainingState state = engine_.network().state();
+  state.step = step_;
+  return state;
+}
+
+void Trainer::begin_epoch(int epoch) {
+  if (!settings_.no_shuffle) shuffle_epoch(order_, settings_.seed, epoch);
+  std::int64_t step = std::int64_t{epoch - 1} * engine_.steps_per_epoch();
+  for (Update& update : updates_) update = update_for(settings_, step++, total_steps_);
+  engine_.begin_epoch(order_, updates_);
+}
+
+Tally Trainer::finite_tally(int epoch) {
+  const Tally tally = engine_.network().tally();
+  if (!std::isfinite(tally.loss)) diverged(epoch, tally.loss);
+  return tally;
+}
+
+Evaluation Trainer::evaluate(int epoch) {
+  const Stopwatch stopwatch;
+  const Tally tally = engine_.evaluate();
+  if (!std::isfinite(tally.loss)) diverged(epoch, tally.loss);
+  const double examples = data_.test.size();
+  return {tally.loss / examples, static_cast<double>(tally.correct) / examples,
+          stopwatch.seconds()};
+}
+
+void Trainer::diverged(int epoch, double loss) const {
+  fail(Status::kFailed, "training diverged in epoch {}: the loss is {}\nTry a lower --lr than {}",
+       epoch, std::isnan(loss) ? "NaN" : "infinite", settings_.lr);
+}
+
+}  // namespace mnisttrain

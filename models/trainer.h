@@ -1,0 +1,62 @@
+// The training loop: shuffles, schedules, times and evaluates epochs.
+#pragma once
+
+#include <limits>
+#include <optional>
+#include <vector>
+
+#include "models/engine.h"
+#include "models/settings.h"
+#include "support/listener.h"
+
+namespace mnisttrain {
+
+struct Evaluation {
+  double loss, accuracy, seconds;
+};
+
+struct EpochResult {
+  int epoch;     // from 1
+  int examples;  // trained on: fewer than all if the epoch was cut short
+  double train_seconds, gemm_seconds;
+  double flops;                       // in GEMMs
+  double train_loss, train_accuracy;  // means over the batches as they were trained on
+  std::optional<Evaluation> test;     // if the epoch reached its end
+};
+
+class Trainer {
+ public:
+  // `data` and `backend` must outlive the trainer.
+  Trainer(const Settings& settings, const Dataset& data, Backend& backend);
+
+  const Architecture& architecture() const { return architecture_; }
+  bool finished() const { return step_ >= total_steps_; }
+
+  // Trains to the end of the current epoch, or until `budget_seconds` are spent. Throws
+  // Status::kFailed if the loss stops being finite. If the listener throws, state() is still whole.
+  EpochResult train_epoch(const Listener& listener = {},
+                          double budget_seconds = std::numeric_limits<double>::infinity());
+
+  // Where the time of the last train_epoch went.
+  std::vector<OperationTime> profile() { return engine_.profile(); }
+
+  TrainingState state();
+
+ private:
+  void begin_epoch(int epoch);
+  Tally finite_tally(int epoch);
+  Evaluation evaluate(int epoch);
+  [[noreturn]] void diverged(int epoch, double loss) const;
+
+  Settings settings_;
+  const Dataset& data_;
+  Device& device_;
+  Architecture architecture_;
+  Engine engine_;
+  std::int64_t step_ = 0, total_steps_;
+  std::vector<int> order_;
+  std::vector<Update> updates_;
+  double step_seconds_;  // the latest estimate; 0 if there is none
+};
+
+}  // namespace mnisttrain

@@ -1,0 +1,21 @@
+// Pictures of a model's weights: red above zero, blue below, white at zero.
+#pragma once
+
+#include <string>
+
+#include "models/model.h"
+#include "support/image.h"
+
+namespace mnisttrain {
+
+// A tile for each unit of the first layer, which shows its weights where their pixels are.
+Image draw_tiles(Operand weights, int image_width);
+
+// A row for each output and a column for each input.
+Image draw_heat_map(Operand weights);
+
+// Writes layer1<suffix>.png and so on, for examples `image_width` pixels wide.
+void write_weight_images(const Model& model, int image_width, const Path& folder,
+                         const std::string& suffix);
+
+}  // namespace mnisttrain

@@ -1,0 +1,65 @@
+# Sourced by quickstart, test and .ci/run: installs what is missing, and builds.
+# shellcheck shell=bash
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+build_dir=$root/build/release
+
+required_packages=(
+  g++ cmake ninja-build ca-certificates libcli11-dev libcurl4-openssl-dev libeigen3-dev libfmt-dev
+  libgmock-dev libgtest-dev libhwy-dev libssl-dev libstb-dev libtoml11-dev nlohmann-json3-dev
+  zlib1g-dev
+)
+# Installed where the distribution has them.
+optional_packages=(dataset-fashion-mnist)
+
+say() { echo "==> $*" >&2; }
+
+installed() { [[ $(dpkg-query -W -f '${db:Status-Status}' "$1" 2>/dev/null) == installed ]]; }
+
+offered() { [[ $(LC_ALL=C apt-cache policy "$1" 2>/dev/null) =~ Candidate:\ [0-9] ]]; }
+
+apt_get() {
+  local as_root=()
+  ((EUID == 0)) || as_root=(sudo)
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get -qq "$@" >&2
+}
+
+# Takes any further packages that are required.
+install_packages() {
+  if ! command -v apt-get >/dev/null; then
+    say "This is not Debian or Ubuntu, so install the equivalents of: ${required_packages[*]} $*"
+    return
+  fi
+  local package missing=() extras=()
+  for package in "${required_packages[@]}" "$@"; do
+    installed "$package" || missing+=("$package")
+  done
+  if ((${#missing[@]})); then
+    say "Installing ${missing[*]}"
+    apt_get update || say "Could not update the package lists; trying with the old ones"
+    apt_get install -y --no-install-recommends "${missing[@]}"
+  fi
+  for package in "${optional_packages[@]}"; do
+    if ! installed "$package" && offered "$package"; then extras+=("$package"); fi
+  done
+  if ((${#extras[@]})); then
+    say "Installing ${extras[*]}"
+    apt_get install -y --no-install-recommends "${extras[@]}" || say "Going on without them"
+  fi
+}
+
+warn_if_gpu_lacks_nvcc() {
+  if { [[ -e /dev/nvidiactl ]] || nvidia-smi -L; } &>/dev/null &&
+    ! grep -q '^CMAKE_CUDA_COMPILER:' "$build_dir/CMakeCache.txt"; then
+    say "Warning: this machine has an NVIDIA GPU but no nvcc, so only the CPU backends are built."
+    say "Install the CUDA Toolkit, version 12 or later, and run this again."
+  fi
+}
+
+# Takes the target to build.
+build() {
+  say "Building in $build_dir"
+  (cd "$root" && cmake --preset release --log-level=WARNING >/dev/null)
+  warn_if_gpu_lacks_nvcc
+  cmake --build "$build_dir" --parallel "$(nproc)" --target "$1" >&2
+}

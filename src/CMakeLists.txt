@@ -1,0 +1,7 @@
+add_library(mnisttrain_cli backends.cpp check.cpp cli.cpp command.cpp interrupt.cpp log.cpp
+                           terminal.cpp train.cpp)
+target_link_libraries(mnisttrain_cli PUBLIC mnisttrain_models PRIVATE CLI11::CLI11)
+
+add_executable(mnisttrain main.cpp)
+target_link_libraries(mnisttrain PRIVATE mnisttrain_cli)
+set_target_properties(mnisttrain PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,0 +1,54 @@
+#include <algorithm>
+
+#include "src/command.h"
+#include "support/json.h"
+
+namespace mnisttrain {
+namespace {
+
+Status list_backends(Invocation& invocation) {
+  const Settings settings = parse_settings(invocation.flags);
+  const Registry& registry = invocation.registry;
+  Terminal& terminal = invocation.terminal;
+
+  std::map<std::string, std::string> reasons;
+  for (const BackendEntry& entry : registry.entries) {
+    reasons[entry.name] = entry.why_unavailable(settings.backend_options());
+  }
+  const auto chosen = std::ranges::find_if(registry.ranking,
+                                           [&](const auto& name) { return reasons[name].empty(); });
+
+  for (const BackendEntry& entry : registry.entries) {
+    const std::string& reason = reasons[entry.name];
+    const bool is_auto = chosen != registry.ranking.end() && *chosen == entry.name;
+    if (settings.json) {
+      terminal.print(json_line({{"event", "backend"},
+                                {"name", entry.name},
+                                {"device", name_of(entry.device)},
+                                {"available", reason.empty()},
+                                {"reason", reason.empty() ? Json() : Json(reason)},
+                                {"idea", entry.idea},
+                                {"auto", is_auto}}));
+    } else {
+      const std::string status =
+          reason.empty() ? terminal.styled(Style::kGreen,
+                                           is_auto ? "available, and auto's choice" : "available")
+                         : terminal.styled(Style::kYellow, "unavailable: " + reason);
+      terminal.print(fmt::format("{:18} {:5} {:40} {}", entry.name, name_of(entry.device),
+                                 entry.idea, status));
+    }
+  }
+  return Status::kDone;
+}
+
+}  // namespace
+
+Command backends_command() {
+  return {.name = "backends",
+          .summary = "List what can run here, and why the rest cannot",
+          .flags = {flag_for("device"), flag_for("json")},
+          .examples = "  mnisttrain backends",
+          .run = list_backends};
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,108 @@
+#include "src/cli.h"
+
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+#include <new>
+
+#include "src/command.h"
+#include "src/interrupt.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+void declare(const Command& command, CLI::App& app, Invocation& invocation) {
+  CLI::App* parser = app.add_subcommand(command.name, command.summary)->group("Commands");
+  parser->footer("Examples:\n" + command.examples);
+  if (const Operands& operands = command.operands; operands.most > 0) {
+    parser->add_option(operands.name, invocation.operands, operands.help)
+        ->type_name("")
+        ->required(operands.least > 0);
+  }
+  for (const Flag& flag : command.flags) {
+    const auto set = [&invocation, name = flag.name](const std::string& text) {
+      invocation.flags[name] = text;
+    };
+    CLI::Option* option =
+        flag.placeholder.empty()
+            ? parser->add_flag_function(
+                  "--" + flag.name,
+                  [set](std::int64_t count) { set(count > 0 ? "true" : "false"); }, flag.help)
+            : parser->add_option_function<std::string>("--" + flag.name, set, flag.help)
+                  ->type_name(flag.placeholder);
+    option->group(flag.heading)->take_last();
+  }
+}
+
+// Puts `train` in front of a command line that names no command.
+void supply_command(std::vector<std::string>& arguments, const std::vector<Command>& commands) {
+  const std::string first = arguments.empty() ? "-" : arguments.front();
+  if (first == "-h" || first == "--help" || first == "--version") return;
+  if (first.starts_with('-')) {
+    arguments.insert(arguments.begin(), "train");
+  } else if (std::ranges::count(commands, first, &Command::name) == 0) {
+    std::vector<std::string> names(commands.size());
+    std::ranges::transform(commands, names.begin(), &Command::name);
+    refuse("unknown command '{}'\nChoose from: {}", first, join(names));
+  }
+}
+
+Status run(std::vector<std::string> arguments, const Registry& registry, Terminal& terminal) {
+  const std::vector<Command> commands{train_command(), backends_command(), check_command()};
+  Invocation invocation{.registry = registry, .terminal = terminal};
+
+  CLI::App app("Trains linear models and MLPs on MNIST, through a GEMM backend of your choice.",
+               "mnisttrain");
+  const auto formatter = std::make_shared<CLI::Formatter>();
+  formatter->column_width(28);
+  formatter->label("SUBCOMMAND", "COMMAND");
+  app.formatter(formatter);
+  app.set_version_flag("--version", "mnisttrain " + version());
+  app.require_subcommand(0, 1);
+  for (const Command& command : commands) declare(command, app, invocation);
+  const CLI::App* train = app.get_subcommand("train");
+  app.footer("Without a command it trains. `mnisttrain COMMAND --help` explains the others.\n" +
+             formatter->make_groups(train, CLI::AppFormatMode::Sub) + "\n" + train->get_footer());
+
+  supply_command(arguments, commands);
+  const std::string name = arguments.front();
+  try {
+    std::ranges::reverse(arguments);
+    app.parse(arguments);
+  } catch (const CLI::CallForVersion& version_line) {
+    terminal.print(version_line.what());
+    return Status::kDone;
+  } catch (const CLI::Success&) {
+    terminal.print(trim(app.help()));
+    return Status::kDone;
+  } catch (const CLI::ParseError& error) {
+    refuse("{}\nSee `mnisttrain {} --help`", error.what(), name);
+  }
+  const Command& command = *std::ranges::find(commands, name, &Command::name);
+  const auto operands = static_cast<int>(invocation.operands.size());
+  if (operands < command.operands.least || operands > command.operands.most) {
+    refuse("{} takes {}\nSee `mnisttrain {} --help`", name, command.operands.name, name);
+  }
+  return command.run(invocation);
+}
+
+}  // namespace
+
+int run_command_line(std::vector<std::string> arguments, const Registry& registry) {
+  const InterruptHandler interrupt_handler;
+  Terminal terminal;
+  try {
+    return static_cast<int>(run(std::move(arguments), registry, terminal));
+  } catch (const Error& error) {
+    terminal.error(error.what());
+    return static_cast<int>(error.status());
+  } catch (const std::bad_alloc&) {
+    terminal.error("out of memory");
+  } catch (const std::exception& error) {
+    terminal.error(error.what());
+  }
+  return static_cast<int>(Status::kFailed);
+}
+
+}  // namespace mnisttrain

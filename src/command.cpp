@@ -1,0 +1,62 @@
+#include "src/command.h"
+
+#include <algorithm>
+#include <array>
+
+#include "support/json.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+
+std::string Invocation::take(const std::string& name) {
+  const auto node = flags.extract(name);
+  if (node && node.mapped().empty()) refuse("--{} takes a value", name);
+  return node ? node.mapped() : "";
+}
+
+BackendChoice Invocation::choose_backends() {
+  const std::string list = take("gemm");
+  BackendChoice choice{.settings = parse_settings(flags)};
+  const BackendOptions options = choice.settings.backend_options();
+  if (list.empty() || list == "all") {
+    std::map<std::string, std::vector<std::string>> by_reason;
+    for (const BackendEntry& entry : registry.entries)
+      by_reason[entry.why_unavailable(options)].push_back(entry.name);
+    choice.names = by_reason[""];
+    by_reason.erase("");
+    for (const auto& [reason, names] : by_reason)
+      choice.skipped.push_back(fmt::format("Skipping {}: {}", join(names), reason));
+  } else {
+    for (const std::string& listed : split(list)) {
+      const Backend backend = listed == "auto" ? registry.open_first(registry.ranking, options)
+                                               : registry.open(listed, options);
+      if (std::ranges::count(choice.names, backend.name) == 0) choice.names.push_back(backend.name);
+    }
+  }
+  for (const auto& flag : flags) {
+    const auto takes = [&](const std::string& name) {
+      return takes_setting(registry.find(name), flag.first);
+    };
+    if (std::ranges::none_of(choice.names, takes)) {
+      refuse("--{} has no effect on {}; leave it out", flag.first, join(choice.names));
+    }
+  }
+  return choice;
+}
+
+Flag flag_for(const Setting& setting) {
+  constexpr std::array kHeadings{"Backend", "Model", "Training", "Data", "Output"};
+  const Json fallback = setting.value({});
+  std::string help = setting.help;
+  if (!fallback.is_null() && !fallback.is_boolean())
+    help += fmt::format(" [{}]", plain_text(fallback));
+  return {setting.name, setting.placeholder, help, kHeadings[static_cast<int>(setting.group)]};
+}
+
+Flag flag_for(const std::string& setting_name) {
+  Flag flag = flag_for(*find_setting(setting_name));
+  flag.heading = Flag().heading;
+  return flag;
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,63 @@
+// A subcommand as data. Only cli.cpp knows the parser, and values reach a command as text.
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "kernels/registry.h"
+#include "models/settings.h"
+#include "src/terminal.h"
+#include "support/error.h"
+
+namespace mnisttrain {
+
+struct Flag {
+  std::string name;         // without the dashes
+  std::string placeholder;  // empty for a switch, whose value is "true"
+  std::string help;
+  std::string heading = "Options";
+};
+
+// The words of a command line that are no flags.
+struct Operands {
+  std::string name, help;
+  int least = 0, most = 0;
+};
+
+struct BackendChoice {
+  std::vector<std::string> names;
+  std::vector<std::string> skipped;  // a sentence for each reason
+  Settings settings;
+};
+
+struct Invocation {
+  SettingTexts flags;  // those that were given
+  std::vector<std::string> operands;
+  const Registry& registry;
+  Terminal& terminal;
+
+  // Removes a flag that is no setting, and returns its value: empty if it was not given.
+  std::string take(const std::string& name);
+
+  // For a command whose --gemm is a list, and whose other flags are by now all settings. A listed
+  // backend must be available; without a list, or with `all`, it takes those that are.
+  BackendChoice choose_backends();
+};
+
+struct Command {
+  std::string name, summary;
+  Operands operands;
+  std::vector<Flag> flags;
+  std::string examples;
+  std::function<Status(Invocation&)> run;
+};
+
+Flag flag_for(const Setting& setting);
+Flag flag_for(const std::string& setting_name);
+
+Command train_command();
+Command backends_command();
+Command check_command();
+
+}  // namespace mnisttrain

@@ -1,0 +1,42 @@
+// All output. Results go to stdout, progress and notices to stderr. Only a terminal gets colour
+// and a progress bar.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "support/listener.h"
+#include "support/timing.h"
+
+namespace mnisttrain {
+
+enum class Style { kBold = 1, kDim = 2, kRed = 31, kGreen = 32, kYellow = 33 };
+
+class Terminal {
+ public:
+  Terminal();
+
+  // A line of results. Throws if stdout does not take it.
+  void print(std::string_view line);
+
+  // For use in `print`.
+  std::string styled(Style style, std::string_view text) const;
+
+  void notice(std::string_view text);
+  void error(std::string_view text);
+
+  // Shows notices and progress, and ends the work when the user interrupts.
+  Listener listener();
+
+ private:
+  void progress(const std::string& task, double fraction);
+  void clear_progress();
+
+  bool colour_out_, colour_err_, show_progress_;
+  bool bar_drawn_ = false;
+  std::string task_;
+  double first_fraction_ = 0;
+  Stopwatch since_task_began_, since_drawn_;
+};
+
+}  // namespace mnisttrain

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "support/files.h"
+
+namespace mnisttrain {
+
+struct Colour {
+  std::uint8_t red, green, blue;
+  bool operator==(const Colour&) const = default;
+};
+
+// An RGB picture with its origin at the top left.
+class Image {
+ public:
+  Image(int width, int height, Colour background);
+
+  int width() const { return width_; }
+  int height() const { return height_; }
+  Colour at(int x, int y) const { return pixels_[static_cast<std::size_t>(y) * width_ + x]; }
+
+  // Paints a rectangle, clipped to the picture.
+  void fill(int x, int y, int width, int height, Colour colour);
+
+  void write_png(const Path& path) const;
+
+ private:
+  int width_, height_;
+  std::vector<Colour> pixels_;
+};
+
+}  // namespace mnisttrain

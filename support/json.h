@@ -1,0 +1,31 @@
+#pragma once
+
+#include <nlohmann/json.hpp>
+
+#include <optional>
+#include <string>
+
+namespace mnisttrain {
+
+using Json = nlohmann::ordered_json;
+
+// On one line. Bytes that are not UTF-8, as a path may have, become U+FFFD.
+inline std::string json_line(const Json& value) {
+  return value.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+// As a person would type it: text without quotes, a list with commas, null as nothing.
+inline std::string plain_text(const Json& value) {
+  if (value.is_string()) return value.get<std::string>();
+  if (!value.is_array()) return value.is_null() ? "" : json_line(value);
+  std::string text;
+  for (const Json& item : value) text += (text.empty() ? "" : ",") + plain_text(item);
+  return text;
+}
+
+}  // namespace mnisttrain

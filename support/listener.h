@@ -1,0 +1,17 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace mnisttrain {
+
+// How long work tells its caller what is going on. The libraries never print.
+struct Listener {
+  std::function<void(const std::string& text)> notice = [](const std::string&) {};
+
+  // The fraction of `task` that is done. It may throw, to end the work.
+  std::function<void(const std::string& task, double fraction)> progress = [](const std::string&,
+                                                                              double) {};
+};
+
+}  // namespace mnisttrain

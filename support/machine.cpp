@@ -1,0 +1,113 @@
+#include "support/machine.h"
+
+#include <fmt/core.h>
+#include <sched.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+// What follows `key` and a colon on the first such line of a file under /proc.
+std::string proc_field(const char* path, std::string_view key) {
+  std::ifstream file(path);
+  for (std::string line; std::getline(file, line);) {
+    if (line.starts_with(key)) return std::string(trim(line.substr(line.find(':') + 1)));
+  }
+  return "";
+}
+
+// The number that is word `index` of a file, if there is one; "max" and -1 mean no limit.
+std::optional<double> limit_in(const std::filesystem::path& path, int index = 0) {
+  std::ifstream file(path);
+  std::string word;
+  for (int i = 0; i <= index; ++i) file >> word;
+  const std::optional<double> number = parse_number<double>(word);
+  return number > 0 ? number : std::nullopt;
+}
+
+// Our control group and those above it, each of which may set a limit.
+std::vector<std::filesystem::path> control_groups() {
+  std::vector<std::filesystem::path> groups{"/sys/fs/cgroup"};
+  for (const std::string& name : split(proc_field("/proc/self/cgroup", "0::"), '/')) {
+    if (name != ":" && !name.empty()) groups.push_back(groups.back() / name);
+  }
+  return groups;
+}
+
+}  // namespace
+
+std::string version() { return MNISTTRAIN_VERSION; }
+
+std::string cpu_name() {
+  const std::string model = proc_field("/proc/cpuinfo", "model name");
+  utsname system{};
+  ::uname(&system);
+  return model.empty() ? fmt::format("{} CPU", system.machine) : model;
+}
+
+Facts describe_machine() {
+  utsname system{};
+  ::uname(&system);
+#ifdef __clang__
+  const std::string compiler = __VERSION__;
+#else
+  const std::string compiler = "GCC " __VERSION__;
+#endif
+  return {{"cpu", cpu_name()},
+          {"cores", std::to_string(usable_cores())},
+          {"system", fmt::format("{} {}", system.sysname, system.machine)},
+          {"compiler", compiler},
+          {"mnisttrain", version()}};
+}
+
+int usable_cores() {
+  cpu_set_t affinity;
+  double cores = ::sched_getaffinity(0, sizeof affinity, &affinity) == 0
+                     ? CPU_COUNT(&affinity)
+                     : static_cast<int>(std::thread::hardware_concurrency());
+  const auto cap = [&](std::optional<double> quota, std::optional<double> period) {
+    if (quota && period) cores = std::min(cores, std::floor(*quota / *period));
+  };
+  for (const auto& group : control_groups()) {
+    cap(limit_in(group / "cpu.max"), limit_in(group / "cpu.max", 1));
+    cap(limit_in(group / "cpu/cpu.cfs_quota_us"), limit_in(group / "cpu/cpu.cfs_period_us"));
+  }
+  return std::max(1, static_cast<int>(cores));
+}
+
+std::size_t free_memory_bytes() {
+  const auto bytes_of = [](const char* path, std::string_view key) {
+    return 1024 * std::strtod(proc_field(path, key).c_str(), nullptr);
+  };
+  double bytes = bytes_of("/proc/meminfo", "MemAvailable");
+  if (bytes == 0) bytes = 0x1p62;  // unknown: let the allocation decide
+  for (const auto& group : control_groups()) {
+    for (const char* name : {"memory.max", "memory/memory.limit_in_bytes"}) {
+      const std::optional<double> limit = limit_in(group / name);
+      if (limit) bytes = std::min(bytes, *limit - bytes_of("/proc/self/status", "VmRSS"));
+    }
+  }
+  if (rlimit limit{}; ::getrlimit(RLIMIT_AS, &limit) == 0) {
+    const double mapped = bytes_of("/proc/self/status", "VmSize");
+    bytes = std::min(bytes, static_cast<double>(limit.rlim_cur) - mapped);
+  }
+  return static_cast<std::size_t>(std::max(bytes, 0.0));
+}
+
+std::optional<std::string> environment(const char* name) {
+  const char* value = std::getenv(name);
+  if (value == nullptr || *value == '\0') return std::nullopt;
+  return value;
+}
+
+}  // namespace mnisttrain

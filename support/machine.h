@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstddef>
+#include <map>
+#include <optional>
+#include <string>
+
+namespace mnisttrain {
+
+// Named facts for the record of a run, such as a library's version.
+using Facts = std::map<std::string, std::string>;
+
+std::string version();
+std::string cpu_name();
+
+// The processor, system, compiler and program version.
+Facts describe_machine();
+
+// The smaller of the affinity count and the container's CPU quota, which OpenMP ignores.
+int usable_cores();
+
+// What can still be allocated, within the container's and the process's limits.
+std::size_t free_memory_bytes();
+
+// An environment variable that is set and not empty.
+std::optional<std::string> environment(const char* name);
+
+}  // namespace mnisttrain

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <utility>
+
+namespace mnisttrain {
+
+// What random numbers are for. Each purpose has sequences of its own, so that drawing more for one
+// never shifts another. The values are part of what a seed means: append, do not reorder.
+enum class Purpose : std::uint64_t { kWeights, kShuffle, kSyntheticData, kMatrices };
+
+// SplitMix64 with our own distributions: the standard library's differ between platforms.
+class Random {
+ public:
+  Random(std::uint64_t seed, Purpose purpose, std::uint64_t index = 0)
+      : state_(mix(mix(mix(seed) + static_cast<std::uint64_t>(purpose)) + index)) {}
+
+  std::uint64_t next() { return mix(state_ += 0x9e3779b97f4a7c15); }
+
+  // From 0 up to, but not including, `bound`.
+  int below(int bound) { return static_cast<int>((next() >> 32) * bound >> 32); }
+
+  // Uniform in [-limit, limit). One rounding, so fused multiply-adds cannot change it.
+  float within(float limit) {
+    return static_cast<float>(below(1 << 24) - (1 << 23)) * 0x1p-23F * limit;
+  }
+
+  template <class T>
+  void shuffle(std::span<T> items) {
+    for (int i = static_cast<int>(items.size()) - 1; i > 0; --i)
+      std::swap(items[i], items[below(i + 1)]);
+  }
+
+ private:
+  static std::uint64_t mix(std::uint64_t x) {
+    x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9;
+    x = (x ^ (x >> 27)) * 0x94d049bb133111eb;
+    return x ^ (x >> 31);
+  }
+
+  std::uint64_t state_;
+};
+
+}  // namespace mnisttrain

@@ -1,0 +1,26 @@
+#include "support/shared_library.h"
+
+#include <dlfcn.h>
+
+#include "support/error.h"
+
+namespace mnisttrain {
+
+SharedLibrary::SharedLibrary(const std::vector<std::string>& files, const std::string& remedy) {
+  std::string first_cause;
+  for (const std::string& file : files) {
+    file_ = file;
+    handle_ = ::dlopen(file.c_str(), RTLD_NOW | RTLD_LOCAL);
+    if (handle_ != nullptr) return;
+    if (first_cause.empty()) first_cause = ::dlerror();
+  }
+  fail(Status::kUnavailable, "{}; {}", first_cause, remedy);
+}
+
+void* SharedLibrary::address(const char* name) const { return ::dlsym(handle_, name); }
+
+void SharedLibrary::missing(const char* name) const {
+  fail(Status::kUnavailable, "{} has no function {}", file_, name);
+}
+
+}  // namespace mnisttrain

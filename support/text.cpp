@@ -1,0 +1,69 @@
+#include "support/text.h"
+
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+
+namespace mnisttrain {
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view kBlank = " \t\r\n";
+  const std::size_t first = text.find_first_not_of(kBlank);
+  if (first == std::string_view::npos) return {};
+  return text.substr(first, text.find_last_not_of(kBlank) - first + 1);
+}
+
+std::string lowercase(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return lower;
+}
+
+std::string join(const std::vector<std::string>& items, std::string_view separator) {
+  return fmt::format("{}", fmt::join(items, separator));
+}
+
+std::vector<std::string> split(std::string_view text, char separator) {
+  std::vector<std::string> pieces;
+  for (std::size_t start = 0; start <= text.size();) {
+    const std::size_t end = std::min(text.find(separator, start), text.size());
+    pieces.emplace_back(trim(text.substr(start, end - start)));
+    start = end + 1;
+  }
+  return pieces;
+}
+
+std::string format_number(double value) {
+  if (value == 0 || !std::isfinite(value)) return fmt::format("{:g}", value);
+  // The factor counts 9.996, which prints as 10.0, among the tens.
+  const int exponent = static_cast<int>(std::floor(std::log10(std::abs(value) * 1.0005)));
+  std::string text = fmt::format("{:.{}f}", value, std::max(0, 2 - exponent));
+  const int first_digit = value < 0 ? 1 : 0;
+  for (auto at = std::ssize(text) - 3; exponent >= 3 && at > first_digit; at -= 3)
+    text.insert(at, ",");
+  return text;
+}
+
+std::string format_seconds(double seconds) {
+  if (seconds < 0.9995e-3) return format_number(seconds * 1e6) + " µs";
+  if (seconds < 0.9995) return format_number(seconds * 1e3) + " ms";
+  return format_number(seconds) + " s";
+}
+
+std::string format_bytes(double bytes) {
+  if (bytes < 1024) return fmt::format("{:.0f} bytes", bytes);
+  constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB"};
+  const int power = std::min<int>(kUnits.size(), static_cast<int>(std::log2(bytes) / 10));
+  return fmt::format("{} {}", format_number(std::ldexp(bytes, -10 * power)), kUnits[power - 1]);
+}
+
+std::string csv_cell(std::string_view text) {
+  std::string cell = text.find_first_of("=+-@\t\r") == 0 ? "'" : "";
+  for (const char c : text) cell.append(c == '"' ? 2 : 1, c);
+  return text.find_first_of(",\"\r\n") == std::string_view::npos ? cell : '"' + cell + '"';
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <charconv>
+#include <cmath>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mnisttrain {
+
+std::string_view trim(std::string_view text);
+std::string lowercase(std::string_view text);
+std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
+
+// The trimmed pieces between separators, empty ones included.
+std::vector<std::string> split(std::string_view text, char separator = ',');
+
+// The finite decimal number that is all of `text`, if it fits the type.
+template <class Number>
+std::optional<Number> parse_number(std::string_view text) {
+  Number value{};
+  const char* end = text.data() + text.size();
+  const std::from_chars_result result = std::from_chars(text.data(), end, value);
+  if (result.ec != std::errc() || result.ptr != end || !std::isfinite(value)) return std::nullopt;
+  return value;
+}
+
+std::string format_number(double value);     // three significant digits: 0.0123, 1.23, 1,234
+std::string format_seconds(double seconds);  // 4.56 µs, 12.3 ms, 1.20 s
+std::string format_bytes(double bytes);      // 9.45 MiB
+
+// One RFC 4180 cell. Text that a spreadsheet would run as a formula gets a leading apostrophe.
+std::string csv_cell(std::string_view text);
+
+}  // namespace mnisttrain

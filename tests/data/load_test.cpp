@@ -1,0 +1,126 @@
+#include "data/load.h"
+
+#include "data/synthetic.h"
+#include "support/machine.h"
+#include "tests/helpers/fixtures.h"
+#include "tests/helpers/loopback_server.h"
+
+namespace mnisttrain {
+namespace {
+
+// The published sets, in a world of temporary folders with no mirror.
+class LoadTest : public testing::Test {
+ protected:
+  LoadTest() {
+    for (PublishedSet& set : places.sets) {
+      set.mirrors.clear();
+      set.system_folder = folder / ("system/" + set.name);
+    }
+  }
+
+  // A data set that passes for published set number `which`, told apart by its size.
+  Dataset lookalike(int which, int examples) const {
+    Dataset data = noise_dataset(examples, 10, 4, 4, 10);
+    std::ranges::copy(places.sets[which].first_test_labels, data.test.labels.begin());
+    return data;
+  }
+
+  Dataset load(const DataRequest& request) {
+    return load_dataset(request, {.notice = [&](const std::string& text) { notices += text; }},
+                        places);
+  }
+
+  TempFolder folder;
+  DataPlaces places{published_sets(), {folder / "variable", folder / "data"}, folder / "cache"};
+  std::string notices;
+};
+
+TEST_F(LoadTest, LooksInOrder) {
+  int examples = 20;
+  for (const char* place :
+       {"system/fashion", "cache/fashion", "data/FashionMNIST/raw", "variable"}) {
+    folder.write_dataset(place, lookalike(1, ++examples));
+    EXPECT_EQ(load({.name = "fashion"}).train.size(), examples) << place;
+  }
+  EXPECT_EQ(notices, "");
+}
+
+TEST_F(LoadTest, ReadsBothSpellingsPackedOrNot) {
+  const Dataset data = lookalike(0, 20);
+  folder.write("x/train-images.idx3-ubyte", idx_images(data.train));
+  folder.write("x/train-labels.idx1-ubyte.gz", gzip(idx_labels(data.train)));
+  folder.write("x/t10k-images-idx3-ubyte.gz", gzip(idx_images(data.test)));
+  EXPECT_THAT(error_of([&] { load({.path = folder / "x"}); }), HasSubstr("t10k-labels"));
+  folder.write("x/t10k-labels-idx1-ubyte", idx_labels(data.test));
+  const Dataset got = load({.path = folder / "x", .limit = 15});
+  EXPECT_EQ(got.name, "mnist");
+  EXPECT_EQ(got.train.size(), 15);
+  EXPECT_EQ(got.test.pixels, data.test.pixels);
+}
+
+TEST_F(LoadTest, OtherDataIsNamedAfterItsFolder) {
+  const Dataset got =
+      load({.path = folder.write_dataset("letters", noise_dataset(300, 5, 3, 2, 26))});
+  EXPECT_EQ(got.name, "letters");
+  EXPECT_EQ(got.classes, 26);
+}
+
+TEST_F(LoadTest, ANamedSetIsNeverReplaced) {
+  const std::string mnist = folder.write_dataset("data", lookalike(0, 20));
+  EXPECT_THAT(error_of([&] { load({.name = "fashion", .offline = true}); }),
+              HasSubstr("Fashion-MNIST is not on this machine"));
+  EXPECT_THAT(error_of([&] { load({.name = "kmnist", .path = mnist}); }),
+              HasSubstr("holds mnist, not kmnist"));
+}
+
+TEST_F(LoadTest, AFirstRunFallsBackWithANotice) {
+  EXPECT_EQ(load({.limit = 10}).name, "synthetic");
+  EXPECT_THAT(notices, AllOf(HasSubstr("Using synthetic"), HasSubstr("--data")));
+  folder.write_dataset("system/fashion", lookalike(1, 20));
+  EXPECT_EQ(load({}).name, "fashion");
+  EXPECT_THAT(notices, HasSubstr("Using the installed Fashion-MNIST"));
+}
+
+TEST_F(LoadTest, DownloadsIntoTheCacheOnceAndNeverWhenOffline) {
+  const Path origin = folder.write_dataset("origin", lookalike(0, 33));
+  const LoopbackServer server(
+      [&](const std::string& path) { return http_reply(contents(origin / Path(path).stem())); });
+  places.sets[0].mirrors = {server.url()};
+  for (RemoteFile& file : places.sets[0].files) {
+    const std::string bytes = contents(origin / Path(file.name).stem());
+    file = {file.name, bytes.size(), sha256_hex(bytes)};
+  }
+  error_of([&] { load({.name = "mnist", .offline = true}); });
+  EXPECT_EQ(server.requests(), 0);
+  EXPECT_EQ(load({}).train.size(), 33);
+  EXPECT_EQ(load({}).source, folder / "cache/mnist");
+  EXPECT_EQ(server.requests(), 4);
+}
+
+TEST(Catalog, DescribesRealMnist) {
+  const auto mnist = environment("MNISTTRAIN_TEST_MNIST");
+  if (!mnist) GTEST_SKIP() << "MNISTTRAIN_TEST_MNIST is not set";
+  const Dataset data = load_dataset({.path = *mnist}, {});
+  EXPECT_EQ(data.name, "mnist");
+  EXPECT_EQ(data.train.size(), 60000);
+  EXPECT_EQ(std::accumulate(data.train.image(0).begin(), data.train.image(0).end(), 0), 27525);
+  const std::vector<PublishedSet> sets = published_sets();
+  for (const RemoteFile& file : sets[0].files) {
+    const Path path = Path(*mnist) / file.name;
+    if (!std::filesystem::exists(path)) continue;  // unpacked
+    EXPECT_EQ(std::filesystem::file_size(path), file.bytes);
+    EXPECT_EQ(sha256_hex(contents(path)), file.sha256);
+  }
+}
+
+TEST(Synthetic, IsRepeatableAndAboutAsSparseAsMnist) {
+  const Dataset data = synthetic_digits(300, 50);
+  EXPECT_EQ(data.train.pixels, synthetic_digits(300, 1).train.pixels);
+  EXPECT_EQ(data.train.classes(), 10);
+  EXPECT_FALSE(std::ranges::equal(data.train.image(0), data.test.image(0)));
+  EXPECT_NEAR(static_cast<double>(std::ranges::count(data.train.pixels, 0)) / (300 * 784), 0.81,
+              0.05);
+}
+
+}  // namespace
+}  // namespace mnisttrain

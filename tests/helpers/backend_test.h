@@ -1,0 +1,41 @@
+// Tests that run once for each of several backends.
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "kernels/registry.h"
+
+namespace mnisttrain {
+
+// Skips where the backend cannot run; with MNISTTRAIN_REQUIRE_GPU=1 that is a failure instead.
+class BackendTest : public testing::TestWithParam<std::string> {
+ protected:
+  void SetUp() override {
+    const std::string reason = builtin_backends().find(GetParam()).why_unavailable();
+    if (reason.empty()) return;
+    ASSERT_NE(environment("MNISTTRAIN_REQUIRE_GPU"), "1") << reason;
+    GTEST_SKIP() << reason;
+  }
+
+  // Three threads, so that work is shared out unevenly.
+  static Backend open(const DeviceOptions& options = {.threads = 3}) {
+    return builtin_backends().open(GetParam(), {options});
+  }
+};
+
+inline auto every_backend() {
+  std::vector<std::string> names;
+  for (const BackendEntry& entry : builtin_backends().entries) names.push_back(entry.name);
+  return testing::ValuesIn(names);
+}
+
+inline auto a_backend_of_each_device() { return testing::Values("blocked", "cuda_tiled"); }
+
+inline std::string backend_name(const testing::TestParamInfo<std::string>& info) {
+  return info.param;
+}
+
+}  // namespace mnisttrain

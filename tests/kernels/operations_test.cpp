@@ -1,0 +1,132 @@
+// Each device's operations against plain float64, at sizes on both sides of their special cases.
+#include <cmath>
+
+#include "support/random.h"
+#include "tests/helpers/backend_test.h"
+#include "tests/helpers/fixtures.h"
+
+namespace mnisttrain {
+namespace {
+
+using testing::FloatNear;
+using testing::Pointwise;
+using Floats = std::vector<float>;
+
+constexpr std::array<std::array<int, 2>, 9> kSizes{
+    {{1, 1}, {3, 2}, {128, 10}, {256, 16}, {257, 10}, {96, 17}, {33, 256}, {700, 47}, {5, 4099}}};
+
+Floats noise(int count, float limit, int seed) {
+  Random random(seed, Purpose::kMatrices);
+  Floats values(count);
+  for (float& value : values) value = random.within(limit);
+  return values;
+}
+
+class OperationsTest : public BackendTest {
+ protected:
+  Device& device() {
+    if (!backend_) backend_ = open();
+    return *backend_->device;
+  }
+  Operations& ops() { return device().operations(); }
+
+ private:
+  std::optional<Backend> backend_;
+};
+
+TEST_P(OperationsTest, GatherScalesTheChosenExamples) {
+  for (const auto [rows, cols] : kSizes) {
+    const Split data = noise_dataset(50, 1, 1, cols, 10).train;
+    std::vector<int> indices;
+    std::vector<int> expected_labels;
+    Floats expected;
+    for (int i = 0; i < rows; ++i) {
+      indices.push_back(i * 7 % 50);
+      expected_labels.push_back(data.labels[indices[i]]);
+      for (const std::uint8_t pixel : data.image(indices[i]))
+        expected.push_back(static_cast<float>(pixel / 255.0));
+    }
+    const Buffer<std::uint8_t> pixels(device(), data.pixels);
+    const Buffer<int> labels(device(), data.labels), chosen(device(), indices),
+        batch_labels(device(), rows);
+    const Buffer<float> x(device(), expected.size());
+    ops().gather({pixels.data(), labels.data()}, chosen.data(), {x.data(), rows, cols},
+                 batch_labels.data());
+    EXPECT_THAT(x.download(), Pointwise(FloatNear(1e-7F), expected)) << rows << "x" << cols;
+    EXPECT_EQ(batch_labels.download(), expected_labels);
+  }
+}
+
+TEST_P(OperationsTest, ReluForwardAndBackward) {
+  for (const auto [rows, cols] : kSizes) {
+    Floats outputs = noise(rows * cols, 1, 1);
+    Floats gradients = noise(rows * cols, 1, 2);
+    const Floats biases = noise(cols, 1, 3);
+    const Buffer<float> y(device(), outputs), dy(device(), gradients), bias(device(), biases),
+        db(device(), biases);
+    ops().bias_relu({y.data(), rows, cols}, bias.data());
+    ops().relu_backward({y.data(), rows, cols}, {dy.data(), rows, cols}, db.data());
+
+    std::vector<double> sums(cols);
+    for (int cell = 0; cell < rows * cols; ++cell) {
+      outputs[cell] = std::max(0.0F, outputs[cell] + biases[cell % cols]);
+      if (outputs[cell] == 0) gradients[cell] = 0;
+      sums[cell % cols] += gradients[cell];
+    }
+    EXPECT_EQ(y.download(), outputs) << rows << "x" << cols;
+    EXPECT_EQ(dy.download(), gradients) << rows << "x" << cols;
+    EXPECT_THAT(db.download(), Pointwise(FloatNear(1e-4F), Floats(sums.begin(), sums.end())));
+  }
+}
+
+TEST_P(OperationsTest, SoftmaxLossHandlesLargeLogits) {
+  for (const auto [rows, cols] : kSizes) {
+    const Floats logits = noise(rows * cols, rows % 2 == 0 ? 3 : 200, 1);
+    const Floats biases = noise(cols, 1, 2);
+    const std::vector<int> labels = noise_dataset(rows, 1, 1, 1, cols).train.labels;
+    const Buffer<float> z(device(), logits), dz(device(), logits), bias(device(), biases),
+        db(device(), biases);
+    const Buffer<int> device_labels(device(), labels);
+    const Buffer<Tally> tallies(device(), std::vector<Tally>(rows, {1, 1}));
+    ops().softmax_loss({z.data(), rows, cols}, bias.data(), device_labels.data(), tallies.data(),
+                       {dz.data(), rows, cols}, db.data());
+
+    const std::vector<Tally> got = tallies.download();
+    Floats gradients;
+    Floats sums(cols);
+    for (int i = 0; i < rows; ++i) {
+      std::vector<double> row(cols);
+      double sum = 0;
+      for (int j = 0; j < cols; ++j)
+        sum += row[j] = std::exp(double{logits[i * cols + j] + biases[j]});
+      for (int j = 0; j < cols; ++j) {
+        gradients.push_back(static_cast<float>((row[j] / sum - (j == labels[i] ? 1 : 0)) / rows));
+        sums[j] += gradients.back();
+      }
+      ASSERT_NEAR(got[i].loss, 1 - std::log(row[labels[i]] / sum), 1e-4) << rows << "x" << cols;
+      ASSERT_EQ(got[i].correct, std::ranges::max_element(row) - row.begin() == labels[i] ? 2 : 1);
+    }
+    EXPECT_THAT(dz.download(), Pointwise(FloatNear(2e-6F / rows), gradients))
+        << rows << "x" << cols;
+    EXPECT_THAT(db.download(), Pointwise(FloatNear(2e-6F), sums)) << rows << "x" << cols;
+  }
+}
+
+TEST_P(OperationsTest, TiesGoToTheFirstClassAndNanReachesTheLoss) {
+  const Buffer<float> z(device(), Floats{0, 5, 5, 0, 5, 5, 0, NAN, 0}), dz(device(), 9),
+      bias(device(), 3), db(device(), 3);
+  const Buffer<int> labels(device(), std::vector{1, 2, 0});
+  const Buffer<Tally> tallies(device(), 3);
+  ops().bias_relu({z.data(), 3, 3}, bias.data());
+  ops().softmax_loss({z.data(), 3, 3}, bias.data(), labels.data(), tallies.data(),
+                     {dz.data(), 3, 3}, db.data());
+  const std::vector<Tally> got = tallies.download();
+  EXPECT_EQ(got[0].correct, 1);
+  EXPECT_EQ(got[1].correct, 0);
+  EXPECT_TRUE(std::isnan(got[2].loss));
+}
+
+INSTANTIATE_TEST_SUITE_P(, OperationsTest, a_backend_of_each_device(), backend_name);
+
+}  // namespace
+}  // namespace mnisttrain

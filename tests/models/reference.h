@@ -1,0 +1,57 @@
+// The network's loss in plain float64, written from the definitions and sharing no code with it.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <span>
+#include <vector>
+
+#include "data/dataset.h"
+#include "models/model.h"
+
+namespace mnisttrain {
+
+// `values` is laid out as a Model's.
+inline double reference_loss(const Architecture& architecture, const std::vector<double>& values,
+                             const Split& split, std::span<const int> batch) {
+  double total = 0;
+  for (const int example : batch) {
+    std::vector<double> x;
+    for (const std::uint8_t pixel : split.image(example)) x.push_back(pixel / 255.0);
+    const double* w = values.data();
+    for (int l = 0; l < architecture.layers(); ++l) {
+      const std::size_t outputs = architecture.widths[l + 1];
+      const double* bias = architecture.bias(values.data(), l);
+      std::vector<double> y(bias, bias + outputs);
+      for (std::size_t cell = 0; cell < x.size() * outputs; ++cell) {
+        const double input = x[cell / outputs];
+        y[cell % outputs] += (l == 0 ? input : std::max(input, 0.0)) * w[cell];
+      }
+      x = y;
+      w = bias + (outputs + 63) / 64 * 64;
+    }
+    const auto add_exp = [](double sum, double logit) { return sum + std::exp(logit); };
+    total += std::log(std::accumulate(x.begin(), x.end(), 0.0, add_exp)) - x[split.labels[example]];
+  }
+  return total / static_cast<double>(batch.size());
+}
+
+// By central differences.
+inline std::vector<double> reference_gradient(const Architecture& architecture,
+                                              std::vector<double> values, const Split& split,
+                                              std::span<const int> batch) {
+  constexpr double kStep = 1e-6;
+  std::vector<double> gradient;
+  for (double& value : values) {
+    const double middle = value;
+    value = middle + kStep;
+    const double above = reference_loss(architecture, values, split, batch);
+    value = middle - kStep;
+    gradient.push_back((above - reference_loss(architecture, values, split, batch)) / (2 * kStep));
+    value = middle;
+  }
+  return gradient;
+}
+
+}  // namespace mnisttrain

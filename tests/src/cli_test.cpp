@@ -1,0 +1,75 @@
+#include "src/cli.h"
+
+#include "tests/helpers/program.h"
+
+namespace mnisttrain {
+namespace {
+
+TEST(Cli, HelpShowsCommandsFlagsAndExamples) {
+  const Outcome help = run({"--help"});
+  EXPECT_EQ(help.status, 0);
+  EXPECT_THAT(help.out, AllOf(HasSubstr("backends"), HasSubstr("--batch-size N"),
+                              HasSubstr("mnisttrain --gemm cuda_tiled")));
+  EXPECT_THAT(run({"check", "--help"}).out,
+              AllOf(HasSubstr("mnisttrain check"), Not(HasSubstr("--epochs"))));
+  EXPECT_EQ(run({"--version"}).out, "mnisttrain " + version() + "\n");
+}
+
+TEST(Cli, BadUsageExits2WithAShortMessage) {
+  const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
+      {{"--gemm", "quick"}, "auto, naive"},
+      {{"check", "--gemm", "naive,quick"}, "unknown backend 'quick'"},
+      {{"chek"}, "unknown command"},
+      {{"--epoch", "3"}, "--epoch"},
+      {{"--epochs"}, "--epochs"},
+      {{"--data", "nowhere"}, "nowhere"},
+      {{"--config", "nowhere.toml"}, "nowhere.toml"},
+      {{"--log", "run.txt"}, ".csv or .jsonl"},
+      {{"--dump-weights", "/dev/null/x"}, "/dev/null/x"},
+      {{"--dataset", "kmnist"}, "KMNIST is not on this machine"},
+  };
+  for (const auto& [arguments, message] : cases) {
+    const Outcome outcome = run(arguments);
+    EXPECT_EQ(outcome.status, 2) << message;
+    EXPECT_THAT(outcome.err, HasSubstr(message));
+    EXPECT_EQ(outcome.out, "");
+  }
+}
+
+TEST(Cli, ACudaBackendWithoutAGpuExits3AndSaysWhatRuns) {
+  for (const char* command : {"train", "check"}) {
+    const Outcome outcome = run({command, "--gemm", "cuda_tiled"});
+    EXPECT_EQ(outcome.status, 3);
+    EXPECT_THAT(outcome.err,
+                AllOf(testing::ContainsRegex("driver|not built"), HasSubstr("blocked")));
+  }
+}
+
+TEST(Cli, BackendsListsEachWithAReasonOrNone) {
+  const std::vector<Json> backends = run({"backends", "--json"}).events("backend");
+  ASSERT_EQ(backends.size(), builtin_backends().entries.size());
+  EXPECT_EQ(backends[0]["available"], true);
+  for (const Json& backend : backends) {
+    EXPECT_EQ(backend["available"], backend["reason"].is_null());
+    EXPECT_FALSE(backend["device"] == "cuda" && backend["available"]);
+  }
+}
+
+class DoesNothing final : public Gemm {
+  void multiply(const Product&) override {}
+};
+
+TEST(Cli, CheckExits1ForAWrongBackendOfTheCallersOwn) {
+  Registry registry = builtin_backends();
+  registry.entries.push_back({"idle", DeviceKind::kCpu,
+                              [](const GemmSetup&) { return std::make_unique<DoesNothing>(); },
+                              ""});
+  testing::internal::CaptureStdout();
+  const int status = run_command_line({"check", "--gemm", "blocked,idle"}, registry);
+  const std::string out = testing::internal::GetCapturedStdout();
+  EXPECT_EQ(status, 1);
+  EXPECT_THAT(out, testing::ContainsRegex("blocked .*passed.*\nidle .*FAILED"));
+}
+
+}  // namespace
+}  // namespace mnisttrain

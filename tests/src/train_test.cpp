@@ -1,0 +1,106 @@
+#include <csignal>
+
+#include "data/synthetic.h"
+#include "support/text.h"
+#include "tests/helpers/program.h"
+
+namespace mnisttrain {
+namespace {
+
+class TrainCommand : public testing::Test {
+ protected:
+  std::vector<std::string> with_data(std::vector<std::string> arguments) const {
+    arguments.insert(arguments.end(), {"--data", data});
+    return arguments;
+  }
+
+  TempFolder folder;
+  std::string data = folder.write_dataset("=digits, \"ours\"", synthetic_digits(2000, 200));
+};
+
+TEST_F(TrainCommand, PrintsATableWithoutEscapeCodesIntoAPipe) {
+  const Outcome outcome = run(with_data({"--epochs", "2"}));
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.out,
+              AllOf(HasSubstr("784-256-10"), HasSubstr("GFLOP/s"), HasSubstr("test accuracy")));
+  EXPECT_EQ(outcome.err, "--gemm auto chose blocked\n");
+  EXPECT_THAT(outcome.out, Not(HasSubstr("\x1b")));
+}
+
+TEST_F(TrainCommand, JsonHasTheContractsFieldsAndTheModelLearns) {
+  const Outcome outcome =
+      run(with_data({"--json", "--log", folder / "run.jsonl", "--batch-size", "32"}));
+  const Json start = outcome.events("start").at(0);
+  EXPECT_EQ(start["schema"], 1);
+  EXPECT_EQ(start["gemm"], "blocked");
+  EXPECT_EQ(start["train_examples"], 2000);
+  EXPECT_EQ(start["test_examples"], 200);
+  EXPECT_EQ(start["batch_size"], 32);
+  const Json epoch = outcome.events("epoch").at(4);
+  EXPECT_EQ(epoch["epoch"], 5);
+  for (const char* field :
+       {"train_seconds", "gemm_seconds", "eval_seconds", "train_loss", "test_loss"})
+    EXPECT_GT(epoch.at(field), 0) << field;
+  const Json summary = outcome.events("summary").at(0);
+  for (const char* field : {"median_epoch_seconds", "gemm_share", "setup_seconds", "total_seconds"})
+    EXPECT_GT(summary.at(field), 0) << field;
+  EXPECT_EQ(summary["test_accuracy"], epoch["test_accuracy"]);
+  EXPECT_GT(summary["test_accuracy"], 0.85);
+  EXPECT_EQ(contents(folder / "run.jsonl"), outcome.out);
+}
+
+TEST_F(TrainCommand, ACsvLogGrowsAndKeepsTextAsText) {
+  for (int i = 0; i < 2; ++i)
+    run(with_data({"--model", "linear", "--epochs", "2", "--log", folder / "runs.csv"}));
+  const std::vector<std::string> lines = split(trim(contents(folder / "runs.csv")), '\n');
+  ASSERT_EQ(lines.size(), 5);
+  EXPECT_THAT(lines[0], testing::StartsWith("gemm,dataset,"));
+  EXPECT_THAT(lines[4], testing::StartsWith(R"(blocked,"'=digits, ""ours""",)"));
+
+  EXPECT_EQ(run(with_data({"--log", folder.write("mine.csv", "a,b\n")})).status, 2);
+  EXPECT_EQ(contents(folder / "mine.csv"), "a,b\n");
+}
+
+TEST_F(TrainCommand, FlagsOverrideTheConfig) {
+  const std::string config =
+      folder.write("run.toml", "epochs = 9\nhidden = [16, 8]\njson = true\n");
+  const Outcome outcome = run(with_data({"--epochs", "1", "--config", config}));
+  EXPECT_EQ(outcome.events("start").at(0)["layers"], Json({784, 16, 8, 10}));
+  EXPECT_EQ(outcome.events("epoch").size(), 1);
+}
+
+TEST_F(TrainCommand, DumpsEachLayerAtTheStartAndAfterEachEpoch) {
+  run(with_data({"--epochs", "1", "--hidden", "12", "--dump-weights", folder / "a/b"}));
+  EXPECT_THAT(contents(folder / "a/b/layer2-epoch001.png"), testing::StartsWith("\x89PNG"));
+  EXPECT_NE(contents(folder / "a/b/layer1-epoch000.png"),
+            contents(folder / "a/b/layer1-epoch001.png"));
+}
+
+TEST_F(TrainCommand, AFirstRunWorksWithNoDataAtAll) {
+  const Outcome outcome = run({"--epochs", "1", "--limit", "100", "--json"});
+  EXPECT_EQ(outcome.status, 0);
+  EXPECT_THAT(outcome.err, HasSubstr("MNIST is not on this machine"));
+  EXPECT_THAT(outcome.events("start").at(0)["dataset"], testing::AnyOf("fashion", "synthetic"));
+}
+
+TEST_F(TrainCommand, CtrlCLeavesAWholeLog) {
+  Program program(with_data({"--gemm", "naive", "--hidden", "8", "--epochs", "1000000", "--json",
+                             "--log", folder / "run.jsonl"}));
+  program.await_output("\"epoch\":2");
+  program.send(SIGINT);
+  EXPECT_EQ(program.finish().status, 130);
+  EXPECT_EQ(json_lines(contents(folder / "run.jsonl")).back()["event"], "epoch");
+}
+
+TEST_F(TrainCommand, CtrlCEndsEvenAStepThatWouldTakeMinutes) {
+  Program program(
+      with_data({"--gemm", "naive", "--hidden", "4096,4096", "--batch-size", "2000", "--json"}));
+  program.await_output("start");
+  program.send(SIGINT);
+  const Outcome outcome = program.finish();
+  EXPECT_EQ(outcome.status, 130);
+  EXPECT_TRUE(outcome.events("epoch").empty());
+}
+
+}  // namespace
+}  // namespace mnisttrain
