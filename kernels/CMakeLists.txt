@@ -1,7 +1,7 @@
 include(Backends)
 
 add_library(mnisttrain_kernels backends.cpp check.cpp gemm.cpp host_product.cpp registry.cpp
-                               cpu/device.cpp cpu/operations.cpp)
+                               cpu/ceilings.cpp cpu/device.cpp cpu/operations.cpp)
 target_link_libraries(mnisttrain_kernels PUBLIC mnisttrain_support OpenMP::OpenMP_CXX
                                          PRIVATE hwy::hwy)
 target_include_directories(mnisttrain_kernels PRIVATE ${PROJECT_BINARY_DIR})
@@ -13,8 +13,8 @@ set_source_files_properties(cpu/operations.cpp PROPERTIES
                             COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
 
 if(MNISTTRAIN_HAS_CUDA)
-  target_sources(mnisttrain_kernels PRIVATE cuda/device.cpp cuda/operations.cu cuda/runtime.cpp
-                                            cuda/launch.cu)
+  target_sources(mnisttrain_kernels PRIVATE cuda/ceilings.cu cuda/device.cpp cuda/launch.cu
+                                            cuda/operations.cu cuda/runtime.cpp)
   target_link_libraries(mnisttrain_kernels PUBLIC CUDA::cudart_static)
   set_source_files_properties(cuda/cublas.cpp PROPERTIES
                               COMPILE_DEFINITIONS CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
@@ -23,9 +23,15 @@ else()
 endif()
 
 add_backend(naive cpu/naive.cpp)
+add_backend(dot cpu/dot.cpp)
+add_backend(broadcast cpu/broadcast.cpp)
+add_backend(blocked_simple cpu/blocked_simple.cpp)
 add_backend(blocked cpu/blocked/blocked.cpp)
 add_backend(eigen cpu/eigen/eigen.cpp)
+add_backend(blas cpu/blas.cpp)
 add_cuda_backend(cuda_naive cuda/naive.cu)
+add_cuda_backend(cuda_dot cuda/dot.cu)
+add_cuda_backend(cuda_tiled_simple cuda/tiled_simple.cu)
 add_cuda_backend(cuda_tiled cuda/tiled/tiled.cu)
 add_cuda_backend(cublas cuda/cublas.cpp)
 

@@ -22,6 +22,12 @@ struct DeviceOptions {
   bool graph = true;  // whether a GPU's `record` captures a CUDA graph
 };
 
+// The roofs of a roofline chart.
+struct Ceilings {
+  double flops_per_second;  // float32 multiply-adds on registers
+  double bytes_per_second;  // read plus written, in a copy too large for the caches
+};
+
 // Calls that queue work on a device.
 using Work = std::function<void()>;
 
@@ -52,6 +58,24 @@ class Device {
   virtual double seconds(const Work& work) = 0;
 
   virtual void wait() = 0;
+
+  virtual Ceilings measure_ceilings() = 0;
+
+  // For a profiler's timeline; use Phase.
+  virtual void begin_phase(const char* /*name*/) {}
+  virtual void end_phase() {}
+};
+
+// Names the work queued while it lives, as an NVTX range on a GPU.
+class Phase {
+ public:
+  Phase(Device& device, const char* name) : device_(device) { device.begin_phase(name); }
+  Phase(const Phase&) = delete;
+  Phase& operator=(const Phase&) = delete;
+  ~Phase() { device_.end_phase(); }
+
+ private:
+  Device& device_;
 };
 
 std::unique_ptr<Device> open_cpu_device(const DeviceOptions& options);

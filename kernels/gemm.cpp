@@ -6,6 +6,8 @@ namespace mnisttrain {
 
 std::string Shape::name() const { return fmt::format("{}x{}x{}:{}", m, n, k, op()); }
 
+void refuse_option(const std::string& message) { refuse("{}", message); }
+
 void Gemm::operator()(const Product& product) {
   const Operand& a = product.a;
   const Operand& b = product.b;

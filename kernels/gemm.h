@@ -6,6 +6,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "support/machine.h"
@@ -107,11 +108,21 @@ class Gemm {
   virtual void multiply(const Product& product) = 0;
 };
 
+// Settings that only some backends take; their registry lines say which.
+struct GemmOptions {
+  std::optional<int> tile;
+  std::string blas;
+};
+
 // What a backend is built from.
 struct GemmSetup {
   int threads = 1;                // on a CPU
   CUstream_st* stream = nullptr;  // on a GPU
+  GemmOptions options;
 };
+
+// For a backend that cannot work with an option. Unlike support/error.h, nvcc can compile this.
+[[noreturn]] void refuse_option(const std::string& message);
 
 // Throws Status::kUnavailable, with the reason, if the backend cannot run here.
 using GemmFactory = std::unique_ptr<Gemm>(const GemmSetup&);

@@ -15,7 +15,9 @@ Backend BackendEntry::open(const BackendOptions& options) const {
   const auto open_device = device == DeviceKind::kCpu ? open_cpu_device : open_cuda_device;
   Backend backend{name, open_device(options.device)};
   if (!make) fail(Status::kUnavailable, "not built");
-  backend.gemm = make(backend.device->gemm_setup());
+  GemmSetup setup = backend.device->gemm_setup();
+  setup.options = options.gemm;
+  backend.gemm = make(setup);
   return backend;
 }
 

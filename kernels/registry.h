@@ -21,6 +21,7 @@ struct Backend {
 
 struct BackendOptions {
   DeviceOptions device;
+  GemmOptions gemm;
 };
 
 // A backend as the registry lists it.
@@ -29,6 +30,7 @@ struct BackendEntry {
   DeviceKind device;
   std::function<GemmFactory> make;  // empty if it was not built
   std::string idea;
+  std::vector<std::string> takes;  // the names of the GemmOptions that it uses
 
   // Throws Status::kUnavailable with the bare reason.
   Backend open(const BackendOptions& options) const;

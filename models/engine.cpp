@@ -96,6 +96,7 @@ Engine::Resident Engine::make_resident(const Split& split) const {
 
 // A GPU loads each kernel when it is first launched. The window's coefficients are still zeros.
 void Engine::warm_up() {
+  const Phase phase(device_, "warm up");
   for (const Plan* plan : {&full_step_, &short_step_, &full_test_, &short_test_})
     run_plan(*plan, 0);
   warm_up_seconds_ = device_.seconds([&] { run_plan(full_step_, 0); });
@@ -109,7 +110,10 @@ Engine::Recording Engine::record(const Plan& plan, int steps) {
 
 void Engine::run_plan(const Plan& plan, int slot) {
   if (sample_period_ == 0 || --steps_until_sample_ > 0) {
-    for (const Operation& operation : plan) operation.run(slot);
+    for (const Operation& operation : plan) {
+      const Phase phase(device_, operation.name);
+      operation.run(slot);
+    }
     return;
   }
   steps_until_sample_ = sample_period_;
@@ -130,6 +134,7 @@ void Engine::begin_epoch(std::span<const int> order, std::span<const Update> upd
 }
 
 void Engine::run_steps(int first, int count) {
+  const Phase phase(device_, "train");
   const Stopwatch stopwatch;
   const int full_end = std::min(first + count, full_steps_);
   int step = first;
@@ -184,7 +189,10 @@ std::function<double()> Engine::make_timer(const Selection& selected) {
   };
 }
 
-double Engine::gemm_seconds() { return gemm_timer_(); }
+double Engine::gemm_seconds() {
+  const Phase phase(device_, "time the GEMMs");
+  return gemm_timer_();
+}
 
 std::vector<OperationTime> Engine::profile() {
   const TrainingState before = network_.state();
@@ -192,13 +200,18 @@ std::vector<OperationTime> Engine::profile() {
   for (std::size_t i = 0; i < full_step_.size(); ++i) {
     const Operation& operation = full_step_[i];
     const double seconds = make_timer([i](std::size_t other) { return other == i; })();
-    times.push_back({operation.name, operation.layer, operation.shape, seconds});
+    const auto flops = [i](const Plan& plan, int steps) {
+      return steps > 0 && plan[i].shape ? steps * plan[i].shape->flops() : 0;
+    };
+    times.push_back({operation.name, operation.layer, operation.shape, seconds,
+                     flops(full_step_, full_steps_run_) + flops(short_step_, short_steps_run_)});
   }
   network_.load(before);
   return times;
 }
 
 Tally Engine::evaluate() {
+  const Phase phase(device_, "evaluate");
   network_.clear_tally();
   const int full_batches = test_size_ / test_batch_size_;
   for (int slot = 0; slot <= full_batches; ++slot) {

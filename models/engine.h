@@ -16,7 +16,7 @@ struct OperationTime {
   std::string name;
   int layer;
   std::optional<Shape> shape;  // of a GEMM, on a full batch
-  double seconds;
+  double seconds, flops;
 };
 
 class Engine {

@@ -29,6 +29,8 @@ Json start_event(const Settings& settings, const Dataset& data, const Backend& b
                 {"parameters", architecture.parameters()},
                 {"machine", describe_machine()},
                 {"backend", backend.facts()}});
+  if (event["backend"].contains("tile"))
+    event["tile"] = std::stoi(plain_text(event["backend"]["tile"]));
   event["backend"]["kind"] = name_of(backend.device->kind());
   return event;
 }
@@ -49,6 +51,16 @@ Json epoch_event(const EpochResult& result) {
           {"train_accuracy", result.train_accuracy},
           {"test_loss", of_test(&Evaluation::loss)},
           {"test_accuracy", of_test(&Evaluation::accuracy)}};
+}
+
+Json profile_event(const OperationTime& operation, double train_seconds) {
+  return {{"event", "profile"},
+          {"operation", operation.name},
+          {"layer", operation.layer > 0 ? Json(operation.layer) : Json()},
+          {"shape", operation.shape ? Json(operation.shape->name()) : Json()},
+          {"seconds", operation.seconds},
+          {"share", operation.seconds / train_seconds},
+          {"gflops", operation.shape ? Json(operation.flops / operation.seconds / 1e9) : Json()}};
 }
 
 Json summary_event(const Json& start, const std::vector<EpochResult>& epochs, double setup_seconds,

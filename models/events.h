@@ -11,6 +11,8 @@ namespace mnisttrain {
 Json start_event(const Settings& settings, const Dataset& data, const Backend& backend);
 Json epoch_event(const EpochResult& result);
 
+Json profile_event(const OperationTime& operation, double train_seconds);
+
 // Of one or more whole epochs.
 Json summary_event(const Json& start, const std::vector<EpochResult>& epochs, double setup_seconds,
                    double total_seconds);

@@ -53,6 +53,7 @@ std::vector<int> widths(const std::string& text) {
 
 auto& field(auto& settings, auto Settings::*member) { return settings.*member; }
 auto& field(auto& settings, auto DataRequest::*member) { return settings.data.*member; }
+auto& field(auto& settings, auto GemmOptions::*member) { return settings.options.*member; }
 
 Json to_value(const auto& value) { return value; }
 Json to_value(const std::optional<int>& value) { return or_null(value); }
@@ -80,6 +81,10 @@ std::vector<Setting> make_table() {
   add("device", "N", &Settings::device, whole(0, 1023), "Which GPU [0]");
   add("no-graph", "", &Settings::no_graph, truth,
       "Launch each GPU kernel, not a CUDA graph of them");
+  add("tile", "N", &GemmOptions::tile, whole(1, kMaxWidth),
+      "Tile size of blocked_simple [128] and cuda_tiled_simple [16]");
+  add("blas", "LIBRARY", &GemmOptions::blas, any_text,
+      "The shared library that the blas backend loads");
 
   group = SettingGroup::kModel;
   add("model", "linear|mlp", &Settings::model, one_of({"linear", "mlp"}), "The kind of model");
@@ -119,6 +124,7 @@ std::vector<Setting> make_table() {
 
   group = SettingGroup::kOutput;
   add("json", "", &Settings::json, truth, "Print JSON Lines, not a table");
+  add("profile", "", &Settings::profile, truth, "Break the last epoch down by layer and operation");
   add("log", "FILE", &Settings::log, any_text, "Append the results to a .csv or .jsonl file");
   add("dump-weights", "DIR", &Settings::dump_weights, any_text,
       "Draw the weights at the start and after each epoch");
@@ -129,7 +135,8 @@ std::vector<Setting> make_table() {
 std::vector<std::string> backend_settings(const Settings& settings) {
   std::vector<std::string> names;
   for (const Setting& setting : setting_table()) {
-    if (setting.group == SettingGroup::kBackend && setting.value(settings) != setting.value({})) {
+    if (setting.group == SettingGroup::kBackend &&
+        setting.value(settings) != setting.value(Settings())) {
       names.push_back(setting.name);
     }
   }
@@ -146,7 +153,7 @@ Architecture Settings::architecture(const Dataset& dataset) const {
 }
 
 BackendOptions Settings::backend_options() const {
-  return {{threads.value_or(usable_cores()), device.value_or(0), !no_graph}};
+  return {{threads.value_or(usable_cores()), device.value_or(0), !no_graph}, options};
 }
 
 const std::vector<Setting>& setting_table() {
@@ -181,7 +188,8 @@ Settings parse_settings(const SettingTexts& texts) {
 bool takes_setting(const BackendEntry& backend, const std::string& name) {
   if (name == "threads") return backend.device == DeviceKind::kCpu;
   if (name == "device" || name == "no-graph") return backend.device == DeviceKind::kCuda;
-  return true;
+  if (name == "gemm" || find_setting(name)->group != SettingGroup::kBackend) return true;
+  return std::ranges::count(backend.takes, name) > 0;
 }
 
 Backend open_backend(const Registry& registry, const Settings& settings) {

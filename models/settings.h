@@ -21,6 +21,7 @@ struct Settings {
   std::string gemm = "auto";
   std::optional<int> threads, device;
   bool no_graph = false;
+  GemmOptions options;
 
   std::string model = "mlp";
   std::vector<int> hidden{256};
@@ -40,7 +41,7 @@ struct Settings {
   DataRequest data;
 
   std::string log, dump_weights;
-  bool json = false;
+  bool json = false, profile = false;
 
   bool adamw() const { return optimizer == "adamw"; }
   Architecture architecture(const Dataset& dataset) const;
@@ -70,7 +71,7 @@ using SettingTexts = std::map<std::string, std::string>;
 // Fills in the defaults. Refuses a bad value, and a setting that another leaves without effect.
 Settings parse_settings(const SettingTexts& texts);
 
-// Whether a setting of the backend group has an effect on this backend.
+// Whether a setting has an effect on this backend.
 bool takes_setting(const BackendEntry& backend, const std::string& name);
 
 // Opens settings.gemm, refusing settings it does not take. `auto` picks among those that take them.

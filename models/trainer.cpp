@@ -38,12 +38,14 @@ EpochResult Trainer::train_epoch(const Listener& listener, double budget_seconds
   const int first = static_cast<int>(step_ % steps);
   const std::string task = fmt::format("epoch {}/{}", epoch, settings_.epochs);
 
+  const double least_seconds = budget_seconds / 8;
+
   const Stopwatch stopwatch;
   begin_epoch(epoch);
   int step = first;
   while (true) {
     const double affordable =
-        step_seconds_ > 0 ? std::min(kStretchSeconds, budget_seconds) / step_seconds_ : 1;
+        step_seconds_ > 0 ? std::min(kStretchSeconds, least_seconds) / step_seconds_ : 1;
     const int count = static_cast<int>(std::clamp<double>(affordable, 1, steps - step));
     const Stopwatch stretch;
     engine_.run_steps(step, count);
@@ -51,7 +53,9 @@ EpochResult Trainer::train_epoch(const Listener& listener, double budget_seconds
     step += count;
     step_ += count;
     step_seconds_ = stretch.seconds() / count;
-    if (step == steps || stopwatch.seconds() >= budget_seconds) break;
+    const double spent = stopwatch.seconds();
+    if (step == steps) break;
+    if (spent >= least_seconds && spent * (steps - first) / (step - first) > budget_seconds) break;
     finite_tally(epoch);
     listener.progress(task, static_cast<double>(step) / steps);
   }
@@ -81,6 +85,7 @@ TrainingState Trainer::state() {
 }
 
 void Trainer::begin_epoch(int epoch) {
+  const Phase phase(device_, "shuffle");
   if (!settings_.no_shuffle) shuffle_epoch(order_, settings_.seed, epoch);
   std::int64_t step = std::int64_t{epoch - 1} * engine_.steps_per_epoch();
   for (Update& update : updates_) update = update_for(settings_, step++, total_steps_);

@@ -32,8 +32,9 @@ class Trainer {
   const Architecture& architecture() const { return architecture_; }
   bool finished() const { return step_ >= total_steps_; }
 
-  // Trains to the end of the current epoch, or until `budget_seconds` are spent. Throws
-  // Status::kFailed if the loss stops being finite. If the listener throws, state() is still whole.
+  // Trains to the end of the current epoch. Once an eighth of `budget_seconds` is spent, it stops
+  // early if the pace shows that they will not suffice. Throws Status::kFailed if the loss stops
+  // being finite. If the listener throws, state() is still whole.
   EpochResult train_epoch(const Listener& listener = {},
                           double budget_seconds = std::numeric_limits<double>::infinity());
 

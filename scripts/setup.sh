@@ -10,7 +10,7 @@ required_packages=(
   zlib1g-dev
 )
 # Installed where the distribution has them.
-optional_packages=(dataset-fashion-mnist)
+optional_packages=(dataset-fashion-mnist libopenblas0)
 
 say() { echo "==> $*" >&2; }
 

@@ -46,7 +46,7 @@ Status list_backends(Invocation& invocation) {
 Command backends_command() {
   return {.name = "backends",
           .summary = "List what can run here, and why the rest cannot",
-          .flags = {flag_for("device"), flag_for("json")},
+          .flags = {flag_for("device"), flag_for("blas"), flag_for("json")},
           .examples = "  mnisttrain backends",
           .run = list_backends};
 }

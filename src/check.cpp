@@ -50,6 +50,8 @@ Command check_command() {
           .flags = {{"gemm", "A,B,...", "The backends to check [all that are available]"},
                     flag_for("threads"),
                     flag_for("device"),
+                    flag_for("tile"),
+                    flag_for("blas"),
                     flag_for("json")},
           .examples =
               "  mnisttrain check\n"

@@ -16,7 +16,8 @@ std::string Invocation::take(const std::string& name) {
 
 BackendChoice Invocation::choose_backends() {
   const std::string list = take("gemm");
-  BackendChoice choice{.settings = parse_settings(flags)};
+  BackendChoice choice;
+  choice.settings = parse_settings(flags);
   const BackendOptions options = choice.settings.backend_options();
   if (list.empty() || list == "all") {
     std::map<std::string, std::vector<std::string>> by_reason;
@@ -46,7 +47,7 @@ BackendChoice Invocation::choose_backends() {
 
 Flag flag_for(const Setting& setting) {
   constexpr std::array kHeadings{"Backend", "Model", "Training", "Data", "Output"};
-  const Json fallback = setting.value({});
+  const Json fallback = setting.value(Settings());
   std::string help = setting.help;
   if (!fallback.is_null() && !fallback.is_boolean())
     help += fmt::format(" [{}]", plain_text(fallback));

@@ -6,6 +6,7 @@
 #include "src/command.h"
 #include "src/interrupt.h"
 #include "src/log.h"
+#include "support/table.h"
 #include "support/text.h"
 
 namespace mnisttrain {
@@ -48,6 +49,24 @@ class Output {
         format_seconds(r.train_seconds), format_seconds(r.gemm_seconds),
         100 * r.gemm_seconds / r.train_seconds, format_number(r.flops / r.gemm_seconds / 1e9),
         r.train_loss, test.loss, 100 * test.accuracy));
+  }
+
+  void profile(const std::vector<OperationTime>& operations, double train_seconds) {
+    Table table{{"layer", "operation", "shape", ">time", ">share", ">GFLOP/s"}};
+    double rest = train_seconds;
+    for (const OperationTime& o : operations) {
+      emit(profile_event(o, train_seconds));
+      table.rows.push_back({o.layer > 0 ? std::to_string(o.layer) : "", o.name,
+                            o.shape ? o.shape->name() : "", format_seconds(o.seconds),
+                            format_percent(o.seconds / train_seconds),
+                            o.shape ? format_number(o.flops / o.seconds / 1e9) : ""});
+      rest -= o.seconds;
+    }
+    // A GPU's operations are timed apart, and may overlap more, or less, when they run together.
+    table.rows.push_back({"", rest >= 0 ? "shuffle and gaps" : "less overlap", "",
+                          format_seconds(std::abs(rest)), format_percent(rest / train_seconds),
+                          ""});
+    if (!json_) terminal_.print("\nThe last epoch:\n" + table.text());
   }
 
   void summary(const Json& event, const std::vector<EpochResult>& epochs, Trainer& trainer) {
@@ -126,6 +145,7 @@ Status train(Invocation& invocation) {
     output.epoch(epochs.back());
     dump_weights(epochs.back().epoch);
   }
+  if (settings.profile) output.profile(trainer.profile(), epochs.back().train_seconds);
   output.summary(summary_event(start, epochs, setup_seconds, stopwatch.seconds()), epochs, trainer);
   return Status::kDone;
 }

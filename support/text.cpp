@@ -53,6 +53,15 @@ std::string format_seconds(double seconds) {
   return format_number(seconds) + " s";
 }
 
+std::string format_percent(double fraction) {
+  const bool near_an_end = std::abs(fraction) < 0.0995 || (fraction > 0.99 && fraction < 1);
+  return fmt::format("{:.{}f}%", 100 * fraction, near_an_end ? 1 : 0);
+}
+
+int text_width(std::string_view text) {
+  return static_cast<int>(std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; }));
+}
+
 std::string format_bytes(double bytes) {
   if (bytes < 1024) return fmt::format("{:.0f} bytes", bytes);
   constexpr std::array kUnits{"KiB", "MiB", "GiB", "TiB"};

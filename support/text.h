@@ -13,6 +13,8 @@ std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
 
+int text_width(std::string_view text);  // in UTF-8 characters
+
 // The trimmed pieces between separators, empty ones included.
 std::vector<std::string> split(std::string_view text, char separator = ',');
 
@@ -26,9 +28,10 @@ std::optional<Number> parse_number(std::string_view text) {
   return value;
 }
 
-std::string format_number(double value);     // three significant digits: 0.0123, 1.23, 1,234
-std::string format_seconds(double seconds);  // 4.56 µs, 12.3 ms, 1.20 s
-std::string format_bytes(double bytes);      // 9.45 MiB
+std::string format_number(double value);      // three significant digits: 0.0123, 1.23, 1,234
+std::string format_seconds(double seconds);   // 4.56 µs, 12.3 ms, 1.20 s
+std::string format_percent(double fraction);  // 0.4%, 87%
+std::string format_bytes(double bytes);       // 9.45 MiB
 
 // One RFC 4180 cell. Text that a spreadsheet would run as a formula gets a leading apostrophe.
 std::string csv_cell(std::string_view text);

@@ -1,8 +1,9 @@
 #include "kernels/device.h"
 
 #include <cstring>
-#include <new>
 
+#include "kernels/ceilings.h"
+#include "kernels/cpu/memory.h"
 #include "kernels/cpu/operations.h"
 #include "support/timing.h"
 
@@ -21,8 +22,7 @@ class CpuDevice final : public Device {
   std::size_t free_bytes() const override { return free_memory_bytes(); }
 
   std::shared_ptr<void> allocate(std::size_t bytes) override {
-    static constexpr std::align_val_t kCacheLine{64};
-    return {operator new(bytes, kCacheLine), [](void* data) { operator delete(data, kCacheLine); }};
+    return allocate_aligned<std::byte>(bytes);
   }
 
   void zero(void* data, std::size_t bytes) override { std::memset(data, 0, bytes); }
@@ -44,6 +44,8 @@ class CpuDevice final : public Device {
   }
 
   void wait() override {}
+
+  Ceilings measure_ceilings() override { return measure_cpu_ceilings(*this); }
 
  private:
   int threads_;

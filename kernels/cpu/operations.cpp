@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/cpu/memory.h"
 #include "kernels/cpu/threads.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -15,19 +16,18 @@
 HWY_BEFORE_NAMESPACE();
 namespace mnisttrain::HWY_NAMESPACE {
 
-void gather_rows(Examples examples, const int* indices, Matrix x, int* labels, Range rows) {
-  const auto pixels_of = [&](int i) {
-    return examples.pixels + std::ptrdiff_t{indices[i]} * x.cols;
-  };
-  for (int i = rows.first(); i < rows.end; ++i) {
+void gather_block(const std::uint8_t* pixels, std::ptrdiff_t stride, const int* indices, Matrix x) {
+  constexpr int kAhead = 8;
+  for (int i = -kAhead; i < x.rows; ++i) {
     // Shuffled examples come from all over main memory, so ask for them a few rows ahead.
-    if (i + 4 < rows.end) {
-      for (int j = 0; j < x.cols; j += 64) __builtin_prefetch(pixels_of(i + 4) + j);
+    if (i + kAhead < x.rows) {
+      const std::uint8_t* later = pixels + indices[i + kAhead] * stride;
+      for (int j = 0; j < x.cols + 63; j += 64) __builtin_prefetch(later + std::min(j, x.cols - 1));
     }
-    const std::uint8_t* HWY_RESTRICT from = pixels_of(i);
+    if (i < 0) continue;
+    const std::uint8_t* HWY_RESTRICT from = pixels + indices[i] * stride;
     float* HWY_RESTRICT to = x.row(i);
     for (int j = 0; j < x.cols; ++j) to[j] = static_cast<float>(from[j]) * kPixelScale;
-    labels[i] = examples.labels[indices[i]];
   }
 }
 
@@ -102,7 +102,7 @@ HWY_AFTER_NAMESPACE();
 namespace mnisttrain {
 namespace {
 
-HWY_EXPORT(gather_rows);
+HWY_EXPORT(gather_block);
 HWY_EXPORT(bias_relu_rows);
 HWY_EXPORT(softmax_rows);
 HWY_EXPORT(sum_columns);
@@ -114,8 +114,18 @@ class CpuOperations final : public Operations {
   explicit CpuOperations(int threads) : threads_(threads) {}
 
   void gather(Examples examples, const int* indices, Matrix x, int* labels) override {
-    split(x.rows, 1, x.cols, [&](Range rows) {
-      HWY_DYNAMIC_DISPATCH(gather_rows)(examples, indices, x, labels, rows);
+    // By columns while the runs stay long: the first layer's two products share out the pixels that
+    // way, so each core then reads what it wrote.
+    const int parts = parts_for(static_cast<double>(x.rows) * x.cols);
+    const int across = x.cols / parts >= 128 ? parts : 1;
+    run_parts(threads_, parts, [&](int part) {
+      const Range rows = share(x.rows, 1, part / across, parts / across);
+      const Range cols = share(x.cols, kLineFloats, part % across, across);
+      HWY_DYNAMIC_DISPATCH(gather_block)
+      (examples.pixels + cols.begin, x.cols, indices + rows.begin,
+       x.block(rows.first(), cols.first(), rows.size(), cols.size()));
+      for (int i = rows.first(); i < rows.end && cols.begin == 0; ++i)
+        labels[i] = examples.labels[indices[i]];
     });
   }
 
@@ -135,10 +145,18 @@ class CpuOperations final : public Operations {
   }
 
   void relu_backward(Matrix y, Matrix dy, float* bias_gradient) override {
-    split(y.cols, kLineFloats, y.rows, [&](Range cols) {
-      const auto part = [&](Matrix x) { return x.block(0, cols.first(), x.rows, cols.size()); };
-      HWY_DYNAMIC_DISPATCH(relu_backward_block)(part(y), part(dy), bias_gradient + cols.begin);
-    });
+    const int parts = std::min(y.rows, parts_for(static_cast<double>(y.rows) * y.cols));
+    for (int j = 0; j < y.cols; j += kMaxColumns) {
+      const Matrix sums{part_sums_.get(), parts, std::min(kMaxColumns, y.cols - j), kMaxColumns};
+      run_parts(threads_, parts, [&](int part) {
+        const Range rows = share(y.rows, 1, part, parts);
+        const auto mine = [&](Matrix x) {
+          return x.block(rows.first(), j, rows.size(), sums.cols);
+        };
+        HWY_DYNAMIC_DISPATCH(relu_backward_block)(mine(y), mine(dy), sums.row(part));
+      });
+      HWY_DYNAMIC_DISPATCH(sum_columns)(sums, bias_gradient + j);
+    }
   }
 
   void update(ParameterArrays parameters, const Update* update) override {
@@ -150,15 +168,22 @@ class CpuOperations final : public Operations {
  private:
   static constexpr int kLineFloats = 16;  // threads that shared a cache line would fight over it
 
+  static constexpr int kMaxColumns = 4096;  // that relu_backward sums at a time
+
+  int parts_for(double cells) const {
+    constexpr double kLeastCells = 8192;  // a few microseconds, which is what waking a thread costs
+    return worthwhile_parts(threads_, cells, kLeastCells);
+  }
+
   // Shares out `size` items of `cells` cells each, at multiples of `unit`.
   template <class Body>
   void split(std::ptrdiff_t size, int unit, int cells, const Body& body) const {
-    constexpr double kLeastCells = 8192;  // a few microseconds, which is what waking a thread costs
-    const int parts = worthwhile_parts(threads_, static_cast<double>(size) * cells, kLeastCells);
+    const int parts = parts_for(static_cast<double>(size) * cells);
     run_parts(threads_, parts, [&](int part) { body(share(size, unit, part, parts)); });
   }
 
   int threads_;
+  std::shared_ptr<float[]> part_sums_ = allocate_aligned<float>(threads_ * kMaxColumns);
 };
 
 }  // namespace

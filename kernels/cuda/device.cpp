@@ -1,5 +1,8 @@
 #include "kernels/device.h"
 
+#include <nvtx3/nvToolsExt.h>
+
+#include "kernels/ceilings.h"
 #include "kernels/cuda/operations.h"
 #include "kernels/cuda/runtime.h"
 #include "support/error.h"
@@ -123,6 +126,11 @@ class CudaDevice final : public Device {
     check(cudaGetLastError(), "launch a kernel");
     check(cudaStreamSynchronize(stream_.get()), "finish its work");
   }
+
+  Ceilings measure_ceilings() override { return measure_cuda_ceilings(*this); }
+
+  void begin_phase(const char* name) override { nvtxRangePushA(name); }
+  void end_phase() override { nvtxRangePop(); }
 
  private:
   DeviceOptions options_;

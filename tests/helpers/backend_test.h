@@ -16,7 +16,8 @@ class BackendTest : public testing::TestWithParam<std::string> {
   void SetUp() override {
     const std::string reason = builtin_backends().find(GetParam()).why_unavailable();
     if (reason.empty()) return;
-    ASSERT_NE(environment("MNISTTRAIN_REQUIRE_GPU"), "1") << reason;
+    const bool on_gpu = builtin_backends().find(GetParam()).device == DeviceKind::kCuda;
+    ASSERT_FALSE(on_gpu && environment("MNISTTRAIN_REQUIRE_GPU") == "1") << reason;
     GTEST_SKIP() << reason;
   }
 

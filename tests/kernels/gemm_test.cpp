@@ -43,6 +43,31 @@ TEST(Blocked, PassesOnEveryInstructionSetOfThisCpu) {
   EXPECT_GE(tested.size(), hwy::SupportedAndGeneratedTargets().size() > 2 ? 2 : 1);
 }
 
+using TileTest = BackendTest;
+
+TEST_P(TileTest, AnyTileSizePasses) {
+  std::vector<GemmCase> cases = gemm_cases();
+  std::erase_if(cases, [](const GemmCase& c) {
+    return c.shape.flops() > 1e5 || c.layout != Layout::kMisaligned;
+  });
+  for (const int tile : {1, 7, 32}) {
+    const Backend backend = builtin_backends().open(GetParam(), {.gemm = {.tile = tile}});
+    EXPECT_EQ(backend.facts().at("tile"), std::to_string(tile));
+    EXPECT_EQ(check_gemm(*backend.gemm, *backend.device, cases).first_failure, "") << tile;
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, TileTest, testing::Values("blocked_simple", "cuda_tiled_simple"),
+                         backend_name);
+
+TEST(Blas, ALibraryThatIsMissingOrNoBlasIsUnavailable) {
+  const BackendEntry blas = builtin_backends().find("blas");
+  EXPECT_THAT(blas.why_unavailable({.gemm = {.blas = "/nowhere/libblas.so"}}),
+              HasSubstr("/nowhere/libblas.so"));
+  EXPECT_THAT(blas.why_unavailable({.gemm = {.blas = "libz.so.1"}}),
+              HasSubstr("no function sgemm_"));
+}
+
 // The check must be able to fail: each of these has one fault that real kernels have.
 enum class Fault {
   kNone,

@@ -1,20 +1,16 @@
 // blocked: a block size for every level of the machine, from the threads down to the registers.
 //
-//   a thread     a rectangle of C                                for_each_block (threads.h)
+//   a thread     a rectangle of C, or a slice of k if C is small   partition (threads.h)
 //   L2 cache     kDepth × kWidth of B, packed into panels        multiply_block (here)
 //   L1 cache     a strip of A, kTileRows × kDepth
 //   registers    a tile of C, kTileRows × kTileCols              multiply_tile (tile-inl.h)
 //
-// Each cell's sum runs in the same order whatever the thread count.
-//
 // What limits it: the fused multiply-add units on large products. On small ones it is packing B,
 // and the idle lanes when N is no multiple of the vector width.
-#include <hwy/aligned_allocator.h>
 
 #include <algorithm>
-#include <new>
-#include <vector>
 
+#include "kernels/cpu/memory.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/gemm.h"
 
@@ -37,9 +33,10 @@ static_assert(kWidth % kTileCols == 0 && kHeight % kTileRows == 0);
 
 // Up to kHeight rows of C, from packed B. Each strip of A meets every panel while it is in L1.
 void multiply_rows(const Product& p, const float* packed_b, float* packed_a) {
-  // Rows of A stream well from where they are. A transposed strip takes a few floats from each of
-  // many cache lines, which is worth mending if it is read for several panels.
-  const bool pack = p.a.transposed && p.n() > kTileCols;
+  // A is read where it lies, with one exception. A transposed strip takes a few floats from each of
+  // many cache lines, and at a stride of a multiple of 64 those compete for a few sets of the
+  // cache.
+  const bool pack = p.a.transposed && p.n() > kTileCols && p.a.stride % 64 == 0;
   if (pack) pack_strips(p.a, packed_a);
   for (int i = 0; i < p.m(); i += kTileRows) {
     const int rows = std::min(kTileRows, p.m() - i);
@@ -74,26 +71,61 @@ void multiply_block(const Product& p, float* scratch) {
   }
 }
 
+// Adds up the slices' partial sums for some rows of a block, in a fixed order.
+void add_slices(const Product& block, Range rows, Matrix partial, int slices,
+                std::ptrdiff_t slice_step) {
+  const Floats d;
+  for (int i = rows.first(); i < rows.end; ++i) {
+    for (int j = 0; j < block.n(); j += kLanes) {
+      Vector sums = hn::Zero(d);
+      for (int slice = 0; slice < slices; ++slice)
+        sums = hn::Add(sums, hn::Load(d, &partial(i, j) + slice * slice_step));
+      store_vector(block, i, j, sums);
+    }
+  }
+}
+
 class Blocked final : public Gemm {
  public:
   explicit Blocked(int threads)
-      : threads_(threads), scratch_(hwy::AllocateAligned<float>(threads * kScratchFloats)) {
-    if (!scratch_) throw std::bad_alloc();
+      : threads_(threads), scratch_(allocate_aligned<float>(threads * kScratchFloats)) {}
+
+  Facts facts() const override {
+    return {{"simd", kLanes == 16 ? "AVX-512" : hwy::TargetName(HWY_TARGET)}};
   }
 
-  Facts facts() const override { return {{"simd", hwy::TargetName(HWY_TARGET)}}; }
-
  private:
-  static constexpr std::size_t kScratchFloats = std::size_t{kDepth} * (kWidth + kHeight);
+  static constexpr int kPackedFloats = kDepth * (kWidth + kHeight);
+  static constexpr int kPartialFloats = 48 << 10;
+  static constexpr std::ptrdiff_t kScratchFloats = kPackedFloats + kPartialFloats;  // a thread
 
   void multiply(const Product& p) override {
-    for_each_block(p, threads_, kTileRows, kTileCols, [&](const Product& block, int part) {
-      multiply_block(block, scratch_.get() + part * kScratchFloats);
+    const Partition cut = partition(p, threads_, kTileRows, kTileCols, kPartialFloats);
+    const auto scratch = [&](int part) { return scratch_.get() + part * kScratchFloats; };
+    if (cut.slices == 1) {
+      return run_parts(threads_, cut.blocks(),
+                       [&](int part) { multiply_block(cut.block(p, part), scratch(part)); });
+    }
+    const auto partial = [&](const Product& block, int part) {
+      return Matrix{scratch(part) + kPackedFloats, block.m(), round_up(block.n(), kLanes)};
+    };
+    run_parts(threads_, cut.blocks() * cut.slices, [&](int part) {
+      const Product block = cut.block(p, part);
+      const Range k = cut.depth(p, part);
+      multiply_block({block.a.block(0, k.first(), block.m(), k.size()),
+                      block.b.block(k.first(), 0, k.size(), block.n()),
+                      partial(block, part).block(0, 0, block.m(), block.n())},
+                     scratch(part));
+    });
+    run_parts(threads_, cut.blocks() * cut.slices, [&](int part) {
+      const Product block = cut.block(p, part);
+      add_slices(block, share(block.m(), 1, part / cut.blocks(), cut.slices),
+                 partial(block, part % cut.blocks()), cut.slices, cut.blocks() * kScratchFloats);
     });
   }
 
   int threads_;
-  hwy::AlignedFreeUniquePtr<float[]> scratch_;
+  std::shared_ptr<float[]> scratch_;
 };
 
 std::unique_ptr<Gemm> make_for_target(int threads) { return std::make_unique<Blocked>(threads); }

@@ -6,7 +6,7 @@ function(add_eigen_variant name)
   target_compile_definitions(mnisttrain_eigen_${name} PRIVATE Eigen=Eigen_${name} VARIANT=eigen_${name})
   target_compile_options(mnisttrain_eigen_${name} PRIVATE -O3 ${ARGN}
                          $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>) # in GCC 12's intrinsics
-  target_link_libraries(mnisttrain_eigen_${name} PRIVATE mnisttrain_support Eigen3::Eigen OpenMP::OpenMP_CXX)
+  target_link_libraries(mnisttrain_eigen_${name} PRIVATE mnisttrain_support Eigen3::Eigen)
   target_sources(mnisttrain_kernels PRIVATE $<TARGET_OBJECTS:mnisttrain_eigen_${name}>)
 endfunction()
 

@@ -1,41 +1,40 @@
-// eigen: what a good header library gives, compiled for the best instruction set of this CPU.
+// eigen: what a good header library gives, compiled for the best instruction set of this CPU. Each
+// of our threads hands it a block of C, which is faster than Eigen's own threading.
 //
 // What limits it: Eigen packs both operands for every product, however small, and clears C first.
 #include <fmt/core.h>
 
 #include "kernels/cpu/eigen/variant.h"
 #include "kernels/cpu/threads.h"
-#include "support/text.h"
 
 namespace mnisttrain {
 namespace {
 
-EigenVariant best_variant() {
-#ifdef __x86_64__
-  if (__builtin_cpu_supports("avx512dq")) return eigen_avx512();
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) return eigen_avx2();
-#endif
-  return eigen_baseline();
-}
-
 class EigenGemm final : public Gemm {
  public:
-  explicit EigenGemm(int threads) : threads_(threads) {}
+  explicit EigenGemm(int threads) : threads_(threads) {
+#ifdef __x86_64__
+    if (__builtin_cpu_supports("avx512dq")) {
+      eigen_ = eigen_avx512();
+      simd_ = "AVX-512";
+    } else if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) {
+      eigen_ = eigen_avx2();
+      simd_ = "AVX2";
+    }
+#endif
+  }
 
   Facts facts() const override {
     return {{"eigen", fmt::format("{}.{}.{}", eigen_.world, eigen_.major, eigen_.minor)},
-            {"simd", split(eigen_.simd).front()}};
+            {"simd", simd_}};
   }
 
  private:
-  void multiply(const Product& p) override {
-    static const bool own = getenv("ET");
-    if (own) return eigen_.multiply(p);
-    for_each_block(p, threads_, 4, 16, [&](const Product& block, int) { eigen_.multiply(block); });
-  }
+  void multiply(const Product& p) override { multiply_in_blocks(p, threads_, eigen_.multiply); }
 
   int threads_;
-  EigenVariant eigen_ = best_variant();
+  EigenVariant eigen_ = eigen_baseline();
+  const char* simd_ = "baseline";
 };
 
 }  // namespace

@@ -3,8 +3,6 @@
 
 #include <Eigen/Core>
 
-#include <cstdlib>
-
 namespace mnisttrain {
 namespace {
 
@@ -22,8 +20,6 @@ void with_view(const Operand& x, const Use& use) {
 }
 
 void multiply(const Product& p) {
-  static const int nt = getenv("ET") ? atoi(getenv("ET")) : 1;
-  Eigen::setNbThreads(nt);
   View<Dense<Eigen::RowMajor>> c(p.c.data, p.m(), p.n(), Eigen::OuterStride<>(p.c.stride));
   if (p.beta == 0) {
     c.setZero();
@@ -38,8 +34,7 @@ void multiply(const Product& p) {
 }  // namespace
 
 EigenVariant VARIANT() {
-  return {multiply, Eigen::SimdInstructionSetsInUse(), EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION,
-          EIGEN_MINOR_VERSION};
+  return {multiply, EIGEN_WORLD_VERSION, EIGEN_MAJOR_VERSION, EIGEN_MINOR_VERSION};
 }
 
 }  // namespace mnisttrain

@@ -7,7 +7,7 @@ namespace mnisttrain {
 // Eigen as compiled for one instruction set.
 struct EigenVariant {
   void (*multiply)(const Product&);  // on the calling thread
-  const char* simd;
+
   int world, major, minor;  // Eigen's version
 };
 

@@ -1,0 +1,25 @@
+// Each device's measurement of its ceilings. Both take the best of several tries.
+#pragma once
+
+#include <algorithm>
+#include <limits>
+
+#include "kernels/device.h"
+
+namespace mnisttrain {
+
+Ceilings measure_cpu_ceilings(Device& device);
+Ceilings measure_cuda_ceilings(Device& device);
+
+inline double best_seconds(Device& device, const Work& work) {
+  double best = std::numeric_limits<double>::infinity();
+  for (int round = 0; round < 8; ++round) best = std::min(best, device.seconds(work));
+  return best;
+}
+
+// Of each of the copy's two arrays.
+inline std::size_t copy_bytes(const Device& device) {
+  return std::min<std::size_t>(512 << 20, device.free_bytes() / 4);
+}
+
+}  // namespace mnisttrain

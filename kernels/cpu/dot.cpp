@@ -1,0 +1,51 @@
+// dot: each cell is a vectorised dot product. Vectors need neighbouring floats, so B's columns are
+// first copied into rows, and A's rows too if it is transposed.
+//
+// What limits it: two loads for each multiply-add, one chain of additions, and a sum across the
+// vector's lanes for every cell.
+#include <vector>
+
+#include "kernels/cpu/vectorise.h"
+#include "kernels/gemm.h"
+
+namespace mnisttrain {
+namespace {
+
+// `x`, with each row's floats side by side.
+Operand in_rows(Operand x, std::vector<float>& scratch) {
+  if (!x.transposed) return x;
+  const std::size_t cells = static_cast<std::size_t>(x.rows) * x.cols;
+  if (scratch.size() < cells) scratch.resize(cells);
+  const Matrix copy{scratch.data(), x.rows, x.cols};
+  for (int i = 0; i < x.rows; ++i) {
+    for (int j = 0; j < x.cols; ++j) copy(i, j) = x(i, j);
+  }
+  return copy;
+}
+
+FOR_EACH_VECTOR_WIDTH void dot_products(const Product& p, Operand a_rows, Operand b_columns) {
+  for (int i = 0; i < p.m(); ++i) {
+    for (int j = 0; j < p.n(); ++j) {
+      const float* row = a_rows.data + i * a_rows.stride;
+      const float* column = b_columns.data + j * b_columns.stride;
+      float sum = 0;
+#pragma omp simd reduction(+ : sum)  // permits a partial sum a lane
+      for (int k = 0; k < a_rows.cols; ++k) sum += row[k] * column[k];
+      p.store(i, j, sum);
+    }
+  }
+}
+
+class Dot final : public Gemm {
+  void multiply(const Product& p) override {
+    dot_products(p, in_rows(p.a, a_), in_rows(transpose(p.b), b_));
+  }
+
+  std::vector<float> a_, b_;
+};
+
+}  // namespace
+
+std::unique_ptr<Gemm> make_dot(const GemmSetup&) { return std::make_unique<Dot>(); }
+
+}  // namespace mnisttrain
