@@ -14,6 +14,7 @@ add_subdirectory(support)
 add_subdirectory(kernels)
 add_subdirectory(data)
 add_subdirectory(models)
+add_subdirectory(experiments)
 add_subdirectory(src)
 
 if(MNISTTRAIN_TESTS)

@@ -18,8 +18,9 @@ if(MNISTTRAIN_WERROR)
                       "$<$<COMPILE_LANGUAGE:CUDA>:-Werror=all-warnings;-Xcompiler=-Werror>")
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
-  # GCC 12 sees overlapping copies in `"text" + std::string` (its bug 105329).
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>")
+  # GCC 12 sees overlapping copies in `"text" + std::string`, and uninitialised values in nested
+  # aggregates and in its own AVX-512 intrinsics.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict;-Wno-maybe-uninitialized>")
 endif()
 
 set(MNISTTRAIN_HAS_CUDA OFF)

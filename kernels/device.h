@@ -81,6 +81,10 @@ class Phase {
 std::unique_ptr<Device> open_cpu_device(const DeviceOptions& options);
 std::unique_ptr<Device> open_cuda_device(const DeviceOptions& options);  // or Status::kUnavailable
 
+inline std::unique_ptr<Device> open_device(DeviceKind kind, const DeviceOptions& options) {
+  return kind == DeviceKind::kCpu ? open_cpu_device(options) : open_cuda_device(options);
+}
+
 // An array in a device's memory, which starts as zeros.
 template <class T>
 class Buffer {

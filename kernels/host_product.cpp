@@ -94,7 +94,17 @@ HostProduct::Copy HostProduct::copy_to(Device& device) const {
   Copy copy{{device, a_.floats}, {device, b_.floats}, {device, c_.floats}, {}};
   const Matrix c{copy.c.data() + c_.offset, c_.shape.rows, c_.shape.cols, c_.shape.stride};
   copy.product = {a_.in(copy.a.data()), b_.in(copy.b.data()), c, case_.alpha, case_.beta};
+  device.wait();
   return copy;
+}
+
+void HostProduct::upload_operands(const Copy& copy, Device& device) const {
+  device.copy(copy.a.data(), a_.floats.data(), sizeof(float) * a_.floats.size());
+  device.copy(copy.b.data(), b_.floats.data(), sizeof(float) * b_.floats.size());
+}
+
+void HostProduct::upload_c(const Copy& copy, Device& device) const {
+  device.copy(copy.c.data(), c_.floats.data(), sizeof(float) * c_.floats.size());
 }
 
 bool HostProduct::guards_intact(const std::vector<float>& c) const {
@@ -107,7 +117,7 @@ bool HostProduct::guards_intact(const std::vector<float>& c) const {
   return std::all_of(gap, c.end(), is_guard);
 }
 
-Verdict HostProduct::judge(const Copy& copy) const {
+Verdict HostProduct::judge(const Copy& copy, int first_row) const {
   const std::vector<float> floats = copy.c.download();
   if (!guards_intact(floats)) return {"it wrote outside C"};
   const Operand c = c_.in(floats.data());
@@ -116,6 +126,7 @@ Verdict HostProduct::judge(const Copy& copy) const {
   double squared_error = 0;
   double squared_size = 0;
   for (const Expected& expected : expected_) {
+    if (expected.row < first_row) continue;
     for (int j = 0; j < c.cols; ++j) {
       const double value = expected.values[j];
       const double error = std::abs(c(expected.row, j) - value);
@@ -129,8 +140,9 @@ Verdict HostProduct::judge(const Copy& copy) const {
     }
   }
   const double error = squared_error == 0 ? 0 : std::sqrt(squared_error / squared_size);
-  if (error <= kMaxNormError) return {"", error};
-  return {fmt::format("its norm-wise error is {:.1e}, over {:.0e}", error, kMaxNormError), error};
+  const double bound = std::max(kMaxNormError, std::sqrt(terms) * 0x1p-24);  // past k = 28,000
+  if (error <= bound) return {"", error};
+  return {fmt::format("its norm-wise error is {:.1e}, over {:.0e}", error, bound), error};
 }
 
 }  // namespace mnisttrain

@@ -48,9 +48,13 @@ class HostProduct {
   };
   Copy copy_to(Device& device) const;
 
+  // Copy them again, through a device that shares the copy's memory.
+  void upload_operands(const Copy& copy, Device& device) const;
+  void upload_c(const Copy& copy, Device& device) const;
+
   // Judges the C of a copy that has been multiplied once: the guards are intact, every cell is
   // within its bound (integers: exact), and the norm-wise error is at most 1e-5. NaN fails.
-  Verdict judge(const Copy& copy) const;
+  Verdict judge(const Copy& copy, int first_row = 0) const;
 
  private:
   struct Stored {

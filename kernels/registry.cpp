@@ -7,13 +7,12 @@ namespace mnisttrain {
 
 Facts Backend::facts() const {
   Facts all = device->facts();
-  all.merge(gemm->facts());
+  if (gemm) all.merge(gemm->facts());
   return all;
 }
 
 Backend BackendEntry::open(const BackendOptions& options) const {
-  const auto open_device = device == DeviceKind::kCpu ? open_cpu_device : open_cuda_device;
-  Backend backend{name, open_device(options.device)};
+  Backend backend{name, options, open_device(device, options.device)};
   if (!make) fail(Status::kUnavailable, "not built");
   GemmSetup setup = backend.device->gemm_setup();
   setup.options = options.gemm;

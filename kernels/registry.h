@@ -10,18 +10,19 @@
 
 namespace mnisttrain {
 
+struct BackendOptions {
+  DeviceOptions device;
+  GemmOptions gemm;
+};
+
 // A backend that is ready to multiply.
 struct Backend {
   std::string name;
+  BackendOptions options;
   std::unique_ptr<Device> device;
   std::unique_ptr<Gemm> gemm;
 
   Facts facts() const;  // the device's and the GEMM's
-};
-
-struct BackendOptions {
-  DeviceOptions device;
-  GemmOptions gemm;
 };
 
 // A backend as the registry lists it.

@@ -2,36 +2,43 @@
 
 #include <algorithm>
 
+#include "support/text.h"
 #include "support/timing.h"
 
 namespace mnisttrain {
 
+Json backend_fields(const Backend& backend) {
+  const DeviceOptions& options = backend.options.device;
+  const bool on_cpu = backend.device->kind() == DeviceKind::kCpu;
+  Facts facts = backend.facts();
+  facts["kind"] = name_of(backend.device->kind());
+  return {{"gemm", backend.name},
+          {"threads", on_cpu ? Json(options.threads) : Json()},
+          {"device", on_cpu ? Json() : Json(options.index)},
+          {"no_graph", !on_cpu && !options.graph},
+          {"tile", facts.contains("tile") ? or_null(parse_number<int>(facts["tile"])) : Json()},
+          {"blas", facts.contains("blas") ? Json(facts["blas"]) : Json()},
+          {"precision", "fp32"},
+          {"backend", facts}};
+}
+
 Json start_event(const Settings& settings, const Dataset& data, const Backend& backend) {
   Json event{{"event", "start"}, {"schema", 1}};
   for (const Setting& setting : setting_table()) {
+    if (setting.group == SettingGroup::kOutput) continue;
     std::string field = setting.name;
     std::ranges::replace(field, '-', '_');
     event[field] = setting.voided_by(settings) != nullptr ? Json() : setting.value(settings);
   }
-  // What the defaults came to.
-  const DeviceOptions options = settings.backend_options().device;
-  const bool on_cpu = backend.device->kind() == DeviceKind::kCpu;
   const Architecture architecture = settings.architecture(data);
-  event.update({{"gemm", backend.name},
-                {"threads", on_cpu ? Json(options.threads) : Json()},
-                {"device", on_cpu ? Json() : Json(options.index)},
-                {"dataset", data.name},
-                {"precision", "fp32"},
+  event.update({{"dataset", data.name},
                 {"data_source", data.source},
                 {"train_examples", data.train.size()},
                 {"test_examples", data.test.size()},
                 {"layers", architecture.widths},
                 {"parameters", architecture.parameters()},
-                {"machine", describe_machine()},
-                {"backend", backend.facts()}});
-  if (event["backend"].contains("tile"))
-    event["tile"] = std::stoi(plain_text(event["backend"]["tile"]));
-  event["backend"]["kind"] = name_of(backend.device->kind());
+                {"machine", describe_machine()}});
+  event.update(backend_fields(backend));
   return event;
 }
 

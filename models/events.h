@@ -8,6 +8,9 @@
 
 namespace mnisttrain {
 
+// What ran: the backend, its options with the defaults filled in, and its facts.
+Json backend_fields(const Backend& backend);
+
 Json start_event(const Settings& settings, const Dataset& data, const Backend& backend);
 Json epoch_event(const EpochResult& result);
 

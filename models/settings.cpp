@@ -10,7 +10,7 @@
 namespace mnisttrain {
 namespace {
 
-// Parsers refuse with what they expected; parse_settings adds the flag and what was given.
+// Parsers refuse with what they expected; parse_each adds the flag and what was given.
 
 template <class Integer>
 auto whole(Integer low, Integer high) {
@@ -131,6 +131,19 @@ std::vector<Setting> make_table() {
   return table;
 }
 
+Settings parse_each(const SettingTexts& texts) {
+  Settings settings;
+  for (const auto& [name, text] : texts) {
+    if (find_setting(name) == nullptr) refuse("unknown setting '{}'", name);
+    try {
+      find_setting(name)->parse(settings, text);
+    } catch (const Error& expected) {
+      refuse("--{} takes {}, not '{}'", name, expected.what(), text);
+    }
+  }
+  return settings;
+}
+
 // The backend group's settings that are not at their defaults.
 std::vector<std::string> backend_settings(const Settings& settings) {
   std::vector<std::string> names;
@@ -166,16 +179,16 @@ const Setting* find_setting(const std::string& name) {
   return setting == setting_table().end() ? nullptr : &*setting;
 }
 
+SettingTexts without_voided(SettingTexts texts) {
+  const Settings settings = parse_each(texts);
+  std::erase_if(texts, [&](const auto& text) {
+    return find_setting(text.first)->voided_by(settings) != nullptr;
+  });
+  return texts;
+}
+
 Settings parse_settings(const SettingTexts& texts) {
-  Settings settings;
-  for (const auto& [name, text] : texts) {
-    if (find_setting(name) == nullptr) refuse("unknown setting '{}'", name);
-    try {
-      find_setting(name)->parse(settings, text);
-    } catch (const Error& expected) {
-      refuse("--{} takes {}, not '{}'", name, expected.what(), text);
-    }
-  }
+  Settings settings = parse_each(texts);
   for (const auto& [name, text] : texts) {
     if (const char* other = find_setting(name)->voided_by(settings)) {
       refuse("--{} has no effect with {}; leave one of them out", name, other);

@@ -71,6 +71,9 @@ using SettingTexts = std::map<std::string, std::string>;
 // Fills in the defaults. Refuses a bad value, and a setting that another leaves without effect.
 Settings parse_settings(const SettingTexts& texts);
 
+// For a sweep, where such a setting is meant for other runs. Also refuses a bad value.
+SettingTexts without_voided(SettingTexts texts);
+
 // Whether a setting has an effect on this backend.
 bool takes_setting(const BackendEntry& backend, const std::string& name);
 

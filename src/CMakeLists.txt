@@ -1,6 +1,6 @@
-add_library(mnisttrain_cli backends.cpp check.cpp cli.cpp command.cpp interrupt.cpp log.cpp
-                           terminal.cpp train.cpp)
-target_link_libraries(mnisttrain_cli PUBLIC mnisttrain_models PRIVATE CLI11::CLI11)
+add_library(mnisttrain_cli cli.cpp command.cpp interrupt.cpp log.cpp terminal.cpp
+            backends.cpp bench.cpp check.cpp report.cpp sweep.cpp train.cpp)
+target_link_libraries(mnisttrain_cli PUBLIC mnisttrain_experiments PRIVATE CLI11::CLI11)
 
 add_executable(mnisttrain main.cpp)
 target_link_libraries(mnisttrain PRIVATE mnisttrain_cli)

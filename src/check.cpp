@@ -19,7 +19,7 @@ std::string describe(const CheckResult& result, const Terminal& terminal) {
 Status check(Invocation& invocation) {
   Terminal& terminal = invocation.terminal;
   const BackendChoice choice = invocation.choose_backends();
-  for (const std::string& notice : choice.skipped) terminal.notice(notice);
+
   Status status = Status::kDone;
   for (const std::string& name : choice.names) {
     stop_if_interrupted();

@@ -31,7 +31,8 @@ void declare(const Command& command, CLI::App& app, Invocation& invocation) {
                   [set](std::int64_t count) { set(count > 0 ? "true" : "false"); }, flag.help)
             : parser->add_option_function<std::string>("--" + flag.name, set, flag.help)
                   ->type_name(flag.placeholder);
-    option->group(flag.heading)->take_last();
+    option->group(flag.heading);
+    flag.repeatable && !flag.placeholder.empty() ? option->join() : option->take_last();
   }
 }
 
@@ -49,7 +50,8 @@ void supply_command(std::vector<std::string>& arguments, const std::vector<Comma
 }
 
 Status run(std::vector<std::string> arguments, const Registry& registry, Terminal& terminal) {
-  const std::vector<Command> commands{train_command(), backends_command(), check_command()};
+  const std::vector<Command> commands{train_command(), backends_command(), check_command(),
+                                      bench_command(), sweep_command(),    report_command()};
   Invocation invocation{.registry = registry, .terminal = terminal};
 
   CLI::App app("Trains linear models and MLPs on MNIST, through a GEMM backend of your choice.",

@@ -8,10 +8,10 @@
 
 namespace mnisttrain {
 
-std::string Invocation::take(const std::string& name) {
+std::string Invocation::take(const std::string& name, const std::string& fallback) {
   const auto node = flags.extract(name);
   if (node && node.mapped().empty()) refuse("--{} takes a value", name);
-  return node ? node.mapped() : "";
+  return node ? node.mapped() : fallback;
 }
 
 BackendChoice Invocation::choose_backends() {
@@ -25,8 +25,9 @@ BackendChoice Invocation::choose_backends() {
       by_reason[entry.why_unavailable(options)].push_back(entry.name);
     choice.names = by_reason[""];
     by_reason.erase("");
-    for (const auto& [reason, names] : by_reason)
-      choice.skipped.push_back(fmt::format("Skipping {}: {}", join(names), reason));
+    for (const auto& [reason, names] : by_reason) {
+      terminal.notice(fmt::format("Skipping {}: {}", join(names), reason));
+    }
   } else {
     for (const std::string& listed : split(list)) {
       const Backend backend = listed == "auto" ? registry.open_first(registry.ranking, options)

@@ -17,6 +17,7 @@ struct Flag {
   std::string placeholder;  // empty for a switch, whose value is "true"
   std::string help;
   std::string heading = "Options";
+  bool repeatable = false;  // its values are then joined by newlines; otherwise the last one counts
 };
 
 // The words of a command line that are no flags.
@@ -27,7 +28,7 @@ struct Operands {
 
 struct BackendChoice {
   std::vector<std::string> names;
-  std::vector<std::string> skipped;  // a sentence for each reason
+
   Settings settings;
 };
 
@@ -37,11 +38,12 @@ struct Invocation {
   const Registry& registry;
   Terminal& terminal;
 
-  // Removes a flag that is no setting, and returns its value: empty if it was not given.
-  std::string take(const std::string& name);
+  // Removes a flag that is no setting, and returns its value.
+  std::string take(const std::string& name, const std::string& fallback = "");
 
   // For a command whose --gemm is a list, and whose other flags are by now all settings. A listed
-  // backend must be available; without a list, or with `all`, it takes those that are.
+  // backend must be available; without a list, or with `all`, it takes those that are, and
+  // says why it skips the others.
   BackendChoice choose_backends();
 };
 
@@ -59,5 +61,8 @@ Flag flag_for(const std::string& setting_name);
 Command train_command();
 Command backends_command();
 Command check_command();
+Command bench_command();
+Command sweep_command();
+Command report_command();
 
 }  // namespace mnisttrain

@@ -73,7 +73,13 @@ void prepare_folder(const Path& folder) {
   std::remove(probe.c_str());
 }
 
-LineFile::LineFile(const Path& path) : path_(path), file_(open_file(path, "ab")) {}
+LineFile::LineFile(const Path& path) : path_(path), file_(open_file(path, "a+b")) {
+  // A line that a power cut left unfinished must not swallow the next.
+  char last = '\n';
+  if (!empty() && ::pread(fileno(file_.get()), &last, 1, size_of(file_.get()) - 1) == 1 &&
+      last != '\n')
+    append("");
+}
 
 bool LineFile::empty() const { return size_of(file_.get()) == 0; }
 

@@ -14,6 +14,25 @@ inline std::string json_line(const Json& value) {
   return value.dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+// A discarded value if `text` is not JSON, or nests so deep that walking it could exhaust the
+// stack.
+inline Json parse_json(std::string_view text) {
+  constexpr int kMaxDepth = 32;
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t i = 0; i < text.size() && depth <= kMaxDepth; ++i) {
+    if (text[i] == '\\') {
+      ++i;
+    } else if (text[i] == '"') {
+      quoted = !quoted;
+    } else if (!quoted) {
+      depth +=
+          (text[i] == '[' || text[i] == '{' ? 1 : 0) - (text[i] == ']' || text[i] == '}' ? 1 : 0);
+    }
+  }
+  return Json::parse(depth <= kMaxDepth ? text : "", nullptr, false);
+}
+
 template <class T>
 Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();

@@ -26,6 +26,14 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
   return fmt::format("{}", fmt::join(items, separator));
 }
 
+std::string join_in_prose(std::vector<std::string> items) {
+  if (items.size() < 2) return join(items);
+  const bool commas = join(items, "").find(',') != std::string::npos;
+  const std::string last = items.back();
+  items.pop_back();
+  return join(items, commas ? "; " : ", ") + (commas ? "; and " : " and ") + last;
+}
+
 std::vector<std::string> split(std::string_view text, char separator) {
   std::vector<std::string> pieces;
   for (std::size_t start = 0; start <= text.size();) {
@@ -36,15 +44,18 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return pieces;
 }
 
+std::string format_count(long long count) {
+  std::string text = std::to_string(count);
+  for (auto at = std::ssize(text) - 3; at > (count < 0 ? 1 : 0); at -= 3) text.insert(at, ",");
+  return text;
+}
+
 std::string format_number(double value) {
-  if (value == 0 || !std::isfinite(value)) return fmt::format("{:g}", value);
+  if (value == 0 || !(std::abs(value) < 1e18)) return fmt::format("{:g}", value);
+  if (std::abs(value) >= 100) return format_count(std::llround(value));
   // The factor counts 9.996, which prints as 10.0, among the tens.
   const int exponent = static_cast<int>(std::floor(std::log10(std::abs(value) * 1.0005)));
-  std::string text = fmt::format("{:.{}f}", value, std::max(0, 2 - exponent));
-  const int first_digit = value < 0 ? 1 : 0;
-  for (auto at = std::ssize(text) - 3; exponent >= 3 && at > first_digit; at -= 3)
-    text.insert(at, ",");
-  return text;
+  return fmt::format("{:.{}f}", value, 2 - exponent);
 }
 
 std::string format_seconds(double seconds) {

@@ -7,11 +7,15 @@
 #include <string_view>
 #include <vector>
 
+#include "support/error.h"
+
 namespace mnisttrain {
 
 std::string_view trim(std::string_view text);
 std::string lowercase(std::string_view text);
 std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
+
+std::string join_in_prose(std::vector<std::string> items);  // a, b and c
 
 int text_width(std::string_view text);  // in UTF-8 characters
 
@@ -28,6 +32,17 @@ std::optional<Number> parse_number(std::string_view text) {
   return value;
 }
 
+// The value of a flag that takes a number above 0.
+template <class Number>
+Number parse_positive(std::string_view flag, std::string_view text) {
+  const std::optional<Number> value = parse_number<Number>(text);
+  if (!(value > 0))
+    refuse("--{} takes a {} above 0, not '{}'", flag,
+           std::is_integral_v<Number> ? "whole number" : "number", text);
+  return *value;
+}
+
+std::string format_count(long long count);    // 60,000
 std::string format_number(double value);      // three significant digits: 0.0123, 1.23, 1,234
 std::string format_seconds(double seconds);   // 4.56 µs, 12.3 ms, 1.20 s
 std::string format_percent(double fraction);  // 0.4%, 87%

@@ -4,8 +4,7 @@
 function(add_eigen_variant name)
   add_library(mnisttrain_eigen_${name} OBJECT variant.cpp)
   target_compile_definitions(mnisttrain_eigen_${name} PRIVATE Eigen=Eigen_${name} VARIANT=eigen_${name})
-  target_compile_options(mnisttrain_eigen_${name} PRIVATE -O3 ${ARGN}
-                         $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>) # in GCC 12's intrinsics
+  target_compile_options(mnisttrain_eigen_${name} PRIVATE -O3 ${ARGN})
   target_link_libraries(mnisttrain_eigen_${name} PRIVATE mnisttrain_support Eigen3::Eigen)
   target_sources(mnisttrain_kernels PRIVATE $<TARGET_OBJECTS:mnisttrain_eigen_${name}>)
 endfunction()

@@ -41,47 +41,60 @@ std::vector<Choice> all_choices() {
   return all_choices(std::make_integer_sequence<int, kTilings.size()>());
 }
 
+// Reserves the shared memory of its kernels, if the GPU has that much.
+bool prepare(const Choice& choice) {
+  const int available = device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin);
+  for (const Variant& v : choice.variants) {
+    if (v.shared_bytes > available) return false;
+    check(
+        cudaFuncSetAttribute(v.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, v.shared_bytes),
+        "reserve shared memory");
+  }
+  return true;
+}
+
 class CudaTiled final : public Gemm {
  public:
   CudaTiled(cudaStream_t stream, std::vector<Choice> choices)
-      : launch_(stream), choices_(std::move(choices)) {
-    for (const Choice& choice : choices_) {
-      for (const Variant& v : choice.variants) {
-        check(cudaFuncSetAttribute(v.kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
-                                   v.shared_bytes),
-              "reserve shared memory");
-      }
-    }
-  }
+      : launch_(stream), choices_(std::move(choices)) {}
 
  private:
   void multiply(const Product& p) override {
-    const Choice& choice = choices_[choices_.size() == 1     ? 0
-                                    : p.m() * p.n() > 500000 ? 2
-                                    : p.m() * p.n() > 100000 ? 1
-                                                             : 0];
+    const auto cycles = [&](const Choice& c) {
+      return estimated_cycles(c.tiling, p.shape(), multiprocessors_);
+    };
+    const Choice& choice =
+        *std::min_element(choices_.begin(), choices_.end(),
+                          [&](const Choice& a, const Choice& b) { return cycles(a) < cycles(b); });
     const Tiling& t = choice.tiling;
     const Variant& v = choice.variants[2 * p.a.transposed + p.b.transposed];
+    // Blocks that start early crowd onto the multiprocessors that are free at that moment, which
+    // costs a long product more than the launch.
+    constexpr double kShortCycles = 10000;
     launch_(v.kernel,
             {ceil_div(p.m(), t.rows) * ceil_div(p.n(), t.cols), t.threads(), v.shared_bytes,
-             t.rows < 64},
+             cycles(choice) < kShortCycles},
             p);
   }
 
   Launcher launch_;
   std::vector<Choice> choices_;
+  int multiprocessors_ = device_attribute(cudaDevAttrMultiProcessorCount);
 };
 
 }  // namespace
 
 std::unique_ptr<Gemm> make_with_tiling(const GemmSetup& setup, int tiling) {
-  return std::make_unique<CudaTiled>(setup.stream, std::vector{all_choices().at(tiling)});
+  const Choice choice = all_choices().at(tiling);
+  return prepare(choice) ? std::make_unique<CudaTiled>(setup.stream, std::vector{choice}) : nullptr;
 }
 
 }  // namespace tiled
 
 std::unique_ptr<Gemm> make_cuda_tiled(const GemmSetup& setup) {
-  return std::make_unique<tiled::CudaTiled>(setup.stream, tiled::all_choices());
+  std::vector<tiled::Choice> choices = tiled::all_choices();
+  std::erase_if(choices, [](const tiled::Choice& choice) { return !tiled::prepare(choice); });
+  return std::make_unique<tiled::CudaTiled>(setup.stream, choices);
 }
 
 }  // namespace mnisttrain

@@ -1,0 +1,176 @@
+#include "experiments/bench.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "experiments/rows.h"
+#include "kernels/host_product.h"
+#include "models/events.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "support/timing.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr int kRounds = 15;
+constexpr int kLeastRounds = 3;
+constexpr double kSampleSeconds = 5e-3;  // long enough to dwarf the timer and a graph's launch
+constexpr int kMostRepeats = 500;        // in a sample, which on a GPU is a graph
+
+void require_room(const Shape& shape, std::span<const Backend> backends) {
+  // The host's matrices, a dense B and the expected C in float64, and a device's copies.
+  const double m = shape.m, n = shape.n, k = shape.k;
+  const double bytes = sizeof(float) * (m * k + k * n + m * n);
+  auto free = static_cast<double>(free_memory_bytes()) / 8;
+  for (const Backend& backend : backends)
+    free = std::min(free, static_cast<double>(backend.device->free_bytes()));
+  if (bytes > free)
+    refuse("the matrices of {} take {}, and there is room for {}", shape.name(),
+           format_bytes(bytes), format_bytes(free));
+}
+
+// One backend on one shape.
+class Contestant {
+ public:
+  Contestant(const Backend& backend, const HostProduct& host, const HostProduct::Copy& copy,
+             double budget_seconds)
+      : backend_(backend),
+        device_(*backend.device),
+        host_(host),
+        copy_(copy),
+        product_(copy.product) {
+    const double seconds = fit_to_budget(budget_seconds);
+    verify();
+    repeats_ = static_cast<int>(std::clamp<double>(kSampleSeconds / seconds, 1, kMostRepeats));
+    rounds_ = static_cast<int>(
+        std::clamp<double>(budget_seconds / (seconds * repeats_), kLeastRounds, kRounds));
+    sample_ = device_.record([gemm = backend.gemm.get(), product = product_, repeats = repeats_] {
+      for (int i = 0; i < repeats; ++i) (*gemm)(product);
+    });
+  }
+
+  void take_turn(int round) {
+    if (round >= rounds_) return;
+    if (repeats_ > 1) sample_();  // wakes the threads, or the GPU, and refills the caches
+    seconds_.push_back(device_.seconds(sample_) / repeats_ * copy_.product.m() / product_.m());
+    if (device_.kind() == DeviceKind::kCuda && !estimate()) time_from_the_host();
+  }
+
+  Json row(const Shape& shape) const {
+    Json row = new_row("gemm");
+    row.update(backend_fields(backend_));
+    row.update({{"op", shape.op()},
+                {"m", shape.m},
+                {"n", shape.n},
+                {"k", shape.k},
+                {"seconds", median(seconds_)},
+                {"gflops", shape.flops() / median(seconds_) / 1e9},
+                {"low_seconds", quantile(seconds_, 0.1)},
+                {"high_seconds", quantile(seconds_, 0.9)},
+                {"samples", seconds_.size()},
+                {"estimate", estimate()},
+                {"error", error_}});
+    for (const auto& [name, samples] : host_seconds_) row[name] = median(samples);
+    return row;
+  }
+
+ private:
+  bool estimate() const { return product_.m() < copy_.product.m(); }
+  void multiply() const { (*backend_.gemm)(product_); }
+
+  // Tries ever more of the last rows, until they are all or the rest would clearly take too long.
+  double fit_to_budget(double budget_seconds) {
+    const int m = copy_.product.m();
+    for (int rows = 1;; rows = rows > m / 4 ? m : 4 * rows) {
+      product_ = copy_.product.block(m - rows, 0, rows, product_.n());
+      if (device_.kind() == DeviceKind::kCuda) multiply();  // loads the kernel
+      const double seconds = device_.seconds([&] { multiply(); });
+      if (rows == m || (seconds > budget_seconds / 8 && seconds * m / rows > budget_seconds))
+        return seconds;
+    }
+  }
+
+  void verify() {
+    host_.upload_c(copy_, device_);
+    multiply();
+    device_.wait();
+    const Verdict verdict = host_.judge(copy_, copy_.product.m() - product_.m());
+    if (!verdict.failure.empty()) fail(Status::kFailed, "wrong result: {}", verdict.failure);
+    error_ = verdict.error;
+  }
+
+  // What a caller on the host waits for, in parts and whole. Host memory is the ordinary kind.
+  void time_from_the_host() {
+    result_.resize(static_cast<std::size_t>(product_.m()) * product_.n());
+    const auto upload = [&] { host_.upload_operands(copy_, device_); };
+    const auto download = [&] {
+      device_.copy(result_.data(), product_.c.data, sizeof(float) * result_.size());
+    };
+    const auto time = [&](const char* name, const auto&... steps) {
+      double seconds = 0;
+      for (int pass = 0; pass < 2; ++pass) {  // the first warms the host's side of the path
+        const Stopwatch stopwatch;
+        (steps(), ...);
+        device_.wait();
+        seconds = stopwatch.seconds();
+      }
+      host_seconds_[name].push_back(seconds);
+      return seconds;
+    };
+    const auto compute = [&] { multiply(); };
+    const double call_seconds = time("call_seconds", compute);
+    host_seconds_["launch_seconds"].push_back(std::max(0.0, call_seconds - seconds_.back()));
+    time("upload_seconds", upload);
+    time("download_seconds", download);
+    time("resident_seconds", compute, download);
+    time("round_trip_seconds", upload, compute, download);
+  }
+
+  const Backend& backend_;
+  Device& device_;
+  const HostProduct& host_;
+  const HostProduct::Copy& copy_;
+  Product product_;  // all of the copy's, or its last rows
+  int repeats_ = 1, rounds_ = 0;
+  double error_ = 0;
+  Work sample_;
+  std::vector<double> seconds_;
+  std::map<std::string, std::vector<double>> host_seconds_;
+  std::vector<float> result_;
+};
+
+}  // namespace
+
+std::vector<Json> bench_shape(const Shape& shape, std::span<const Backend> backends,
+                              double budget_seconds, const Listener& listener) {
+  require_room(shape, backends);
+  const HostProduct host({shape});
+  std::map<std::pair<DeviceKind, int>, HostProduct::Copy> copies;  // one for each memory
+  std::vector<Contestant> contestants;
+  std::vector<Json> failures;
+  for (const Backend& backend : backends) {
+    listener.progress(shape.name(), 0.3 * static_cast<double>(contestants.size()) /
+                                        static_cast<double>(backends.size()));
+    const std::pair memory{backend.device->kind(), backend.options.device.index};
+    if (!copies.contains(memory)) copies.emplace(memory, host.copy_to(*backend.device));
+    try {
+      contestants.emplace_back(backend, host, copies.at(memory), budget_seconds);
+    } catch (const Error& error) {
+      failures.push_back(
+          failure_row(fmt::format("{} on {}", backend.name, shape.name()), error.what()));
+    }
+  }
+  for (int round = 0; round < kRounds; ++round) {
+    listener.progress(shape.name(), 0.3 + 0.7 * round / kRounds);
+    for (Contestant& contestant : contestants) contestant.take_turn(round);
+  }
+  std::vector<Json> rows(contestants.size());
+  std::ranges::transform(contestants, rows.begin(),
+                         [&](const Contestant& c) { return c.row(shape); });
+  rows.insert(rows.end(), failures.begin(), failures.end());
+  return rows;
+}
+
+}  // namespace mnisttrain

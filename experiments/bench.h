@@ -1,0 +1,21 @@
+// Times the GEMM alone.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "kernels/registry.h"
+#include "support/json.h"
+#include "support/listener.h"
+
+namespace mnisttrain {
+
+inline constexpr double kDefaultBenchBudget = 1;
+
+// One shape on each backend, with random data: verified against float64, warmed up, and then timed
+// in turns. A backend that needs more than `budget_seconds` for one product is timed on some of its
+// rows. Returns a `gemm` row for each backend, or a `failure` row.
+std::vector<Json> bench_shape(const Shape& shape, std::span<const Backend> backends,
+                              double budget_seconds, const Listener& listener = {});
+
+}  // namespace mnisttrain

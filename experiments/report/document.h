@@ -1,0 +1,40 @@
+// A report's content, and its three renderings. All text in it is plain, and is escaped as needed.
+#pragma once
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "support/table.h"
+
+namespace mnisttrain {
+
+struct Heading {
+  int level;
+  std::string text;
+};
+
+struct Paragraph {
+  std::string text;
+};
+
+struct Figure {
+  std::string kind;  // for the name of its file
+  std::string title;
+  std::string svg;
+};
+
+struct Document {
+  std::vector<std::variant<Heading, Paragraph, Table, Figure>> blocks;
+
+  void add_sentences(const std::vector<std::string>& sentences);  // as a paragraph, if any
+
+  std::string text() const;      // for a terminal, without the figures
+  std::string markdown() const;  // which refers to the figures' files
+  std::string html() const;      // needing no other file
+
+  // Each figure's path, relative to the Markdown, and contents.
+  std::vector<std::pair<std::string, std::string>> figure_files() const;
+};
+
+}  // namespace mnisttrain

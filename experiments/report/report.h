@@ -1,0 +1,21 @@
+#pragma once
+
+#include <vector>
+
+#include "experiments/report/document.h"
+#include "support/files.h"
+#include "support/json.h"
+
+namespace mnisttrain {
+
+// A section for each machine. `reference` is the backend that products are compared with.
+Document make_report(const std::vector<Json>& rows, const std::string& reference = "");
+
+// Refuses a folder whose report files are not a report's.
+void check_report_folder(const Path& folder);
+
+// Writes results.jsonl, results.csv, report.md, report.html and charts/. Refuses to replace a
+// results.jsonl that holds rows which these lack.
+void write_report(const std::vector<Json>& rows, const Document& report, const Path& folder);
+
+}  // namespace mnisttrain

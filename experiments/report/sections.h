@@ -1,0 +1,26 @@
+// The parts of a machine's report. Each adds nothing if its results are absent, and every sentence
+// is computed from them.
+#pragma once
+
+#include "experiments/report/document.h"
+#include "experiments/report/results.h"
+
+namespace mnisttrain {
+
+// training.cpp: the backends side by side, on each workload.
+void add_training(Document& document, const MachineResults& machine);
+
+// curves.cpp: how speed changes with batch size, width and tile size.
+void add_curves(Document& document, const MachineResults& machine);
+
+// roofline.cpp: each device's GEMMs under its measured ceilings.
+void add_rooflines(Document& document, const MachineResults& machine);
+
+// products.cpp: the GEMM alone. An empty `reference` means each device's vendor library.
+void add_products(Document& document, const MachineResults& machine,
+                  const std::string& reference = "");
+const ProductResult& reference_for(const ProductResult& result,
+                                   const std::vector<ProductResult>& same_shape,
+                                   const std::string& reference);
+
+}  // namespace mnisttrain

@@ -1,0 +1,44 @@
+// Drawing primitives for charts that follow the reader's light or dark theme.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace mnisttrain {
+
+// For text and attribute values in SVG and HTML.
+std::string escape_markup(std::string_view text);
+
+struct Point {
+  double x, y;
+};
+
+enum class Anchor { kStart, kMiddle, kEnd };
+
+class Svg {
+ public:
+  static constexpr double kLineHeight = 18;
+
+  // No less than the width of `text` in any common sans-serif font, so that layouts leave room.
+  static double width_of(std::string_view text);
+
+  // `y` is the middle of the letters. `style` is a class: ink, faint or title.
+  void text(Point at, std::string_view text, Anchor anchor = Anchor::kStart,
+            const char* style = "ink");
+
+  // `style` is a class: grid or rule.
+  void line(Point from, Point to, const char* style);
+
+  // In the colour of a series, or in grey for one below 0.
+  void bar(Point corner, double width, double height, int series);
+  void curve(const std::vector<Point>& points, int series, bool dashed);
+  void marker(Point at, int series, bool hollow);
+
+  std::string finish(double width, double height, std::string_view title) const;
+
+ private:
+  std::string body_;
+};
+
+}  // namespace mnisttrain

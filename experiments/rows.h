@@ -1,0 +1,27 @@
+// Results as they are stored: JSON objects, one a line, in the .jsonl files of a folder.
+// docs/formats.md describes them.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "support/files.h"
+#include "support/json.h"
+#include "support/listener.h"
+
+namespace mnisttrain {
+
+inline constexpr int kResultsSchema = 1;
+
+// With the schema and this machine's description.
+Json new_row(const std::string& event);
+Json failure_row(const std::string& what, const std::string& reason);
+
+// The processor and core count in a row's machine description.
+std::string host_of(const Json& row);
+
+// The rows of all .jsonl files in the folders, each distinct one once. A line that is not JSON, as
+// a power cut may leave, is skipped with a notice.
+std::vector<Json> read_rows(const std::vector<Path>& folders, const Listener& listener);
+
+}  // namespace mnisttrain

@@ -1,0 +1,316 @@
+#include "experiments/sweep.h"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "experiments/bench.h"
+#include "experiments/isolate.h"
+#include "experiments/rows.h"
+#include "models/events.h"
+#include "support/error.h"
+#include "support/text.h"
+#include "support/timing.h"
+
+namespace mnisttrain {
+namespace {
+
+// Without --budget: what a run may train for, and what the first repeat may spend on one epoch.
+constexpr double kDefaultBudget = 6;
+constexpr double kFirstEpochBudget = 90;
+
+struct LoadedData {
+  DataRequest request;
+  Dataset data;
+  std::string hash;  // of the training pixels, which tells sets apart wherever their files are
+};
+
+// Trains until the epochs are done or the next would not fit the budget.
+Json train(const Settings& settings, const LoadedData& loaded, const Registry& registry,
+           double budget, double first_epoch_budget) {
+  const Stopwatch setup;
+  Backend backend = open_backend(registry, settings);
+  Trainer trainer(settings, loaded.data, backend);
+  const double setup_seconds = setup.seconds();
+
+  std::vector<EpochResult> epochs{trainer.train_epoch({}, first_epoch_budget)};
+  double spent = epochs[0].train_seconds;
+  while (epochs[0].test && !trainer.finished() && spent + epochs.back().train_seconds <= budget) {
+    epochs.push_back(trainer.train_epoch());
+    spent += epochs.back().train_seconds;
+  }
+
+  Json row = start_event(settings, loaded.data, backend);
+  for (const char* local : {"data", "data_source", "offline"}) row.erase(local);
+  row.update(new_row("run"));
+  row.update({{"data_hash", loaded.hash},
+              {"estimate", !epochs[0].test},
+              {"setup_seconds", setup_seconds}});
+  std::vector<double> seconds;
+  std::vector<double> shares;
+  for (const EpochResult& epoch : epochs) {
+    seconds.push_back(epoch.train_seconds * loaded.data.train.size() / epoch.examples);
+    shares.push_back(epoch.gemm_seconds / epoch.train_seconds);
+    row["history"].push_back(epoch_event(epoch));
+    row["history"].back().erase("event");
+  }
+  row.update({{"median_epoch_seconds", median(seconds)},
+              {"gemm_share", median(shares)},
+              {"test_accuracy", row["history"].back()["test_accuracy"]}});
+  return Json::array({row});
+}
+
+class Sweep {
+ public:
+  Sweep(const SweepPlan& plan, const Registry& registry, const Listener& listener)
+      : plan_(plan), registry_(registry), listener_(listener) {
+    for (Grid& grid : plan_.grids) {
+      if (std::ranges::count(grid["gemm"], "auto") == 0) continue;
+      const Json best =
+          in_child([&] { return Json(registry.open_first(registry.ranking, {}).name); });
+      std::ranges::replace(grid["gemm"], std::string("auto"), best.get<std::string>());
+    }
+    jobs_ = expand(plan_, registry);
+    survey();
+    for (const Job& job : jobs_) {
+      if (!job.shape && !job.settings.empty()) data_for(job.settings[0]);
+    }
+  }
+
+  int run(const Path& folder, Shard shard) {
+    claim(folder);
+    for (const Json& row : read_rows({folder}, listener_)) {
+      if (host_of(row) == host_of(new_row(""))) done_.insert(plain_text(row.value("id", Json())));
+    }
+    log_.emplace(folder / (shard.count == 1
+                               ? "runs.jsonl"
+                               : fmt::format("runs-{}-of-{}.jsonl", shard.index, shard.count)));
+    for (Json& row : unavailable_rows_) {
+      listener_.notice(
+          fmt::format("Skipping {}: {}", plain_text(row["name"]), plain_text(row["reason"])));
+      row["id"] = "unavailable " + plain_text(row["name"]);
+      if (done_.insert(row["id"].get<std::string>()).second) log_->append(json_line(row));
+    }
+
+    std::vector<Task> tasks = ceiling_tasks();
+    for (int repeat = 1; repeat <= plan_.repeats; ++repeat) {
+      for (std::size_t i = shard.index - 1; i < jobs_.size(); i += shard.count)
+        add_task(tasks, jobs_[i], repeat);
+    }
+    const std::size_t all = tasks.size();
+    if (std::erase_if(tasks, [&](const Task& task) { return done_.contains(task.id); }) > 0) {
+      listener_.notice(fmt::format("Continuing: {} of {} runs are done", all - tasks.size(), all));
+    }
+    int failures = 0;
+    for (std::size_t i = 0; i < tasks.size(); ++i) {
+      fraction_ = static_cast<double>(i) / static_cast<double>(tasks.size());
+      failures += perform(tasks[i], fmt::format("[{}/{}] {}", all - tasks.size() + i + 1, all,
+                                                tasks[i].title))
+                      ? 0
+                      : 1;
+    }
+    return failures;
+  }
+
+ private:
+  struct Task {
+    std::string id, title;
+    std::function<Json()> rows;
+  };
+
+  Json in_child(const std::function<Json()>& work) const {
+    return isolated(work, [&] { listener_.progress("sweep", fraction_); });
+  }
+
+  // Removes what cannot run here from each job, but leaves the jobs in place: shards count them.
+  void survey() {
+    const auto where = [](const SettingTexts& texts) {
+      SettingTexts place = texts;
+      std::erase_if(place, [](const auto& s) {
+        return s.first != "gemm" && s.first != "device" && s.first != "blas";
+      });
+      return place;
+    };
+    std::set<SettingTexts> places;
+    for (const Job& job : jobs_)
+      std::ranges::transform(job.settings, std::inserter(places, places.end()), where);
+    const Json reasons = in_child([&] {
+      Json all = Json::object();
+      for (const SettingTexts& place : places) {
+        all[describe(place)] = registry_.find(place.at("gemm"))
+                                   .why_unavailable(parse_settings(place).backend_options());
+      }
+      return all;
+    });
+    for (const auto& [name, reason] : reasons.items()) {
+      if (plain_text(reason).empty()) continue;
+      unavailable_rows_.push_back(new_row("backend"));
+      unavailable_rows_.back().update({{"name", name}, {"available", false}, {"reason", reason}});
+    }
+    if (unavailable_rows_.size() == places.size()) {
+      fail(Status::kUnavailable, "no backend of this sweep can run here: {}",
+           plain_text(reasons.front()));
+    }
+    for (Job& job : jobs_) {
+      std::erase_if(job.settings, [&](const SettingTexts& texts) {
+        return !plain_text(reasons[describe(where(texts))]).empty();
+      });
+    }
+  }
+
+  // As flags, without where the data is.
+  static std::string describe(const SettingTexts& texts) {
+    std::string text = texts.at("gemm");
+    for (const auto& [name, value] : texts) {
+      if (name != "gemm" && name != "data" && name != "offline")
+        text += fmt::format(" --{} {}", name, value);
+    }
+    return text;
+  }
+
+  const LoadedData& data_for(const SettingTexts& texts) {
+    const DataRequest request = parse_settings(texts).data;
+    const auto known = std::ranges::find(data_, request, &LoadedData::request);
+    if (known != data_.end()) return *known;
+    Dataset data = load_dataset(request, listener_);
+    const std::string hash = sha256_hex(
+        {reinterpret_cast<const char*>(data.train.pixels.data()), data.train.pixels.size()});
+    return data_.emplace_back(LoadedData{request, std::move(data), hash.substr(0, 12)});
+  }
+
+  // More repeats, or the same data from another place, still continue a sweep.
+  void claim(const Path& folder) const {
+    Json manifest{{"schema", kResultsSchema},
+                  {"grids", plan_.grids},
+                  {"budget", or_null(plan_.budget_seconds)},
+                  {"data", Json::array()}};
+    for (Json& grid : manifest["grids"]) {
+      for (const char* local : {"data", "offline"}) grid.erase(local);
+    }
+    for (const LoadedData& loaded : data_)
+      manifest["data"].push_back(loaded.data.name + " " + loaded.hash);
+
+    prepare_folder(folder);
+    const Path path = folder / "sweep.json";
+    if (!std::filesystem::exists(path)) return write_file(path, json_line(manifest) + '\n');
+    const Json difference =
+        Json::diff(parse_json(read_file(path, 1 << 26)), parse_json(json_line(manifest)));
+    if (difference.empty()) return;
+    refuse(
+        "{} holds a sweep with other settings: its sweep.json differs at {}\nUse the same "
+        "settings, or another --out",
+        folder.string(), plain_text(difference[0]["path"]));
+  }
+
+  // For each kind of device, with the most threads that a run has.
+  std::vector<Task> ceiling_tasks() const {
+    std::map<DeviceKind, DeviceOptions> devices;
+    for (const Job& job : jobs_) {
+      for (const SettingTexts& texts : job.settings) {
+        const DeviceOptions options = parse_settings(texts).backend_options().device;
+        DeviceOptions& most =
+            devices.try_emplace(registry_.find(texts.at("gemm")).device, options).first->second;
+        most.threads = std::max(most.threads, options.threads);
+      }
+    }
+    std::vector<Task> tasks;
+    for (const auto& entry : devices) {
+      const std::string title = fmt::format("{} ceilings", name_of(entry.first));
+      tasks.push_back({title, title, [entry] {
+                         const Backend bare{
+                             "", {entry.second}, open_device(entry.first, entry.second), nullptr};
+                         const Ceilings ceilings = bare.device->measure_ceilings();
+                         Json row = new_row("ceilings");
+                         row.update(backend_fields(bare));
+                         row.update({{"gflops", ceilings.flops_per_second / 1e9},
+                                     {"gigabytes_per_second", ceilings.bytes_per_second / 1e9}});
+                         return Json::array({row});
+                       }});
+    }
+    return tasks;
+  }
+
+  void add_task(std::vector<Task>& tasks, const Job& job, int repeat) {
+    if (job.settings.empty()) return;
+    if (job.shape) {
+      std::vector<std::string> names(job.settings.size());
+      std::ranges::transform(job.settings, names.begin(), describe);
+      const std::string id =
+          fmt::format("{} {} #{}", job.shape->name(), sha256_hex(join(names)).substr(0, 8), repeat);
+      tasks.push_back({id, "bench " + job.shape->name(), [this, &job] { return bench(job); }});
+      return;
+    }
+    const SettingTexts& texts = job.settings[0];
+    const LoadedData& data = data_for(texts);
+    const double budget = plan_.budget_seconds.value_or(kDefaultBudget);
+    const double first = repeat == 1 && !plan_.budget_seconds ? kFirstEpochBudget : budget;
+    tasks.push_back({fmt::format("{} on {} #{}", describe(texts), data.hash, repeat),
+                     describe(texts), [=, this, &texts, &data] {
+                       return train(parse_settings(texts), data, registry_, budget, first);
+                     }});
+  }
+
+  Json bench(const Job& job) const {
+    std::vector<Backend> backends;
+    Json rows = Json::array();
+    for (const SettingTexts& texts : job.settings) {
+      try {
+        backends.push_back(open_backend(registry_, parse_settings(texts)));
+      } catch (const Error& error) {
+        rows.push_back(failure_row(describe(texts), error.what()));
+      }
+    }
+    for (const Json& row :
+         bench_shape(*job.shape, backends, plan_.budget_seconds.value_or(kDefaultBenchBudget)))
+      rows.push_back(row);
+    return rows;
+  }
+
+  // A task that fails as a whole gets no id, so that continuing the sweep tries it again.
+  bool perform(const Task& task, const std::string& heading) {
+    Json rows;
+    try {
+      rows = in_child(task.rows);
+      for (Json& row : rows) row["id"] = task.id;
+    } catch (const Error& error) {
+      if (error.status() == Status::kInterrupted) throw;
+      rows = Json::array({failure_row(task.title, error.what())});
+      rows[0]["attempt"] = task.id;
+    }
+    std::vector<std::string> lines;
+    std::string outcome;
+    bool succeeded = true;
+    for (const Json& row : rows) {
+      lines.push_back(json_line(row));
+      if (row["event"] == "run")
+        outcome += fmt::format(": {}{} an epoch", row["estimate"] ? "about " : "",
+                               format_seconds(row["median_epoch_seconds"]));
+      if (row["event"] == "failure") {
+        outcome += " FAILED: " + plain_text(row["reason"]);
+        succeeded = false;
+      }
+    }
+    log_->append(join(lines, "\n"));  // in one piece, so that a task is there whole or not at all
+    listener_.notice(heading + outcome);
+    return succeeded;
+  }
+
+  SweepPlan plan_;
+  const Registry& registry_;
+  const Listener& listener_;
+  std::vector<Job> jobs_;
+  std::vector<Json> unavailable_rows_;
+  std::vector<LoadedData> data_;
+  std::set<std::string> done_;
+  std::optional<LineFile> log_;
+  double fraction_ = 0;
+};
+
+}  // namespace
+
+int run_sweep(const SweepPlan& plan, const Registry& registry, const Path& folder, Shard shard,
+              const Listener& listener) {
+  return Sweep(plan, registry, listener).run(folder, shard);
+}
+
+}  // namespace mnisttrain
