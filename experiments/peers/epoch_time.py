@@ -1,0 +1,229 @@
+#!/usr/bin/env python3
+"""Times PyTorch and JAX on the workloads of a sweep, and adds their rows to its folder.
+
+Every peer gets its best shot: the data already on the device as float32, no synchronisation
+within an epoch, and compilation and warm-up left out. Each epoch includes its shuffle.
+"""
+
+import argparse
+import gzip
+import hashlib
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import results
+from results import Row
+
+WORKLOAD = (  # noqa: SIM905
+    "dataset data_hash train_examples test_examples layers batch_size optimizer lr momentum beta2 "
+    "weight_decay schedule warmup no_shuffle epochs"
+).split()
+
+
+@dataclass
+class Data:
+    x: Any
+    y: Any
+    test_x: Any
+    test_y: Any
+
+
+@dataclass
+class Peer:
+    library: str
+    epoch: Callable[[], None]  # returns when the device is idle
+    accuracy: Callable[[], float]
+    reset: Callable[[], None]  # back to the initial weights
+
+
+def load(folder: Path, workload: Row) -> Data:
+    def read(name: str, header: int) -> Any:
+        path = next(folder.glob(name), None)
+        if path is None:
+            raise SystemExit(f"{folder} has no file like {name}")
+        raw = path.read_bytes()
+        raw = gzip.decompress(raw) if raw[:2] == b"\x1f\x8b" else raw
+        return np.frombuffer(raw, np.uint8, offset=header)
+
+    count, inputs = workload["train_examples"], workload["layers"][0]
+    pixels = read("train-images*", 16)[: count * inputs]
+    if not hashlib.sha256(pixels).hexdigest().startswith(workload["data_hash"]):
+        raise SystemExit(f"{folder} is not the data that the sweep trained on")
+    return Data(
+        pixels.reshape(-1, inputs).astype(np.float32) / 255,
+        read("train-labels*", 8)[:count].astype(np.int64),
+        read("t10k-images*", 16).reshape(-1, inputs).astype(np.float32) / 255,
+        read("t10k-labels*", 8).astype(np.int64),
+    )
+
+
+def torch_peer(name: str, workload: Row, data: Data, device: str) -> Peer:
+    import torch
+
+    torch.set_num_threads(int(workload["machine"]["cores"]))
+    torch.manual_seed(workload["seed"])
+    widths, batch = workload["layers"], workload["batch_size"]
+    layers = []
+    for fan_in, fan_out in zip(widths, widths[1:], strict=False):
+        layers += [torch.nn.Linear(fan_in, fan_out), torch.nn.ReLU()]
+    model = torch.nn.Sequential(*layers[:-1]).to(device)
+    initial = {key: value.clone() for key, value in model.state_dict().items()}
+    optimizer = torch.optim.SGD(
+        model.parameters(), workload["lr"], workload["momentum"], fused=True
+    )
+    x, y, test_x, test_y = (torch.from_numpy(a).to(device) for a in vars(data).values())
+    shuffled_x, shuffled_y = x.clone(), y.clone()
+
+    def loss(images: Any, labels: Any) -> Any:
+        return torch.nn.functional.cross_entropy(model(images), labels)
+
+    torch.compiler.reset()
+    step_loss = torch.compile(loss, dynamic=False) if name == "torch_compile" else loss
+
+    def steps() -> None:
+        for images, labels in zip(shuffled_x.split(batch), shuffled_y.split(batch), strict=True):
+            optimizer.zero_grad()
+            step_loss(images, labels).backward()
+            optimizer.step()
+
+    run_steps = steps
+    if device == "cuda" and name != "torch_eager":  # the whole epoch as one CUDA graph
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            steps()
+        torch.cuda.synchronize()
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            steps()
+        run_steps = graph.replay
+
+    def epoch() -> None:
+        order = torch.randperm(len(x), device=device)
+        torch.index_select(x, 0, order, out=shuffled_x)
+        torch.index_select(y, 0, order, out=shuffled_y)
+        run_steps()
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    def accuracy() -> float:
+        with torch.no_grad():
+            return float((model(test_x).argmax(1) == test_y).float().mean())
+
+    def reset() -> None:  # in place, since a graph holds the addresses
+        model.load_state_dict(initial)
+        for state in optimizer.state.values():
+            state["momentum_buffer"].zero_()
+
+    return Peer(f"PyTorch {torch.__version__}", epoch, accuracy, reset)
+
+
+def jax_peer(workload: Row, data: Data, device: str) -> Peer:
+    import jax
+    import jax.numpy as jnp
+
+    jax.config.update("jax_default_device", jax.devices(device)[0])
+    jax.config.update("jax_default_matmul_precision", "highest")
+    widths, batch = workload["layers"], workload["batch_size"]
+    random = np.random.default_rng(workload["seed"])
+    weights = [
+        [jnp.asarray(random.uniform(-1, 1, shape) / i**0.5, jnp.float32) for shape in ((i, o), o)]
+        for i, o in zip(widths, widths[1:], strict=False)
+    ]
+    initial = (weights, jax.tree.map(jnp.zeros_like, weights))
+    state = [initial]
+    x, y, test_x, test_y = map(jnp.asarray, vars(data).values())
+
+    def logits(params: Any, h: Any) -> Any:
+        for depth, (w, b) in enumerate(params):
+            h = (jax.nn.relu(h) if depth else h) @ w + b
+        return h
+
+    def loss(params: Any, images: Any, labels: Any) -> Any:
+        chosen = jax.nn.log_softmax(logits(params, images)) * jax.nn.one_hot(labels, widths[-1])
+        return -chosen.sum(1).mean()
+
+    def step(carry: Any, examples: Any) -> tuple[Any, None]:
+        params, velocity = carry
+        gradient = jax.grad(loss)(params, *examples)
+        velocity = jax.tree.map(lambda v, g: workload["momentum"] * v + g, velocity, gradient)
+        return (jax.tree.map(lambda p, v: p - workload["lr"] * v, params, velocity), velocity), None
+
+    @jax.jit
+    def run(carry: Any, order: Any, x: Any, y: Any) -> Any:  # the whole epoch as one scan
+        whole = len(order) // batch * batch
+        full, rest = order[:whole].reshape(-1, batch), order[whole:]
+        carry, _ = jax.lax.scan(step, carry, (x[full], y[full]), unroll=8)
+        return step(carry, (x[rest], y[rest]))[0] if len(rest) else carry
+
+    def epoch() -> None:
+        state[0] = jax.block_until_ready(run(state[0], random.permutation(len(x)), x, y))
+
+    def accuracy() -> float:
+        return float(jnp.mean(logits(state[0][0], test_x).argmax(1) == test_y))
+
+    def reset() -> None:
+        state[0] = initial
+
+    return Peer(f"JAX {jax.__version__}", epoch, accuracy, reset)
+
+
+def measure(peer: Peer, workload: Row, budget_seconds: float) -> Row:
+    peer.epoch()
+    peer.reset()
+    history: list[Row] = []
+    seconds: list[float] = []
+    while len(history) < workload["epochs"] and sum(seconds + seconds[-1:]) <= budget_seconds:
+        start = time.perf_counter()
+        peer.epoch()
+        seconds.append(time.perf_counter() - start)
+        epoch = {"epoch": len(seconds), "examples": workload["train_examples"]}
+        history.append(epoch | {"train_seconds": seconds[-1], "test_accuracy": peer.accuracy()})
+    return {
+        "seed": workload["seed"],
+        "history": history,
+        "median_epoch_seconds": statistics.median(seconds),
+        "test_accuracy": history[-1]["test_accuracy"],
+    }
+
+
+def main() -> None:
+    names = ["torch_eager", "torch_graph", "torch_compile", "jax"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="the --out of a sweep on this machine")
+    parser.add_argument("--data", type=Path, required=True, help="folder of the four IDX files")
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    parser.add_argument("--peers", nargs="+", choices=names, default=["torch_eager", "jax"])
+    parser.add_argument("--models", nargs="+", help="only these, as in 784-256-10")
+    parser.add_argument("--budget", type=float, default=6, help="seconds of training a run")
+    args = parser.parse_args()
+    if args.device == "cpu" and "torch_graph" in args.peers:
+        parser.error("torch_graph needs --device cuda")
+
+    for workload in results.measured(args.folder, "run", args.device, WORKLOAD):
+        model = "-".join(map(str, workload["layers"]))
+        if args.models and model not in args.models:
+            continue
+        extras = any(workload[name] for name in ("weight_decay", "warmup", "no_shuffle"))
+        if extras or (workload["optimizer"], workload["schedule"]) != ("sgd", "constant"):
+            print(f"Skipping {model}: the peers train with plain SGD at a constant rate only")
+            continue
+        data = load(args.data, workload)
+        for name in args.peers:
+            if name == "jax":
+                peer = jax_peer(workload, data, args.device)
+            else:
+                peer = torch_peer(name, workload, data, args.device)
+            result = measure(peer, workload, args.budget)
+            label = f"{name}_{args.device}"
+            results.append(args.folder, workload, WORKLOAD, label, peer.library, result)
+            print(f"{label} {model}: {result['median_epoch_seconds']:.4f} s an epoch", flush=True)
+
+
+if __name__ == "__main__":
+    main()
