@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(mnisttrain VERSION 0.1.0 LANGUAGES CXX)
 
 set(MNISTTRAIN_CUDA AUTO CACHE STRING "Build the CUDA backends: ON, OFF, or AUTO (if nvcc is found)")
+option(MNISTTRAIN_ZIP "Read .zip and .npz files, if libzip is found" ON)
 option(MNISTTRAIN_TESTS "Build the tests" ON)
 option(MNISTTRAIN_WERROR "Treat warnings as errors" OFF)
 

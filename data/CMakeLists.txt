@@ -1,4 +1,17 @@
-add_library(mnisttrain_data catalog.cpp download.cpp folder.cpp idx.cpp input.cpp load.cpp
-                            synthetic.cpp)
+add_library(mnisttrain_data arrays.cpp catalog.cpp contact_sheet.cpp csv.cpp csv_rows.cpp dataset.cpp
+            download.cpp folder.cpp input.cpp load.cpp picture.cpp pixels.cpp prepare.cpp source.cpp
+            synthetic.cpp)
 target_link_libraries(mnisttrain_data PUBLIC mnisttrain_support
-                                      PRIVATE CURL::libcurl OpenSSL::Crypto ZLIB::ZLIB)
+                                      PRIVATE CURL::libcurl OpenSSL::Crypto stb::stb ZLIB::ZLIB)
+
+# By name, since Debian's CMake package for libzip fails unless its tools are installed too.
+find_library(ZIP_LIBRARY zip)
+find_path(ZIP_INCLUDE_DIR zip.h)
+if(MNISTTRAIN_ZIP AND ZIP_LIBRARY AND ZIP_INCLUDE_DIR)
+  target_sources(mnisttrain_data PRIVATE zip.cpp)
+  target_include_directories(mnisttrain_data SYSTEM PRIVATE ${ZIP_INCLUDE_DIR})
+  target_link_libraries(mnisttrain_data PRIVATE ${ZIP_LIBRARY})
+else()
+  message(STATUS "Building without libzip, so without .zip and .npz input")
+  target_sources(mnisttrain_data PRIVATE zip_not_built.cpp)
+endif()

@@ -60,11 +60,12 @@ std::vector<PublishedSet> published_sets() {
   };
 }
 
-const PublishedSet* recognise(const Split& test, const std::vector<PublishedSet>& sets) {
+const PublishedSet* recognise(const std::vector<int>& test_labels,
+                              const std::vector<PublishedSet>& sets) {
   for (const PublishedSet& set : sets) {
     const auto& first = set.first_test_labels;
-    if (test.labels.size() >= first.size() &&
-        std::equal(first.begin(), first.end(), test.labels.begin()))
+    if (test_labels.size() >= first.size() &&
+        std::equal(first.begin(), first.end(), test_labels.begin()))
       return &set;
   }
   return nullptr;

@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include "data/dataset.h"
 #include "data/download.h"
 
 namespace mnisttrain {
@@ -23,6 +22,7 @@ struct PublishedSet {
 std::vector<PublishedSet> published_sets();
 
 // The set whose test labels start as these do, or null.
-const PublishedSet* recognise(const Split& test, const std::vector<PublishedSet>& sets);
+const PublishedSet* recognise(const std::vector<int>& test_labels,
+                              const std::vector<PublishedSet>& sets);
 
 }  // namespace mnisttrain

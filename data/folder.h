@@ -1,24 +1,29 @@
-// Which files of a folder make a data set.
+// Which files of a folder, or of a zip archive, make a data set. Only here do names matter: they
+// say which split a file belongs to, and which labels go with which images.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
-#include "support/files.h"
+#include "data/input.h"
 
 namespace mnisttrain {
 
+// A table or an array, and for an array of images its labels.
 struct SplitFiles {
-  Path images, labels;  // empty if absent
+  std::optional<Entry> main, labels;
 };
 
 struct DatasetFiles {
   SplitFiles train, test;
-
-  bool any() const;
-  std::string missing() const;  // the usual names of the absent files; empty if all are there
 };
 
-// By their names: train or t10k, images or labels, with a dash or a dot before idx, packed or not.
-DatasetFiles find_files(const Path& folder);
+// A file, with its labels if they lie beside it; or the one data set in an archive or a folder, or
+// up to three folders below it. Refuses none, several, or one with a file missing.
+DatasetFiles find_files(const Path& path);
+
+// The four IDX files with MNIST's own names, if this very folder has them.
+std::optional<DatasetFiles> find_mnist_files(const Path& folder);
 
 }  // namespace mnisttrain

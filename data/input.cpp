@@ -89,7 +89,13 @@ double size_or_unknown(const Path& path) {
 }  // namespace
 
 Input::Input(const Path& path)
-    : name_(path.string()), source_(file_source(path)), stored_bytes_(size_or_unknown(path)) {
+    : Input(path.string(), file_source(path), size_or_unknown(path), false) {}
+
+Input::Input(std::string name, ByteSource source, double stored_bytes, bool packed)
+    : name_(std::move(name)),
+      source_(std::move(source)),
+      stored_bytes_(stored_bytes),
+      packed_(packed) {
   unpack_gzip();
   unpack_gzip();  // a web server that compresses a .gz file leaves it packed twice
 }
@@ -147,21 +153,23 @@ void Input::expect(double bytes) const {
   }
 }
 
-void Input::refuse_as_not(std::string_view expected) {
-  const std::string start = lowercase(trim(peek(512)));
-  const auto has = [&](std::string_view text) { return start.find(text) != std::string::npos; };
-  if (start.empty()) refuse("{} is empty", name_);
-  if (start.starts_with("version https://git-lfs")) {
-    refuse("{} is a Git LFS pointer, not the data; run `git lfs pull` in its repository", name_);
+void Input::refuse_as_not(std::string_view expected) { refuse_start(name_, peek(512), expected); }
+
+void refuse_start(const std::string& name, std::string_view start, std::string_view expected) {
+  const std::string text = lowercase(trim(start));
+  const auto has = [&](std::string_view part) { return text.find(part) != std::string::npos; };
+  if (text.empty()) refuse("{} is empty", name);
+  if (text.starts_with("version https://git-lfs")) {
+    refuse("{} is a Git LFS pointer, not the data; run `git lfs pull` in its repository", name);
   }
-  if (has("<html") || has("<!doctype") || start.starts_with("<?xml")) {
-    refuse("{} is an HTML page, not {}: its download failed; fetch it again", name_, expected);
+  if (has("<html") || has("<!doctype") || text.starts_with("<?xml")) {
+    refuse("{} is an HTML page, not {}: its download failed; fetch it again", name, expected);
   }
-  if (start.size() < 200 && (has("not found") || has("forbidden") || has("access denied"))) {
-    refuse("{} holds only the text \"{}\": its download failed; fetch it again", name_,
-           split(trim(peek(200)), '\n').front());
+  if (text.size() < 200 && (has("not found") || has("forbidden") || has("access denied"))) {
+    refuse("{} holds only the text \"{}\": its download failed; fetch it again", name,
+           printable(trim(start)));
   }
-  refuse("{} is not {}", name_, expected);
+  refuse("{} is not {}", name, expected);
 }
 
 }  // namespace mnisttrain

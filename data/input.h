@@ -19,6 +19,9 @@ class Input {
  public:
   explicit Input(const Path& path);
 
+  // `stored_bytes` is the size of the file, or of the archive that `source` unpacks.
+  Input(std::string name, ByteSource source, double stored_bytes, bool packed);
+
   const std::string& name() const { return name_; }
 
   // The next bytes, which stay unread; fewer than `count` only at the end.
@@ -30,8 +33,7 @@ class Input {
   // Refuses unless the file could hold that many bytes more, and memory too. For a header's claim.
   void expect(double bytes) const;
 
-  // Refuses the file as not being `expected`, saying what it is if it is a failed download.
-  [[noreturn]] void refuse_as_not(std::string_view expected);
+  [[noreturn]] void refuse_as_not(std::string_view expected);  // see refuse_start
 
  private:
   void unpack_gzip();
@@ -40,9 +42,19 @@ class Input {
   std::string name_;
   ByteSource source_;
   double stored_bytes_;
-  bool packed_ = false;
+  bool packed_;
   std::uint64_t pulled_ = 0;
   std::string ahead_;  // peeked at
 };
+
+// A file, or a member of an archive.
+struct Entry {
+  std::string name;
+  std::function<Input()> open;
+};
+
+// Refuses a file as not being `expected`. If its first bytes show a failed download, says which.
+[[noreturn]] void refuse_start(const std::string& name, std::string_view start,
+                               std::string_view expected);
 
 }  // namespace mnisttrain

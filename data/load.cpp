@@ -4,7 +4,6 @@
 
 #include "data/download.h"
 #include "data/folder.h"
-#include "data/idx.h"
 #include "data/synthetic.h"
 #include "support/error.h"
 #include "support/machine.h"
@@ -19,100 +18,91 @@ using namespace std::chrono_literals;
 constexpr auto kPatience = 15s;
 constexpr auto kFirstRunPatience = 1900ms;
 
-Dataset read_dataset(const Path& folder, const DatasetFiles& files) {
-  Dataset data{.source = folder.string(),
-               .train = read_idx(files.train.images, files.train.labels),
-               .test = read_idx(files.test.images, files.test.labels)};
-  if (data.train.height != data.test.height || data.train.width != data.test.width) {
-    refuse("{} has images of {}×{} pixels, but {} has {}×{}", files.train.images.string(),
-           data.train.height, data.train.width, files.test.images.string(), data.test.height,
-           data.test.width);
-  }
-  data.classes = std::max(data.train.classes(), data.test.classes());
-  return data;
-}
-
-// Looks where this program, torchvision and people put a set's files. Those of all the sets have
-// the same names, so files that turn out to be another set's are passed over.
-std::optional<Dataset> find_under(const Path& root, const PublishedSet& set,
-                                  const DataPlaces& places) {
-  for (const Path& folder : {root / set.name, root / set.torchvision_folder / "raw",
-                             root / set.torchvision_folder, root}) {
-    const DatasetFiles files = find_files(folder);
-    if (!files.missing().empty()) continue;
-    Dataset data = read_dataset(folder, files);
-    const PublishedSet* found = recognise(data.test, places.sets);
-    if (found != nullptr && found != &set) continue;
-    data.name = set.name;
-    return data;
-  }
-  return std::nullopt;
-}
-
-std::optional<Dataset> find_installed(const PublishedSet& set, const DataPlaces& places) {
-  std::vector<Path> roots = places.roots;
-  roots.insert(roots.end(), {places.cache, set.system_folder});
-  for (const Path& root : roots) {
-    if (root.empty()) continue;
-    if (std::optional<Dataset> data = find_under(root, set, places)) return data;
-  }
-  return std::nullopt;
-}
-
-class Loader {
+class Finder {
  public:
-  Loader(const DataRequest& request, const Listener& listener, const DataPlaces& places)
+  Finder(const DataRequest& request, const Listener& listener, const DataPlaces& places)
       : request_(request), listener_(listener), places_(places) {}
 
-  Dataset load() const {
+  NamedSource find() const {
     if (request_.name == "synthetic") return synthetic();
-    if (!request_.path.empty()) return request_.name.empty() ? from_path() : named_from_path();
+    if (!request_.path.empty()) return request_.name.empty() ? at_path() : named_at_path();
     return request_.name.empty() ? first_run() : named();
   }
 
  private:
+  using Found = std::optional<NamedSource>;
+
   const PublishedSet& set_named(const std::string& name) const {
     const auto set = std::ranges::find(places_.sets, name, &PublishedSet::name);
     if (set == places_.sets.end()) refuse("unknown data set '{}'", name);
     return *set;
   }
 
-  Dataset synthetic() const {
-    return synthetic_digits(
-        std::min(request_.limit.value_or(kSyntheticExamples), kSyntheticExamples));
+  const PublishedSet* recognised(const Source& source) const {
+    return source.test ? recognise(source.test->labels, places_.sets) : nullptr;
   }
 
-  Dataset from_path() const {
-    const Path folder = request_.path;
-    std::error_code error;
-    if (!std::filesystem::is_directory(folder, error)) {
-      refuse("--data {}: {}", request_.path,
-             error ? error.message() : "give the folder that holds the four IDX files");
-    }
-    const DatasetFiles files = find_files(folder);
-    if (!files.any() && request_.name.empty()) {
-      if (std::optional<Dataset> data = find_under(folder, set_named("mnist"), places_))
-        return std::move(*data);
-    }
-    if (!files.missing().empty())
-      refuse("{} lacks {} (plain or .gz)", request_.path, files.missing());
-    Dataset data = read_dataset(folder, files);
-    const PublishedSet* set = recognise(data.test, places_.sets);
-    data.name = set != nullptr ? set->name : std::filesystem::canonical(folder).filename().string();
-    return data;
+  NamedSource synthetic() const {
+    Dataset data =
+        synthetic_digits(std::min(request_.limit.value_or(kSyntheticExamples), kSyntheticExamples));
+    NamedSource found{data.name, data.source, {std::move(data.train), std::move(data.test)}};
+    if (request_.read.transpose == true)
+      found.splits.train->transpose_images(), found.splits.test->transpose_images();
+    return found;
   }
 
-  Dataset named_from_path() const {
+  // Only the whole of a published set goes by its name; anything else is called after its file.
+  NamedSource at_path() const {
+    NamedSource found{"", request_.path,
+                      read_source(find_files(request_.path), request_.read, listener_)};
+    const PublishedSet* set = recognised(found.splits);
+    const bool whole = set != nullptr && found.splits.train &&
+                       found.splits.train->size() == 60000 && found.splits.test->size() == 10000;
+    const Path path = std::filesystem::absolute(request_.path).lexically_normal();
+    found.name =
+        whole ? set->name : (path.has_filename() ? path : path.parent_path()).filename().string();
+    return found;
+  }
+
+  NamedSource named_at_path() const {
     const PublishedSet& set = set_named(request_.name);
-    if (std::optional<Dataset> data = find_under(request_.path, set, places_))
-      return std::move(*data);
-    refuse("{} holds {}, not {}", request_.path, from_path().name, set.name);
+    if (Found found = under(request_.path, set)) return std::move(*found);
+    NamedSource found = at_path();
+    if (const PublishedSet* other = recognised(found.splits); other != nullptr && other != &set) {
+      refuse("{} holds {}, not {}", request_.path, other->name, set.name);
+    }
+    found.name = set.name;
+    return found;
+  }
+
+  // Looks where this program, torchvision and people put a set's files. Those of all the sets have
+  // the same names, so files that turn out to be another set's are passed over.
+  Found under(const Path& root, const PublishedSet& set) const {
+    for (const Path& folder : {root / set.name, root / set.torchvision_folder / "raw",
+                               root / set.torchvision_folder, root}) {
+      const std::optional<DatasetFiles> files =
+          root.empty() ? std::nullopt : find_mnist_files(folder);
+      if (!files) continue;
+      Source source = read_source(*files, request_.read, listener_);
+      if (recognised(source) == nullptr || recognised(source) == &set)
+        return NamedSource{set.name, folder.string(), std::move(source)};
+    }
+    return std::nullopt;
+  }
+
+  Found installed(const PublishedSet& set) const {
+    std::vector<Path> roots = places_.roots;
+    roots.insert(roots.end(), {places_.cache, set.system_folder});
+    for (const Path& root : roots) {
+      if (Found found = under(root, set)) return found;
+    }
+    return std::nullopt;
   }
 
   // Empty, with the reason in `failure`, if the set is neither here nor to be downloaded.
-  std::optional<Dataset> find_or_fetch(const PublishedSet& set, std::chrono::milliseconds patience,
-                                       std::string& failure) const {
-    if (std::optional<Dataset> data = find_installed(set, places_)) return data;
+  Found installed_or_fetched(const PublishedSet& set, std::chrono::milliseconds patience,
+                             std::string& failure) const {
+    if (Found found = installed(set)) return found;
     if (offline() || places_.cache.empty()) {
       failure = offline() ? "downloads are turned off" : "neither HOME nor XDG_CACHE_HOME is set";
       return std::nullopt;
@@ -127,31 +117,30 @@ class Loader {
       return std::nullopt;
     }
     failure = fmt::format("{} holds another data set", folder.string());
-    return find_under(places_.cache, set, places_);
+    return under(places_.cache, set);
   }
 
-  Dataset named() const {
+  NamedSource named() const {
     const PublishedSet& set = set_named(request_.name);
     std::string failure;
-    if (std::optional<Dataset> data = find_or_fetch(set, kPatience, failure))
-      return std::move(*data);
+    if (Found found = installed_or_fetched(set, kPatience, failure)) return std::move(*found);
     fail(offline() ? Status::kBadInput : Status::kFailed,
          "{} is not on this machine, and {}\nPut its four IDX files in a folder, and pass that "
          "with --data",
          set.title, failure);
   }
 
-  Dataset first_run() const {
+  NamedSource first_run() const {
     std::string failure;
-    std::optional<Dataset> data = find_or_fetch(set_named("mnist"), kFirstRunPatience, failure);
-    if (data) return std::move(*data);
-    data = find_installed(set_named("fashion"), places_);
+    if (Found found = installed_or_fetched(set_named("mnist"), kFirstRunPatience, failure))
+      return std::move(*found);
+    Found fashion = installed(set_named("fashion"));
     listener_.notice(
         fmt::format("MNIST is not on this machine, and {}.\nUsing {} instead. For MNIST, run with "
                     "--dataset mnist "
                     "while online, or pass a folder of its four IDX files with --data.",
-                    failure, data ? "the installed Fashion-MNIST" : "synthetic digits"));
-    return data ? std::move(*data) : synthetic();
+                    failure, fashion ? "the installed Fashion-MNIST" : "synthetic digits"));
+    return fashion ? std::move(*fashion) : synthetic();
   }
 
   bool offline() const { return request_.offline || places_.offline; }
@@ -162,6 +151,13 @@ class Loader {
 };
 
 }  // namespace
+
+std::vector<std::string> dataset_names() {
+  std::vector<std::string> names;
+  for (const PublishedSet& set : published_sets()) names.push_back(set.name);
+  names.emplace_back("synthetic");
+  return names;
+}
 
 DataPlaces DataPlaces::from_environment() {
   DataPlaces places{published_sets()};
@@ -176,10 +172,68 @@ DataPlaces DataPlaces::from_environment() {
   return places;
 }
 
+NamedSource load_source(const DataRequest& request, const Listener& listener,
+                        const DataPlaces& places) {
+  NamedSource found = Finder(request, listener, places).find();
+  Source& splits = found.splits;
+  if (!request.test_path.empty()) {
+    if (!splits.train) splits.train = std::move(splits.test);
+    splits.test = std::move(
+        read_source(find_files(request.test_path), request.read, listener).test_or_only());
+  }
+  const auto is_table = [](const std::optional<Split>& split) {
+    return split && split->format == "csv";
+  };
+  if (!request.read.label_column.empty() && !is_table(splits.train) && !is_table(splits.test)) {
+    refuse("--label-column has no effect on {}, which is no table; leave it out", found.origin);
+  }
+  return found;
+}
+
+void require_labelled_images(const Split& split, const std::string& origin) {
+  if (split.pixels.empty())
+    refuse("{} holds labels but no images; name the images, or their folder", origin);
+  if (!split.labels.empty()) return;
+  refuse("{} has no labels\n{}", origin,
+         split.format == "csv" ? "If a column does hold them, name it with --label-column"
+                               : "Put the labels beside it, named as in train-labels-idx1-ubyte");
+}
+
 Dataset load_dataset(const DataRequest& request, const Listener& listener,
                      const DataPlaces& places) {
-  Dataset data = Loader(request, listener, places).load();
-  if (request.limit) data.train.keep_first(*request.limit);
+  NamedSource found = load_source(request, listener, places);
+  if (!found.splits.train) std::swap(found.splits.train, found.splits.test);
+  Dataset data{found.name, found.origin, std::move(found.splits.train.value()),
+               std::move(found.splits.test).value_or(Split())};
+  require_labelled_images(data.train, data.source);
+  if (!request.test_path.empty()) {
+    require_labelled_images(data.test, request.test_path);
+  } else if (data.test.labels.empty()) {  // as Kaggle's test file is
+    const int examples = data.train.size();
+    if (examples < 2)
+      refuse("{} has one example, which is too few to train and test on", data.source);
+    data.test = data.train.hold_out();
+    listener.notice(fmt::format(
+        "No labelled test data: holding out {} of the {} examples, at random but always the same. "
+        "--test-data names a test set.",
+        format_count(data.test.size()), format_count(examples)));
+  }
+  if (data.train.height != data.test.height || data.train.width != data.test.width) {
+    refuse("the training images of {} have {}×{} pixels, but the test images have {}×{}",
+           data.source, data.train.height, data.train.width, data.test.height, data.test.width);
+  }
+  const int first_label =
+      std::ranges::min(data.test.labels) + data.test.first_label == 0 ? 0 : data.train.first_label;
+  data.train.count_labels_from(first_label);
+  data.test.count_labels_from(first_label);
+  data.classes = std::max(data.train.classes(), data.test.classes());
+  if (request.limit && *request.limit < data.train.size()) {
+    if (data.train.sorted_by_class())
+      listener.notice(
+          "Warning: the training examples are sorted by class, so --limit keeps only the first "
+          "classes");
+    data.train.keep_first(*request.limit);
+  }
   return data;
 }
 

@@ -7,14 +7,18 @@
 
 #include "data/catalog.h"
 #include "data/dataset.h"
+#include "data/source.h"
 #include "support/files.h"
 #include "support/listener.h"
 
 namespace mnisttrain {
 
+std::vector<std::string> dataset_names();
+
 struct DataRequest {
   std::string name;  // with neither this nor a path: MNIST, or else what can be had
-  std::string path;
+  std::string path, test_path;
+  ReadOptions read;
   bool offline = false;
   std::optional<int> limit;  // of training examples
 
@@ -32,6 +36,17 @@ struct DataPlaces {
   static DataPlaces from_environment();
 };
 
+// What the request names, as it is stored: perhaps one split only, or without labels.
+struct NamedSource {
+  std::string name, origin;
+  Source splits;
+};
+NamedSource load_source(const DataRequest& request, const Listener& listener,
+                        const DataPlaces& places = DataPlaces::from_environment());
+
+void require_labelled_images(const Split& split, const std::string& origin);
+
+// A source made ready for training. Without labelled test data it holds out a tenth, and says so.
 Dataset load_dataset(const DataRequest& request, const Listener& listener,
                      const DataPlaces& places = DataPlaces::from_environment());
 

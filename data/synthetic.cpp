@@ -71,7 +71,7 @@ void draw_digit(std::span<std::uint8_t> image, int digit, Random& random) {
 }
 
 Split draw_split(int examples, std::uint64_t seed) {
-  Split split{kSide, kSide};
+  Split split{.height = kSide, .width = kSide, .format = "synthetic"};
   split.pixels.resize(static_cast<std::size_t>(examples) * split.inputs());
   Random random(seed, Purpose::kSyntheticData);
   for (std::size_t start = 0; start < split.pixels.size(); start += split.inputs()) {

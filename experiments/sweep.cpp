@@ -22,7 +22,7 @@ constexpr double kFirstEpochBudget = 90;
 struct LoadedData {
   DataRequest request;
   Dataset data;
-  std::string hash;  // of the training pixels, which tells sets apart wherever their files are
+  std::string hash;
 };
 
 // Trains until the epochs are done or the next would not fit the budget.
@@ -41,7 +41,7 @@ Json train(const Settings& settings, const LoadedData& loaded, const Registry& r
   }
 
   Json row = start_event(settings, loaded.data, backend);
-  for (const char* local : {"data", "data_source", "offline"}) row.erase(local);
+  for (const char* local : {"data", "test_data", "data_source", "offline"}) row.erase(local);
   row.update(new_row("run"));
   row.update({{"data_hash", loaded.hash},
               {"estimate", !epochs[0].test},
@@ -162,7 +162,7 @@ class Sweep {
   static std::string describe(const SettingTexts& texts) {
     std::string text = texts.at("gemm");
     for (const auto& [name, value] : texts) {
-      if (name != "gemm" && name != "data" && name != "offline")
+      if (name != "gemm" && !name.ends_with("data") && name != "offline")
         text += fmt::format(" --{} {}", name, value);
     }
     return text;
@@ -173,9 +173,8 @@ class Sweep {
     const auto known = std::ranges::find(data_, request, &LoadedData::request);
     if (known != data_.end()) return *known;
     Dataset data = load_dataset(request, listener_);
-    const std::string hash = sha256_hex(
-        {reinterpret_cast<const char*>(data.train.pixels.data()), data.train.pixels.size()});
-    return data_.emplace_back(LoadedData{request, std::move(data), hash.substr(0, 12)});
+    std::string hash = data.train.hash();
+    return data_.emplace_back(LoadedData{request, std::move(data), std::move(hash)});
   }
 
   // More repeats, or the same data from another place, still continue a sweep.
@@ -185,10 +184,11 @@ class Sweep {
                   {"budget", or_null(plan_.budget_seconds)},
                   {"data", Json::array()}};
     for (Json& grid : manifest["grids"]) {
-      for (const char* local : {"data", "offline"}) grid.erase(local);
+      for (const char* local : {"data", "test-data", "offline"}) grid.erase(local);
     }
     for (const LoadedData& loaded : data_)
-      manifest["data"].push_back(loaded.data.name + " " + loaded.hash);
+      manifest["data"].push_back(
+          join({loaded.data.name, loaded.hash, loaded.data.test.hash()}, " "));
 
     prepare_folder(folder);
     const Path path = folder / "sweep.json";

@@ -19,7 +19,9 @@ bool is_backend_setting(const std::string& name) {
 
 // Commas separate values, but within --hidden they separate layers, and a path may hold one.
 std::vector<std::string> axis_of_flag(const std::string& name, const std::string& text) {
-  const char separator = name == "hidden" ? '/' : name == "data" || name == "blas" ? '\n' : ',';
+  const char separator = name == "hidden"                           ? '/'
+                         : name.ends_with("data") || name == "blas" ? '\n'
+                                                                    : ',';
   std::vector<std::string> values;
   for (const std::string& repeat : split(text, '\n')) {
     for (const std::string& value : split(repeat, separator)) values.push_back(value);
@@ -33,7 +35,7 @@ Grid grid_of_table(const Json& table, const std::string& config) {
   for (const auto& [name, value] : table.items()) {
     const Setting* setting = find_setting(name);
     const bool own = name == "shapes" || name == "repeats" || name == "budget";
-    if (!own && (setting == nullptr || setting->group == SettingGroup::kOutput)) {
+    if (!own && (setting == nullptr || setting->group == SettingGroup::kFiles)) {
       refuse("{}: unknown setting '{}'\nThe keys are the flags of `mnisttrain sweep --help`",
              config, name);
     }

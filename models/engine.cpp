@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include "support/error.h"
 #include "support/text.h"
@@ -12,7 +13,6 @@ namespace {
 
 // Steps a recording. Each replay costs a few microseconds, and each recorded step set-up time.
 constexpr int kLongestRecording = 64;
-constexpr int kTestBatchSize = 1024;
 
 void require_memory(double needed, std::size_t free, const char* kind) {
   if (needed <= static_cast<double>(free)) return;
@@ -197,9 +197,12 @@ double Engine::gemm_seconds() {
 std::vector<OperationTime> Engine::profile() {
   const TrainingState before = network_.state();
   std::vector<OperationTime> times;
+  double so_far = 0;
   for (std::size_t i = 0; i < full_step_.size(); ++i) {
     const Operation& operation = full_step_[i];
-    const double seconds = make_timer([i](std::size_t other) { return other == i; })();
+    const double up_to_here = make_timer([i](std::size_t other) { return other <= i; })();
+    const double seconds =
+        std::max(up_to_here - std::exchange(so_far, up_to_here), 1e-9);  // above 0 despite noise
     const auto flops = [i](const Plan& plan, int steps) {
       return steps > 0 && plan[i].shape ? steps * plan[i].shape->flops() : 0;
     };
@@ -210,11 +213,12 @@ std::vector<OperationTime> Engine::profile() {
   return times;
 }
 
-Tally Engine::evaluate() {
+Tally Engine::evaluate(const std::function<void(double)>& progress) {
   const Phase phase(device_, "evaluate");
   network_.clear_tally();
   const int full_batches = test_size_ / test_batch_size_;
   for (int slot = 0; slot <= full_batches; ++slot) {
+    progress(static_cast<double>(slot) / (full_batches + 1));
     for (const Operation& operation : slot < full_batches ? full_test_ : short_test_)
       operation.run(slot);
   }

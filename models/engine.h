@@ -44,10 +44,12 @@ class Engine {
   // GPU's kernels would slow them, so it runs the step's GEMMs again, alone, into scratch memory.
   double gemm_seconds();
 
-  // The same for each operation. On a GPU it runs each alone, and then restores the model.
+  // The same for each operation. A kernel repeated alone runs faster than between others, so a GPU
+  // times ever longer beginnings of the step and takes differences. It then restores the model.
   std::vector<OperationTime> profile();
 
-  Tally evaluate();  // on the test set
+  // On the test set. `progress` hears what fraction is queued, and may throw.
+  Tally evaluate(const std::function<void(double)>& progress);
 
  private:
   struct Resident {

@@ -25,7 +25,7 @@ Json backend_fields(const Backend& backend) {
 Json start_event(const Settings& settings, const Dataset& data, const Backend& backend) {
   Json event{{"event", "start"}, {"schema", 1}};
   for (const Setting& setting : setting_table()) {
-    if (setting.group == SettingGroup::kOutput) continue;
+    if (setting.group == SettingGroup::kFiles) continue;
     std::string field = setting.name;
     std::ranges::replace(field, '-', '_');
     event[field] = setting.voided_by(settings) != nullptr ? Json() : setting.value(settings);
@@ -39,6 +39,8 @@ Json start_event(const Settings& settings, const Dataset& data, const Backend& b
                 {"parameters", architecture.parameters()},
                 {"machine", describe_machine()}});
   event.update(backend_fields(backend));
+  if (!settings.resume.empty()) event["resume"] = settings.resume;
+  if (!settings.init.empty()) event["init"] = settings.init;
   return event;
 }
 
@@ -75,7 +77,9 @@ Json summary_event(const Json& start, const std::vector<EpochResult>& epochs, do
   std::vector<double> seconds;
   std::vector<double> shares;
   for (const EpochResult& epoch : epochs) {
-    seconds.push_back(epoch.train_seconds);
+    // A resumed run may begin with the rest of an epoch.
+    seconds.push_back(epoch.train_seconds * start.at("train_examples").get<double>() /
+                      epoch.examples);
     shares.push_back(epoch.gemm_seconds / epoch.train_seconds);
   }
   return {{"event", "summary"},

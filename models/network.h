@@ -11,6 +11,8 @@
 
 namespace mnisttrain {
 
+inline constexpr int kTestBatchSize = 1024;
+
 // One call to the GEMM or to a device operation.
 struct Operation {
   const char* name;
@@ -42,6 +44,9 @@ class Network {
 
   Tally tally() const;  // since the last clear; waits for the device
   void clear_tally() { tallies_.zero(); }
+
+  // The last layer's X · W from the last pass, without its bias: [max_rows, classes].
+  std::vector<float> outputs() const { return activations_.back().download(); }
 
   void load(const TrainingState& state);
   TrainingState state() const;  // but for the step, which a network does not count

@@ -53,10 +53,14 @@ std::vector<int> widths(const std::string& text) {
 
 auto& field(auto& settings, auto Settings::*member) { return settings.*member; }
 auto& field(auto& settings, auto DataRequest::*member) { return settings.data.*member; }
+auto& field(auto& settings, auto ReadOptions::*member) { return settings.data.read.*member; }
 auto& field(auto& settings, auto GemmOptions::*member) { return settings.options.*member; }
 
 Json to_value(const auto& value) { return value; }
-Json to_value(const std::optional<int>& value) { return or_null(value); }
+template <class T>
+Json to_value(const std::optional<T>& value) {
+  return or_null(value);
+}
 Json to_value(const std::string& value) { return value.empty() ? Json() : Json(value); }
 
 std::vector<Setting> make_table() {
@@ -113,16 +117,28 @@ std::vector<Setting> make_table() {
       "Share of the steps over which the rate rises");
 
   group = SettingGroup::kData;
-  add("dataset", "NAME", &DataRequest::name, one_of({"mnist", "fashion", "kmnist", "synthetic"}),
+  add("dataset", "NAME", &DataRequest::name, one_of(dataset_names()),
       "mnist, fashion, kmnist or synthetic [MNIST if it can be had]");
-  add("data", "PATH", &DataRequest::path, any_text, "A folder of four IDX files").voided_by =
-      [](const Settings& s) {
-        return s.data.name == "synthetic" ? "--dataset synthetic" : nullptr;
-      };
+  add("data", "PATH", &DataRequest::path, any_text,
+      "A folder or file: IDX, CSV or NumPy, plain, gzipped or zipped")
+      .voided_by = [](const Settings& s) {
+    return s.data.name == "synthetic" ? "--dataset synthetic" : nullptr;
+  };
+  add("test-data", "PATH", &DataRequest::test_path, any_text, "The test set, if --data has none");
+  add("label-column", "WHICH", &ReadOptions::label_column, any_text,
+      "first, last, none or a name in the header [detected]");
+  add("transpose", "", &ReadOptions::transpose, truth,
+      "Swap the images' rows and columns [for EMNIST]");
   add("offline", "", &DataRequest::offline, truth, "Never download");
   add("limit", "N", &DataRequest::limit, count, "Train on the first N examples only");
 
-  group = SettingGroup::kOutput;
+  group = SettingGroup::kFiles;
+  add("save", "FILE", &Settings::save, any_text,
+      "Write a checkpoint after each epoch, and on Ctrl-C");
+  add("resume", "FILE", &Settings::resume, any_text,
+      "Continue a checkpoint's run, up to --epochs in all");
+  add("init", "FILE", &Settings::init, any_text, "Start a new run from these weights").voided_by =
+      [](const Settings& s) { return s.resume.empty() ? nullptr : "--resume"; };
   add("json", "", &Settings::json, truth, "Print JSON Lines, not a table");
   add("profile", "", &Settings::profile, truth, "Break the last epoch down by layer and operation");
   add("log", "FILE", &Settings::log, any_text, "Append the results to a .csv or .jsonl file");
@@ -196,6 +212,21 @@ Settings parse_settings(const SettingTexts& texts) {
   }
   if (settings.adamw() && !texts.contains("lr")) settings.lr = 0.001;
   return settings;
+}
+
+bool is_stored(const Setting& setting) {
+  return setting.group != SettingGroup::kFiles && setting.name != "blas" &&
+         setting.name != "offline";
+}
+
+SettingTexts stored_texts(const Settings& settings) {
+  SettingTexts texts;
+  for (const Setting& setting : setting_table()) {
+    const Json value = setting.value(settings);
+    if (is_stored(setting) && setting.voided_by(settings) == nullptr && !value.is_null())
+      texts[setting.name] = plain_text(value);
+  }
+  return texts;
 }
 
 bool takes_setting(const BackendEntry& backend, const std::string& name) {

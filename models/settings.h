@@ -40,7 +40,7 @@ struct Settings {
 
   DataRequest data;
 
-  std::string log, dump_weights;
+  std::string save, resume, init, log, dump_weights;
   bool json = false, profile = false;
 
   bool adamw() const { return optimizer == "adamw"; }
@@ -48,7 +48,7 @@ struct Settings {
   BackendOptions backend_options() const;
 };
 
-enum class SettingGroup { kBackend, kModel, kTraining, kData, kOutput };
+enum class SettingGroup { kBackend, kModel, kTraining, kData, kFiles };
 
 struct Setting {
   std::string name;         // the flag, without its dashes
@@ -70,6 +70,10 @@ using SettingTexts = std::map<std::string, std::string>;
 
 // Fills in the defaults. Refuses a bad value, and a setting that another leaves without effect.
 Settings parse_settings(const SettingTexts& texts);
+
+// What a checkpoint keeps, and the inverse of parse_settings for it.
+bool is_stored(const Setting& setting);
+SettingTexts stored_texts(const Settings& settings);
 
 // For a sweep, where such a setting is meant for other runs. Also refuses a bad value.
 SettingTexts without_voided(SettingTexts texts);

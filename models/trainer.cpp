@@ -17,7 +17,8 @@ constexpr double kStretchSeconds = 0.2;
 
 }  // namespace
 
-Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend)
+Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend,
+                 const TrainingState* start)
     : settings_(settings),
       data_(data),
       device_(*backend.device),
@@ -28,7 +29,16 @@ Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend
       updates_(engine_.steps_per_epoch()),
       step_seconds_(engine_.warm_up_seconds()) {
   std::iota(order_.begin(), order_.end(), 0);
-  engine_.network().load({initial_model(architecture_, settings.seed)});
+  if (start != nullptr) {
+    if (start->model.architecture != architecture_) {
+      refuse("the checkpoint's model is {}, but this run's is {}", start->model.architecture.name(),
+             architecture_.name());
+    }
+    engine_.network().load(*start);
+    step_ = start->step;
+  } else {
+    engine_.network().load({initial_model(architecture_, settings.seed)});
+  }
   device_.wait();
 }
 
@@ -75,7 +85,7 @@ EpochResult Trainer::train_epoch(const Listener& listener, double budget_seconds
           .flops = architecture_.training_flops_per_example() * examples,
           .train_loss = tally.loss / examples,
           .train_accuracy = static_cast<double>(tally.correct) / examples,
-          .test = step == steps ? std::optional(evaluate(epoch)) : std::nullopt};
+          .test = step == steps ? std::optional(evaluate(epoch, listener)) : std::nullopt};
 }
 
 TrainingState Trainer::state() {
@@ -98,9 +108,11 @@ Tally Trainer::finite_tally(int epoch) {
   return tally;
 }
 
-Evaluation Trainer::evaluate(int epoch) {
+Evaluation Trainer::evaluate(int epoch, const Listener& listener) {
   const Stopwatch stopwatch;
-  const Tally tally = engine_.evaluate();
+  const Tally tally = engine_.evaluate([&](double fraction) {
+    if (stopwatch.seconds() > kStretchSeconds) listener.progress("evaluating", fraction);
+  });
   if (!std::isfinite(tally.loss)) diverged(epoch, tally.loss);
   const double examples = data_.test.size();
   return {tally.loss / examples, static_cast<double>(tally.correct) / examples,

@@ -26,10 +26,13 @@ struct EpochResult {
 
 class Trainer {
  public:
-  // `data` and `backend` must outlive the trainer.
-  Trainer(const Settings& settings, const Dataset& data, Backend& backend);
+  // Starts from `start` if there is one, and else from the seed. `data` and `backend` must outlive
+  // the trainer.
+  Trainer(const Settings& settings, const Dataset& data, Backend& backend,
+          const TrainingState* start = nullptr);
 
   const Architecture& architecture() const { return architecture_; }
+  int steps_per_epoch() const { return engine_.steps_per_epoch(); }
   bool finished() const { return step_ >= total_steps_; }
 
   // Trains to the end of the current epoch. Once an eighth of `budget_seconds` is spent, it stops
@@ -46,7 +49,7 @@ class Trainer {
  private:
   void begin_epoch(int epoch);
   Tally finite_tally(int epoch);
-  Evaluation evaluate(int epoch);
+  Evaluation evaluate(int epoch, const Listener& listener);
   [[noreturn]] void diverged(int epoch, double loss) const;
 
   Settings settings_;

@@ -49,7 +49,7 @@ class DivergingScale {
 
 }  // namespace
 
-Image draw_tiles(Operand weights, int image_width) {
+Image draw_tiles(Operand weights, int image_width, std::optional<int> first_label) {
   const int image_height = weights.rows / image_width;
   const int side = std::max(image_width, image_height);
   const int most_across = std::max(1, kMaxSide / (side + 2));
@@ -58,14 +58,20 @@ Image draw_tiles(Operand weights, int image_width) {
       tiles <= 10 ? std::min(tiles, 5) : static_cast<int>(std::ceil(std::sqrt(tiles)));
   const int zoom = std::clamp(kTargetSide / (across * side), 1, 6);
   const int gap = zoom + 1;
-  const int pitch_x = image_width * zoom + gap;
-  const int pitch_y = image_height * zoom + gap;
+  const int caption_width =
+      first_label ? Image::text_width(std::to_string(*first_label + tiles)) : 0;
+  const int caption_height = first_label ? Image::kTextHeight + 4 : 0;
+  const int pitch_x = std::max(image_width * zoom, caption_width) + gap;
+  const int pitch_y = caption_height + image_height * zoom + gap;
 
   const DivergingScale scale(weights);
   Image image(across * pitch_x + gap, ceil_div(tiles, across) * pitch_y + gap, kBackground);
   for (int tile = 0; tile < tiles; ++tile) {
     const int left = gap + tile % across * pitch_x;
-    const int top = gap + tile / across * pitch_y;
+    const int top = gap + tile / across * pitch_y + caption_height;
+    if (first_label)
+      image.text(left, top - caption_height + 2, std::to_string(*first_label + tile),
+                 {250, 250, 250});
     for (int i = 0; i < weights.rows; ++i) {
       image.fill(left + i % image_width * zoom, top + i / image_width * zoom, zoom, zoom,
                  scale(weights(i, tile)));
@@ -89,13 +95,18 @@ Image draw_heat_map(Operand weights) {
   return image;
 }
 
-void write_weight_images(const Model& model, int image_width, const Path& folder,
-                         const std::string& suffix) {
-  for (int l = 0; l < model.architecture.layers(); ++l) {
-    const Image image =
-        l == 0 ? draw_tiles(model.weights(l), image_width) : draw_heat_map(model.weights(l));
-    image.write_png(folder / fmt::format("layer{}{}.png", l + 1, suffix));
+std::vector<Path> write_weight_images(const Model& model, int image_width, int first_label,
+                                      const Path& folder, const std::string& suffix) {
+  const int layers = model.architecture.layers();
+  std::vector<Path> paths;
+  for (int l = 0; l < layers; ++l) {
+    const Image image = l > 0 ? draw_heat_map(model.weights(l))
+                              : draw_tiles(model.weights(l), image_width,
+                                           layers == 1 ? std::optional(first_label) : std::nullopt);
+    paths.push_back(folder / fmt::format("layer{}{}.png", l + 1, suffix));
+    image.write_png(paths.back());
   }
+  return paths;
 }
 
 }  // namespace mnisttrain

@@ -6,8 +6,8 @@ build_dir=$root/build/release
 
 required_packages=(
   g++ cmake ninja-build ca-certificates libcli11-dev libcurl4-openssl-dev libeigen3-dev libfmt-dev
-  libgmock-dev libgtest-dev libhwy-dev libssl-dev libstb-dev libtoml11-dev nlohmann-json3-dev
-  zlib1g-dev
+  libgmock-dev libgtest-dev libhwy-dev libssl-dev libstb-dev libtoml11-dev libzip-dev
+  nlohmann-json3-dev zlib1g-dev
 )
 # Installed where the distribution has them.
 optional_packages=(dataset-fashion-mnist libopenblas0)

@@ -1,5 +1,6 @@
-add_library(mnisttrain_cli cli.cpp command.cpp interrupt.cpp log.cpp terminal.cpp
-            backends.cpp bench.cpp check.cpp report.cpp sweep.cpp train.cpp)
+add_library(mnisttrain_cli cli.cpp command.cpp interrupt.cpp log.cpp terminal.cpp train_output.cpp
+            backends.cpp bench.cpp check.cpp data.cpp eval.cpp predict.cpp report.cpp sweep.cpp
+            train.cpp weights.cpp)
 target_link_libraries(mnisttrain_cli PUBLIC mnisttrain_experiments PRIVATE CLI11::CLI11)
 
 add_executable(mnisttrain main.cpp)

@@ -50,8 +50,9 @@ void supply_command(std::vector<std::string>& arguments, const std::vector<Comma
 }
 
 Status run(std::vector<std::string> arguments, const Registry& registry, Terminal& terminal) {
-  const std::vector<Command> commands{train_command(), backends_command(), check_command(),
-                                      bench_command(), sweep_command(),    report_command()};
+  const std::vector<Command> commands{
+      train_command(),  backends_command(), check_command(),   bench_command(),   sweep_command(),
+      report_command(), eval_command(),     predict_command(), weights_command(), data_command()};
   Invocation invocation{.registry = registry, .terminal = terminal};
 
   CLI::App app("Trains linear models and MLPs on MNIST, through a GEMM backend of your choice.",
@@ -84,7 +85,8 @@ Status run(std::vector<std::string> arguments, const Registry& registry, Termina
   const Command& command = *std::ranges::find(commands, name, &Command::name);
   const auto operands = static_cast<int>(invocation.operands.size());
   if (operands < command.operands.least || operands > command.operands.most) {
-    refuse("{} takes {}\nSee `mnisttrain {} --help`", name, command.operands.name, name);
+    refuse("{} takes {}, not {} arguments\nSee `mnisttrain {} --help`", name, command.operands.name,
+           operands, name);
   }
   return command.run(invocation);
 }

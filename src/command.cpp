@@ -14,6 +14,19 @@ std::string Invocation::take(const std::string& name, const std::string& fallbac
   return node ? node.mapped() : fallback;
 }
 
+Path Invocation::take_output(const std::string& name) {
+  Path path = take(name);
+  if (path.empty()) return path;
+  require_writable(path);
+  std::vector<std::string> inputs = operands;
+  for (const auto& flag : flags) inputs.push_back(flag.second);
+  for (const std::string& input : inputs) {
+    if (std::error_code ignored; std::filesystem::equivalent(input, path, ignored))
+      refuse("--{} would replace {}, which is an input", name, input);
+  }
+  return path;
+}
+
 BackendChoice Invocation::choose_backends() {
   const std::string list = take("gemm");
   BackendChoice choice;
@@ -47,7 +60,7 @@ BackendChoice Invocation::choose_backends() {
 }
 
 Flag flag_for(const Setting& setting) {
-  constexpr std::array kHeadings{"Backend", "Model", "Training", "Data", "Output"};
+  constexpr std::array kHeadings{"Backend", "Model", "Training", "Data", "Files and output"};
   const Json fallback = setting.value(Settings());
   std::string help = setting.help;
   if (!fallback.is_null() && !fallback.is_boolean())

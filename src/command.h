@@ -41,6 +41,9 @@ struct Invocation {
   // Removes a flag that is no setting, and returns its value.
   std::string take(const std::string& name, const std::string& fallback = "");
 
+  // The same for a file to write, which must be writable, and none of the files to read.
+  Path take_output(const std::string& name);
+
   // For a command whose --gemm is a list, and whose other flags are by now all settings. A listed
   // backend must be available; without a list, or with `all`, it takes those that are, and
   // says why it skips the others.
@@ -64,5 +67,9 @@ Command check_command();
 Command bench_command();
 Command sweep_command();
 Command report_command();
+Command eval_command();
+Command predict_command();
+Command weights_command();
+Command data_command();
 
 }  // namespace mnisttrain

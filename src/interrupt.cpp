@@ -11,7 +11,9 @@
 namespace mnisttrain {
 namespace {
 
-std::atomic<bool> interrupted = false;  // a signal handler can reach nothing but a global
+// A signal handler can reach nothing but globals.
+std::atomic<bool> interrupted = false;
+std::atomic<unsigned> grace_seconds = 1;
 
 void exit_now(int /*signal*/) {
   const std::string_view message =
@@ -23,7 +25,7 @@ void exit_now(int /*signal*/) {
 // `timeout` and some job schedulers send one signal twice, so a repeat only counts from a terminal.
 void ask_to_stop(int signal, siginfo_t* sender, void* /*context*/) {
   if (!interrupted.exchange(true)) {
-    ::alarm(1);
+    ::alarm(grace_seconds);
   } else if (sender->si_code != SI_USER) {
     exit_now(signal);
   }
@@ -33,6 +35,7 @@ void ask_to_stop(int signal, siginfo_t* sender, void* /*context*/) {
 
 InterruptHandler::InterruptHandler() {
   interrupted = false;
+  grace_seconds = 1;
   struct sigaction action {};
   action.sa_sigaction = ask_to_stop;
   action.sa_flags = SA_SIGINFO | SA_RESTART;
@@ -45,6 +48,8 @@ InterruptHandler::~InterruptHandler() {
   ::alarm(0);
   for (const int signal : {SIGINT, SIGTERM, SIGALRM, SIGPIPE}) std::signal(signal, SIG_DFL);
 }
+
+void allow_time_to_save() { grace_seconds = 20; }
 
 void stop_if_interrupted() {
   if (!interrupted) return;

@@ -14,6 +14,9 @@ class InterruptHandler {
   ~InterruptHandler();
 };
 
+// For a run that has something to save, and can only do so between two steps.
+void allow_time_to_save();
+
 // Throws Status::kInterrupted if a signal has come. The program then has all the time it needs.
 void stop_if_interrupted();
 

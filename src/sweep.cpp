@@ -48,8 +48,7 @@ Command sweep_command() {
       {"shapes", "A,B,...", "Time these products, as bench does, instead of training", "Axes",
        true}};
   for (const Setting& setting : setting_table()) {
-    if (setting.group == SettingGroup::kOutput || setting.name == "gemm" ||
-        setting.name == "hidden")
+    if (setting.group == SettingGroup::kFiles || setting.name == "gemm" || setting.name == "hidden")
       continue;
     flags.push_back(flag_for(setting));
     flags.back().heading = "Axes";

@@ -1,5 +1,6 @@
 #include "support/files.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,6 +21,39 @@ bool write_all(int descriptor, std::string_view bytes) {
     if (written > 0) bytes.remove_prefix(written);
   }
   return true;
+}
+
+Path folder_of(const Path& path) { return path.has_parent_path() ? path.parent_path() : "."; }
+
+// A device or a pipe, such as /dev/stdout, which must be written to and not replaced.
+bool is_stream(const Path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_other(path, ignored);
+}
+
+// Writes to a file that has no name until it is whole, so that a kill leaves nothing behind; or,
+// on a file system without such files, to `name` itself.
+bool write_durably(const std::string& name, std::string_view bytes) {
+  const auto fill = [&](const File& file) {
+    return file && write_all(fileno(file.get()), bytes) && ::fsync(fileno(file.get())) == 0;
+  };
+  if (const File unnamed(
+          ::fdopen(::open(folder_of(name).c_str(), O_TMPFILE | O_WRONLY, 0666), "wb"));
+      unnamed) {
+    if (!fill(unnamed)) return false;
+    const std::string handle = fmt::format("/proc/self/fd/{}", fileno(unnamed.get()));
+    if (::linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0)
+      return true;
+  }
+  return fill(File(std::fopen(name.c_str(), "wb")));
+}
+
+void require_room_in(const Path& folder, const Path& subject) {
+  std::string probe = folder / ".mnisttrain-XXXXXX";
+  const int descriptor = ::mkstemp(probe.data());
+  if (descriptor < 0) refuse("cannot write {}: {}", subject.string(), std::strerror(errno));
+  ::close(descriptor);
+  std::remove(probe.c_str());
 }
 
 off_t size_of(std::FILE* file) {
@@ -49,28 +83,41 @@ std::string read_file(const Path& path, std::size_t max_bytes) {
   return bytes;
 }
 
+std::string read_start(const Path& path, std::size_t bytes) {
+  std::string start(bytes, '\0');
+  start.resize(std::fread(start.data(), 1, bytes, open_file(path, "rb").get()));
+  return start;
+}
+
 void write_file(const Path& path, std::string_view bytes) {
+  std::error_code ignored;
+  const Path target = std::filesystem::is_symlink(path, ignored)
+                          ? std::filesystem::weakly_canonical(path, ignored)
+                          : path;
   // The process id keeps two writers of one file apart; the last rename wins.
-  const std::string temporary = fmt::format("{}.{}.tmp", path.string(), ::getpid());
-  const File file(std::fopen(temporary.c_str(), "wb"));
-  if (!file || !write_all(fileno(file.get()), bytes) || ::fsync(fileno(file.get())) != 0 ||
-      std::rename(temporary.c_str(), path.c_str()) != 0) {
-    const int cause = errno;
-    std::remove(temporary.c_str());
-    fail(Status::kFailed, "cannot write {}: {}", path.string(), std::strerror(cause));
+  const std::string temporary = fmt::format("{}.{}.tmp", target.string(), ::getpid());
+  if (is_stream(path) ? write_all(fileno(open_file(path, "wb").get()), bytes)
+                      : write_durably(temporary, bytes) &&
+                            std::rename(temporary.c_str(), target.c_str()) == 0) {
+    return;
   }
+  const int cause = errno;
+  std::remove(temporary.c_str());
+  fail(Status::kFailed, "cannot write {}: {}", path.string(), std::strerror(cause));
+}
+
+void require_writable(const Path& path) {
+  std::error_code ignored;
+  if (std::filesystem::is_directory(path, ignored))
+    refuse("cannot write {}: it is a folder", path.string());
+  if (!is_stream(path)) require_room_in(folder_of(path), path);
 }
 
 void prepare_folder(const Path& folder) {
-  if (folder.empty()) return prepare_folder(".");
   std::error_code error;
   std::filesystem::create_directories(folder, error);
   if (error) refuse("cannot create the folder {}: {}", folder.string(), error.message());
-  std::string probe = folder / ".mnisttrain-XXXXXX";
-  const int descriptor = ::mkstemp(probe.data());
-  if (descriptor < 0) refuse("cannot write in {}: {}", folder.string(), std::strerror(errno));
-  ::close(descriptor);
-  std::remove(probe.c_str());
+  require_room_in(folder, folder);
 }
 
 LineFile::LineFile(const Path& path) : path_(path), file_(open_file(path, "a+b")) {

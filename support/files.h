@@ -22,8 +22,13 @@ File open_file(const Path& path, const char* mode);
 // The whole file; refuses one longer than `max_bytes`.
 std::string read_file(const Path& path, std::size_t max_bytes);
 
+std::string read_start(const Path& path, std::size_t bytes);
+
 // Replaces the file so that it appears whole or not at all, whatever happens meanwhile.
 void write_file(const Path& path, std::string_view bytes);
+
+// Refuses a path that write_file could not write, before any work is spent on its contents.
+void require_writable(const Path& path);
 
 // Creates the folder if need be, and refuses one that takes no new files.
 void prepare_folder(const Path& folder);

@@ -3,8 +3,10 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <new>
+#include <span>
 #include <string>
 
 namespace {
@@ -26,9 +28,22 @@ unsigned char* deflate_for_stb(unsigned char* bytes, int size, int* packed_size,
 #define STBIW_ZLIB_COMPRESS deflate_for_stb
 #define STBI_WRITE_NO_STDIO
 #define STB_IMAGE_WRITE_IMPLEMENTATION
+#include <stb_easy_font.h>
 #include <stb_image_write.h>
 
 namespace mnisttrain {
+namespace {
+
+constexpr int kTextZoom = 2;
+
+std::string ascii(std::string_view text) {
+  std::string plain(text);
+  std::ranges::replace_if(
+      plain, [](char c) { return c < ' ' || c > '~'; }, '?');
+  return plain;
+}
+
+}  // namespace
 
 Image::Image(int width, int height, Colour background)
     : width_(width),
@@ -40,6 +55,25 @@ void Image::fill(int x, int y, int width, int height, Colour colour) {
     for (int col = std::max(x, 0); col < std::min(x + width, width_); ++col) {
       pixels_[static_cast<std::size_t>(row) * width_ + col] = colour;
     }
+  }
+}
+
+int Image::text_width(std::string_view text) {
+  return kTextZoom * stb_easy_font_width(ascii(text).data());
+}
+
+// The font draws each letter as upright rectangles, of four corners each.
+void Image::text(int x, int y, std::string_view text, Colour colour) {
+  struct Corner {
+    float x, y, z, colour;
+  };
+  std::vector<std::array<Corner, 4>> boxes(16 * text.size());
+  boxes.resize(stb_easy_font_print(0, 0, ascii(text).data(), nullptr, boxes.data(),
+                                   static_cast<int>(std::span(boxes).size_bytes())));
+  const auto zoomed = [](float length) { return kTextZoom * static_cast<int>(length); };
+  for (const auto& box : boxes) {
+    fill(x + zoomed(box[0].x), y + zoomed(box[0].y), zoomed(box[2].x - box[0].x),
+         zoomed(box[2].y - box[0].y), colour);
   }
 }
 

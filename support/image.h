@@ -24,6 +24,11 @@ class Image {
   // Paints a rectangle, clipped to the picture.
   void fill(int x, int y, int width, int height, Colour colour);
 
+  // ASCII only, from its top left corner.
+  static constexpr int kTextHeight = 20;
+  static int text_width(std::string_view text);
+  void text(int x, int y, std::string_view text, Colour colour);
+
   void write_png(const Path& path) const;
 
  private:

@@ -16,7 +16,8 @@ inline std::string json_line(const Json& value) {
 
 // A discarded value if `text` is not JSON, or nests so deep that walking it could exhaust the
 // stack.
-inline Json parse_json(std::string_view text) {
+template <class Value = Json>
+Value parse_json(std::string_view text) {
   constexpr int kMaxDepth = 32;
   int depth = 0;
   bool quoted = false;
@@ -30,7 +31,7 @@ inline Json parse_json(std::string_view text) {
           (text[i] == '[' || text[i] == '{' ? 1 : 0) - (text[i] == ']' || text[i] == '}' ? 1 : 0);
     }
   }
-  return Json::parse(depth <= kMaxDepth ? text : "", nullptr, false);
+  return Value::parse(depth <= kMaxDepth ? text : "", nullptr, false);
 }
 
 template <class T>

@@ -8,7 +8,7 @@ namespace mnisttrain {
 
 // What random numbers are for. Each purpose has sequences of its own, so that drawing more for one
 // never shifts another. The values are part of what a seed means: append, do not reorder.
-enum class Purpose : std::uint64_t { kWeights, kShuffle, kSyntheticData, kMatrices };
+enum class Purpose : std::uint64_t { kWeights, kShuffle, kSyntheticData, kMatrices, kHoldOut };
 
 // SplitMix64 with our own distributions: the standard library's differ between platforms.
 class Random {

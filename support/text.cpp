@@ -69,6 +69,14 @@ std::string format_percent(double fraction) {
   return fmt::format("{:.{}f}%", 100 * fraction, near_an_end ? 1 : 0);
 }
 
+std::string printable(std::string_view text) {
+  constexpr std::size_t kLongest = 40;
+  std::string start(text.substr(0, kLongest));
+  std::ranges::replace_if(
+      start, [](char c) { return c < ' ' || c > '~'; }, '?');
+  return text.size() > kLongest ? start + "..." : start;
+}
+
 int text_width(std::string_view text) {
   return static_cast<int>(std::ranges::count_if(text, [](char c) { return (c & 0xc0) != 0x80; }));
 }

@@ -17,6 +17,9 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
 
 std::string join_in_prose(std::vector<std::string> items);  // a, b and c
 
+// The start of a file's text, safe to quote in a message.
+std::string printable(std::string_view text);
+
 int text_width(std::string_view text);  // in UTF-8 characters
 
 // The trimmed pieces between separators, empty ones included.

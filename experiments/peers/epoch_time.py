@@ -6,7 +6,6 @@ within an epoch, and compilation and warm-up left out. Each epoch includes its s
 """
 
 import argparse
-import gzip
 import hashlib
 import statistics
 import time
@@ -17,6 +16,7 @@ from typing import Any
 
 import numpy as np
 import results
+from idx import read_split
 from results import Row
 
 WORKLOAD = (  # noqa: SIM905
@@ -42,24 +42,12 @@ class Peer:
 
 
 def load(folder: Path, workload: Row) -> Data:
-    def read(name: str, header: int) -> Any:
-        path = next(folder.glob(name), None)
-        if path is None:
-            raise SystemExit(f"{folder} has no file like {name}")
-        raw = path.read_bytes()
-        raw = gzip.decompress(raw) if raw[:2] == b"\x1f\x8b" else raw
-        return np.frombuffer(raw, np.uint8, offset=header)
-
-    count, inputs = workload["train_examples"], workload["layers"][0]
-    pixels = read("train-images*", 16)[: count * inputs]
-    if not hashlib.sha256(pixels).hexdigest().startswith(workload["data_hash"]):
+    inputs = workload["layers"][0]
+    x, y = (a[: workload["train_examples"]] for a in read_split(folder, "train", inputs))
+    if not hashlib.sha256(x).hexdigest().startswith(workload["data_hash"]):
         raise SystemExit(f"{folder} is not the data that the sweep trained on")
-    return Data(
-        pixels.reshape(-1, inputs).astype(np.float32) / 255,
-        read("train-labels*", 8)[:count].astype(np.int64),
-        read("t10k-images*", 16).reshape(-1, inputs).astype(np.float32) / 255,
-        read("t10k-labels*", 8).astype(np.int64),
-    )
+    test_x, test_y = read_split(folder, "t10k", inputs)
+    return Data(x.astype(np.float32) / 255, y, test_x.astype(np.float32) / 255, test_y)
 
 
 def torch_peer(name: str, workload: Row, data: Data, device: str) -> Peer:

@@ -212,13 +212,14 @@ Figure line_chart(const ChartTitle& title, const Axis& x, const Axis& y,
   Point key{frame.left + kPlotWidth + 24, kPlotTop + Svg::kLineHeight / 2};
   for (const int i : order) {
     const Series& one = series[i];
+    const bool guide = one.style == kGuide;
     std::vector<Point> points(one.points.size());
     std::ranges::transform(one.points, points.begin(), place);
-    frame.svg.curve(points, one.guide ? -1 : i, one.guide);
-    for (std::size_t p = 0; p < points.size() && !one.guide; ++p)
-      frame.svg.marker(points[p], i, one.estimates[p]);
-    frame.svg.curve({{key.x - 10, key.y}, {key.x + 10, key.y}}, one.guide ? -1 : i, one.guide);
-    if (!one.guide) frame.svg.marker(key, i, false);
+    frame.svg.curve(points, one.style, guide);
+    for (std::size_t p = 0; p < points.size() && !guide; ++p)
+      frame.svg.marker(points[p], one.style, one.estimates[p]);
+    frame.svg.curve({{key.x - 10, key.y}, {key.x + 10, key.y}}, one.style, guide);
+    if (!guide) frame.svg.marker(key, one.style, false);
     frame.svg.text({key.x + 16, key.y}, one.label);
     key.y += Svg::kLineHeight;
   }

@@ -40,11 +40,13 @@ Figure range_chart(const ChartTitle& title, const Axis& axis, const std::vector<
 Figure share_chart(const ChartTitle& title, const std::string& axis_name,
                    const std::vector<ChartRow>& rows);
 
+inline constexpr int kGuide = -1;
+
 struct Series {
   std::string label;
+  int style;  // its colour and marker; kGuide for a grey, dashed line without markers
   std::vector<Point> points;
   std::vector<bool> estimates;  // which are drawn hollow; empty for none
-  bool guide = false;           // a grey, dashed line without markers
 };
 
 Figure line_chart(const ChartTitle& title, const Axis& x, const Axis& y,

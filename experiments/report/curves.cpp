@@ -49,7 +49,7 @@ std::vector<Series> series_of(const std::vector<Results>& curves, const Measure&
                               const Measure& y) {
   std::vector<Series> all;
   for (const Results& curve : curves) {
-    Series series{curve[0].variant.label};
+    Series series{curve[0].variant.label, curve[0].variant.series};
     for (const TrainingResult& r : curve) {
       if (!y(r)) continue;
       series.points.push_back({*x(r), *y(r)});
@@ -146,7 +146,7 @@ void add_tile_curves(Document& document, const MachineResults& machine) {
     std::vector<std::string> sentences;
     for (const std::vector<Timed>& curve : curves) {
       sentences.push_back(tile_sentence(curve));
-      series.push_back({curve[0].name()});
+      series.push_back({curve[0].name(), static_cast<int>(series.size())});
       for (const Timed& t : curve) {
         series.back().points.push_back({*t.tile(), t.time.median});
         series.back().estimates.push_back(t.time.estimate);

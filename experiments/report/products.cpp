@@ -122,8 +122,10 @@ void add_crossover(Document& document, const std::vector<Duel>& duels, const std
       fmt::format("CPU against GPU: M×{} times {}×{}, random values", shape.k, shape.k, shape.n);
   Table table{{">M", "best CPU", ">time", "best GPU", ">kernel", ">launch + wait", ">download",
                ">all three", ">upload", ">all four"}};
-  std::vector<Series> series{
-      {"best CPU backend"}, {"GPU kernel alone"}, {"GPU, with download"}, {"GPU, with upload too"}};
+  std::vector<Series> series{{"best CPU backend", 0},
+                             {"GPU kernel alone", 2},
+                             {"GPU, with download", 1},
+                             {"GPU, with upload too", 3}};
   for (const auto& [cpu, gpu] : duels) {
     table.rows.push_back({format_count(cpu.shape.m), cpu.variant.label, cpu.time.text(),
                           gpu.variant.label, gpu.time.text(), host_time(gpu, "launch_seconds"),

@@ -68,6 +68,7 @@ Rows distinct(const Rows& rows, Json (*fields_of)(const Json&)) {
 
 Variant make_variant(const Json& row, Rows variants) {
   Variant variant{variant_fields(row)};
+  variant.series = static_cast<int>(std::ranges::find(variants, variant.fields) - variants.begin());
   std::erase_if(variants, [&](const Json& other) {
     return other.at("gemm") != row.at("gemm") || other.at("kind") != variant.fields["kind"];
   });

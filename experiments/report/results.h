@@ -29,6 +29,7 @@ struct Timing {
 struct Variant {
   Json fields;
   std::string label;  // the name, and those options that differ between its results
+  int series = 0;     // which colour and marker it has in charts
 
   std::string gemm() const { return fields.at("gemm"); }
   bool on_gpu() const { return fields.at("kind") == "cuda"; }

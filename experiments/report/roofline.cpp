@@ -64,17 +64,17 @@ void add_rooflines(Document& document, const MachineResults& machine) {
     const double ridge = roof.gflops / roof.gigabytes_per_second;
     const double left = std::min(dots.front().at.x, ridge) / 3;
     std::vector<Series> series{{.label = "roof",
+                                .style = kGuide,
                                 .points = {{left, left * roof.gigabytes_per_second},
                                            {ridge, roof.gflops},
-                                           {std::max(dots.back().at.x, ridge) * 3, roof.gflops}},
-                                .guide = true}};
+                                           {std::max(dots.back().at.x, ridge) * 3, roof.gflops}}}};
     std::set<std::string> datasets;
     for (const TrainingResult& r : machine.training)
       datasets.insert(plain_text(r.workload.fields["dataset"]));
     if (!machine.products.empty()) datasets.insert("random matrices");
     for (const std::vector<Dot>& same :
          group_by(dots, [](const Dot& dot) { return dot.variant.label; })) {
-      series.push_back({same[0].variant.label});
+      series.push_back({same[0].variant.label, same[0].variant.series});
       for (const Dot& dot : same) {
         series.back().points.push_back(dot.at);
         series.back().estimates.push_back(dot.estimate);

@@ -136,7 +136,7 @@ void add_charts(Document& document, const Results& results, const std::string& m
                                            format_seconds(r.epoch.median * (1 - *r.gemm_share)));
       shares.push_back({label, note, *r.gemm_share, 0, 0, series, r.epoch.estimate});
     }
-    Series curve{label};
+    Series curve{label, r.variant.series};
     for (const double accuracy : r.mean_accuracies())
       curve.points.push_back(
           {r.epoch.median * static_cast<double>(curve.points.size() + 1), accuracy});

@@ -1,4 +1,4 @@
-#include <cstdlib>
+
 
 #include "kernels/cuda/launch.cuh"
 
@@ -14,6 +14,6 @@ __global__ void probe() {}
 Launcher::Launcher(cudaStream_t stream)
     : stream_(stream),
       overlaps_(compiled_architecture(reinterpret_cast<const void*>(probe)) >= 90 &&
-                driver_version() >= 12030 && !getenv("NOPDL")) {}
+                driver_version() >= 12030) {}
 
 }  // namespace mnisttrain

@@ -53,9 +53,56 @@ TEST_F(LoadTest, ReadsBothSpellingsPackedOrNot) {
   EXPECT_THAT(error_of([&] { load({.path = folder / "x"}); }), HasSubstr("t10k-labels"));
   folder.write("x/t10k-labels-idx1-ubyte", idx_labels(data.test));
   const Dataset got = load({.path = folder / "x", .limit = 15});
-  EXPECT_EQ(got.name, "mnist");
   EXPECT_EQ(got.train.size(), 15);
   EXPECT_EQ(got.test.pixels, data.test.pixels);
+}
+
+TEST_F(LoadTest, FindsNestedFoldersAnyCaseAndArchives) {
+  const Dataset data = lookalike(0, 20);
+  const std::vector<std::pair<std::string, std::string>> files{
+      {"TRAIN-IMAGES-IDX3-UBYTE", gzip(idx_images(data.train))},
+      {"Train-Labels.idx1-ubyte.GZ", idx_labels(data.train)},
+      {"t10k-images-idx3-ubyte", idx_images(data.test)},
+      {"t10k-labels-idx1-ubyte", idx_labels(data.test)}};
+  for (const auto& [name, bytes] : files) {
+    folder.write(Path("kaggle") / name / name, bytes);
+    folder.write("torch/data/MNIST/raw/" + name, bytes);
+    folder.write("torch/data/MNIST/raw/._" + name, "what macOS adds");
+  }
+  folder.write("downloads/archive.zip", zip(files));
+  for (const char* path : {"kaggle", "torch", "downloads", "downloads/archive.zip"}) {
+    const Dataset got = load({.path = folder / path});
+    EXPECT_EQ(got.train.pixels, data.train.pixels) << path;
+    EXPECT_EQ(got.test.labels, data.test.labels) << path;
+  }
+  folder.write_dataset("torch/data/KMNIST/raw", lookalike(2, 5));
+  EXPECT_THAT(error_of([&] { load({.path = folder / "torch"}); }), HasSubstr("2 data sets"));
+}
+
+TEST_F(LoadTest, WithoutLabelledTestDataATenthIsHeldOut) {
+  std::string csv = "label,a,b,c,d\n";
+  for (int i = 0; i < 100; ++i)
+    csv += std::to_string(i / 25) + ",9,9,9," + std::to_string(i) + "\n";
+  folder.write("kaggle/train.csv", csv);
+  const std::string unlabelled = folder.write("kaggle/test.csv", "a,b,c,d\n9,9,9,9\n");
+  const Dataset got = load({.path = folder / "kaggle"});
+  std::set<int> seen;
+  for (const Split* split : {&got.train, &got.test}) {
+    for (int i = 0; i < split->size(); ++i) {
+      EXPECT_EQ(split->labels[i], split->image(i)[3] / 25);
+      seen.insert(split->image(i)[3]);
+    }
+  }
+  EXPECT_EQ(seen.size(), 100);
+  EXPECT_EQ(got.test.size(), 10);
+  EXPECT_GT(got.test.classes(), got.test.labels[0] + 1) << "from all over the file";
+  EXPECT_THAT(notices, AllOf(HasSubstr("holding out 10 of the 100"), Not(HasSubstr("sorted"))));
+  EXPECT_EQ(load({.path = folder / "kaggle/train.csv", .limit = 30}).test.pixels, got.test.pixels);
+  EXPECT_THAT(notices, HasSubstr("sorted by class"));
+  EXPECT_EQ(load({.path = folder / "kaggle/train.csv", .test_path = folder / "kaggle/train.csv"})
+                .test.size(),
+            100);
+  EXPECT_THAT(error_of([&] { load({.path = unlabelled}); }), HasSubstr("has no labels"));
 }
 
 TEST_F(LoadTest, OtherDataIsNamedAfterItsFolder) {

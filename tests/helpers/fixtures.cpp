@@ -48,6 +48,32 @@ std::string gzip(const std::string& bytes) {
   return packed;
 }
 
+std::string zip(const std::vector<std::pair<std::string, std::string>>& members) {
+  const auto little = [](std::size_t value, std::size_t bytes) {
+    return std::string(reinterpret_cast<const char*>(&value), bytes);
+  };
+  std::string files;
+  std::string directory;
+  for (const auto& [name, bytes] : members) {
+    // gzip wraps the same deflate stream in a header of 10 bytes, and its checksum and size.
+    const std::string wrapped = gzip(bytes);
+    const std::string packed = wrapped.substr(10, wrapped.size() - 18);
+    const std::string fields = little(20, 2) + little(0, 2) + little(8, 2) + little(0, 4) +
+                               wrapped.substr(wrapped.size() - 8, 4) + little(packed.size(), 4) +
+                               little(bytes.size(), 4) + little(name.size(), 2) + little(0, 2);
+    directory.append("PK\1\2")
+        .append(little(20, 2))
+        .append(fields)
+        .append(10, 0)
+        .append(little(files.size(), 4))
+        .append(name);
+    files.append("PK\3\4").append(fields).append(name).append(packed);
+  }
+  return files + directory + "PK\5\6" + little(0, 4) + little(members.size(), 2) +
+         little(members.size(), 2) + little(directory.size(), 4) + little(files.size(), 4) +
+         little(0, 2);
+}
+
 std::string idx(const std::vector<std::uint32_t>& sizes, const std::string& values, char type) {
   std::string bytes{0, 0, type, static_cast<char>(sizes.size())};
   for (const std::uint32_t size : sizes) {

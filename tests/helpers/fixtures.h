@@ -41,6 +41,7 @@ class TempFolder {
 
 std::string contents(const Path& path);
 std::string gzip(const std::string& bytes);
+std::string zip(const std::vector<std::pair<std::string, std::string>>& members);  // deflated
 std::string idx(const std::vector<std::uint32_t>& sizes, const std::string& values, char type = 8);
 std::string idx_images(const Split& split);
 std::string idx_labels(const Split& split);

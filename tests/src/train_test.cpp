@@ -49,6 +49,22 @@ TEST_F(TrainCommand, JsonHasTheContractsFieldsAndTheModelLearns) {
   EXPECT_EQ(contents(folder / "run.jsonl"), outcome.out);
 }
 
+TEST_F(TrainCommand, TheProfileAccountsForTheEpochByLayerAndOperation) {
+  const Outcome outcome = run(with_data({"--json", "--profile", "--epochs", "1"}));
+  std::vector<std::string> products;
+  double gemm_seconds = 0;
+  for (const Json& part : outcome.events("profile")) {
+    if (part["shape"].is_null()) continue;
+    products.push_back(join({plain_text(part["layer"]), part["operation"], part["shape"]}, " "));
+    gemm_seconds += part["seconds"].get<double>();
+  }
+  EXPECT_THAT(products,
+              ElementsAre("1 forward 128x256x784:NN", "2 forward 128x10x256:NN",
+                          "2 weight gradient 256x10x128:TN", "2 input gradient 128x256x10:NT",
+                          "1 weight gradient 784x256x128:TN"));
+  EXPECT_NEAR(gemm_seconds, outcome.events("epoch").at(0)["gemm_seconds"], 1e-8);
+}
+
 TEST_F(TrainCommand, ACsvLogGrowsAndKeepsTextAsText) {
   for (int i = 0; i < 2; ++i)
     run(with_data({"--model", "linear", "--epochs", "2", "--log", folder / "runs.csv"}));

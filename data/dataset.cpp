@@ -1,0 +1,76 @@
+#include "data/dataset.h"
+
+#include <cmath>
+#include <set>
+
+#include "data/download.h"
+#include "support/error.h"
+
+namespace mnisttrain {
+
+void Split::set_flat_shape(int pixels_each) {
+  const auto side = static_cast<int>(std::lround(std::sqrt(pixels_each)));
+  height = side * side == pixels_each ? side : 1;
+  width = pixels_each / height;
+}
+
+void Split::keep_first(int examples) {
+  if (examples >= size()) return;
+  pixels.resize(std::min(pixels.size(), static_cast<std::size_t>(examples) * inputs()));
+  labels.resize(std::min<std::size_t>(labels.size(), examples));
+}
+
+void Split::transpose_images() {
+  std::vector<std::uint8_t> before(inputs());
+  for (auto start = pixels.begin(); start != pixels.end(); start += inputs()) {
+    std::copy_n(start, inputs(), before.begin());
+    for (int i = 0; i < height; ++i) {
+      for (int j = 0; j < width; ++j) start[j * height + i] = before[i * width + j];
+    }
+  }
+  std::swap(height, width);
+}
+
+void Split::count_labels_from(int first) {
+  for (int& label : labels) {
+    label += first_label - first;
+    if (label < 0)
+      refuse("the data has the label {}, but the classes start at {}", label + first, first);
+  }
+  first_label = first;
+}
+
+Split Split::hold_out() {
+  const int examples = size();
+  std::vector<int> held(examples);
+  std::fill_n(held.begin(), std::max(1, examples / 10), 1);
+  Random(0, Purpose::kHoldOut).shuffle<int>(held);
+
+  Split test{height, width, {}, {}, first_label, format};
+  int kept = 0;
+  for (int i = 0; i < examples; ++i) {
+    if (held[i] != 0) {
+      test.pixels.insert(test.pixels.end(), image(i).begin(), image(i).end());
+      test.labels.push_back(labels[i]);
+    } else if (kept++ != i) {
+      std::ranges::copy(image(i), pixels.begin() + std::ptrdiff_t{kept - 1} * inputs());
+      labels[kept - 1] = labels[i];
+    }
+  }
+  keep_first(kept);
+  return test;
+}
+
+bool Split::sorted_by_class() const {
+  // Each class in one run, in any order, and too many examples for that to be chance.
+  const std::size_t distinct = std::set(labels.begin(), labels.end()).size();
+  std::size_t runs = 1;
+  for (std::size_t i = 1; i < labels.size(); ++i) runs += labels[i] != labels[i - 1] ? 1 : 0;
+  return distinct > 1 && runs == distinct && labels.size() >= 4 * distinct;
+}
+
+std::string Split::hash() const {
+  return sha256_hex({reinterpret_cast<const char*>(pixels.data()), pixels.size()}).substr(0, 12);
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <array>
+#include <vector>
+
+#include "support/files.h"
+
+namespace mnisttrain {
+
+// Red, green, blue and alpha from 0 to 1, the colours not multiplied by alpha.
+using Rgba = std::array<float, 4>;
+
+struct Picture {
+  int width, height;
+  std::vector<Rgba> pixels;
+};
+
+// By its first bytes, whatever it is called.
+bool is_picture(const Path& path);
+
+// A PNG or JPEG, turned upright as its EXIF data says, and averaged down to at most 512 pixels a
+// side.
+Picture read_picture(const Path& path);
+
+}  // namespace mnisttrain

@@ -1,0 +1,95 @@
+#!/usr/bin/env python3
+"""Checks mnisttrain against PyTorch and safetensors themselves. Exits with 1 on a mismatch.
+
+1. PyTorch loads a checkpoint of ours and gets our test accuracy.
+2. From weights that PyTorch saved, on the same batches, each available backend ends 20 steps of SGD
+   and of AdamW where PyTorch does. The distance is relative to how far the weights moved.
+"""
+
+import argparse
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from idx import read_split
+from safetensors.torch import load_file, save_file
+
+STEPS, BATCH = 20, 128
+# Rounding alone stays under 1e-6. The margin is for a ReLU that rounding switches on or off.
+TOLERANCE = 1e-3
+OPTIMIZERS: dict[str, tuple[Any, dict[str, float]]] = {
+    "sgd": (torch.optim.SGD, {"lr": 0.05, "momentum": 0.9, "weight_decay": 0.01}),
+    "adamw": (torch.optim.AdamW, {"lr": 0.001, "weight_decay": 0.5}),
+}
+
+
+def events(*command: object) -> list[dict[str, Any]]:
+    done = subprocess.run([*map(str, command), "--json"], stdout=subprocess.PIPE, check=True)
+    return [json.loads(line) for line in done.stdout.splitlines()]
+
+
+def load_model(path: Path | None = None) -> Any:
+    linear = torch.nn.Linear
+    model = torch.nn.Sequential(linear(784, 256), torch.nn.ReLU(), linear(256, 10))
+    if path is not None:
+        tensors = load_file(path)
+        model.load_state_dict({k: v for k, v in tensors.items() if not k.startswith("optimizer.")})
+    return model
+
+
+def flat(model: Any) -> Any:
+    return torch.nn.utils.parameters_to_vector(model.parameters()).detach().double()
+
+
+def accuracy_matches(program: Path, data: Path, scratch: Path) -> bool:
+    ours = events(program, "--data", data, "--save", scratch / "trained")[-1]["test_accuracy"]
+    x, y = map(torch.from_numpy, read_split(data, "t10k", 784))
+    theirs = int((load_model(scratch / "trained")(x / 255).argmax(1) == y).sum()) / len(y)
+    print(f"test accuracy: {ours:.4f} in mnisttrain, {theirs:.4f} in PyTorch")
+    return bool(ours == theirs)
+
+
+def steps_match(program: Path, data: Path, scratch: Path, optimizer_name: str) -> bool:
+    torch.manual_seed(1)
+    model = load_model()
+    save_file(model.state_dict(), scratch / "initial")
+    start = flat(model)
+    kind, settings = OPTIMIZERS[optimizer_name]
+    optimizer = kind(model.parameters(), **settings)
+    x, y = (torch.from_numpy(a[: STEPS * BATCH]) for a in read_split(data, "train", 784))
+    for images, labels in zip(x.split(BATCH), y.split(BATCH), strict=True):
+        optimizer.zero_grad()
+        torch.nn.functional.cross_entropy(model(images / 255), labels).backward()
+        optimizer.step()
+
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
+    flags += [f"--optimizer={optimizer_name}", f"--limit={STEPS * BATCH}", "--no-shuffle"]
+    flags += ["--epochs=1", f"--init={scratch}/initial", f"--save={scratch}/stepped"]
+    matches = True
+    for name in [b["name"] for b in events(program, "backends") if b["available"]]:
+        events(program, "--data", data, "--gemm", name, *flags)
+        ours, theirs = flat(load_model(scratch / "stepped")), flat(model)
+        distance = float((ours - theirs).norm() / (theirs - start).norm())
+        print(f"{optimizer_name:6}{name:18}{distance:.1e}")
+        matches &= distance < TOLERANCE
+    return matches
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("program", type=Path, help="the mnisttrain to check")
+    parser.add_argument("--data", type=Path, required=True, help="folder of MNIST's four IDX files")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        common = (args.program.resolve(), args.data, Path(scratch))
+        outcomes = [accuracy_matches(*common), *(steps_match(*common, name) for name in OPTIMIZERS)]
+    if not all(outcomes):
+        raise SystemExit("mnisttrain and PyTorch disagree")
+    print("mnisttrain and PyTorch agree")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,31 @@
+// The safetensors format: a little-endian length, a JSON header, then the tensors back to back.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "support/files.h"
+
+namespace mnisttrain {
+
+struct Tensor {
+  std::vector<std::int64_t> shape;
+  std::vector<float> values;  // row-major
+};
+
+struct TensorFile {
+  std::map<std::string, Tensor> tensors;
+  std::map<std::string, std::string> metadata;
+};
+
+void write_safetensors(const Path& path, const TensorFile& file);
+
+// Converts F16, BF16 and F64 to float32. Refuses anything damaged or foreign, with the cause.
+TensorFile read_safetensors(const Path& path);
+
+// By its first bytes alone.
+bool looks_like_safetensors(const Path& path);
+
+}  // namespace mnisttrain

@@ -1,0 +1,126 @@
+#include <fmt/core.h>
+
+#include "data/load.h"
+#include "tests/helpers/fixtures.h"
+
+namespace mnisttrain {
+namespace {
+
+class IdxTest : public testing::Test {
+ protected:
+  Split read(const std::string& image_bytes, const std::string& label_bytes) const {
+    folder.write("train-labels", label_bytes);
+    return load_source({.path = folder.write("train-images", image_bytes)}, {})
+        .splits.test_or_only();
+  }
+  std::string error_for(const std::string& image_bytes) const {
+    std::string message = error_of([&] { read(image_bytes, labels); });
+    EXPECT_THAT(message, HasSubstr(folder / "train-images"));
+    return message;
+  }
+
+  TempFolder folder;
+  Split split = noise_dataset(40, 1, 5, 7, 47).train;
+  std::string images = idx_images(split);
+  std::string labels = idx_labels(split);
+};
+
+TEST_F(IdxTest, ReadsPlainAndGzipByContent) {
+  const std::string members = gzip(images.substr(0, 100)) + gzip(images.substr(100));
+  for (const std::string& bytes :
+       {images, gzip(images), gzip(gzip(images)), members, gzip(images) + std::string(9, 0)}) {
+    const Split got = read(bytes, gzip(labels));
+    EXPECT_EQ(got.height, 5);
+    EXPECT_EQ(got.width, 7);
+    EXPECT_EQ(got.pixels, split.pixels);
+    EXPECT_EQ(got.labels, split.labels);
+  }
+}
+
+TEST_F(IdxTest, NamesWhatIsWrong) {
+  std::string bad_checksum = gzip(images);
+  bad_checksum[bad_checksum.size() - 6] ^= 1;
+  EXPECT_THAT(error_for(""), HasSubstr("is empty"));
+  EXPECT_THAT(error_for(images.substr(0, 500)), HasSubstr("truncated"));
+  EXPECT_THAT(error_for(gzip(images).substr(0, 500)), HasSubstr("truncated gzip"));
+  EXPECT_THAT(error_for(bad_checksum), HasSubstr("damaged gzip"));
+  EXPECT_THAT(error_for(images + "x"), HasSubstr("more data"));
+  EXPECT_THAT(error_for(labels), HasSubstr("swapped"));
+  EXPECT_THAT(error_for(idx({1, 1, 1}, "x")), HasSubstr("40 labels"));
+  EXPECT_THAT(error_for(idx({40, 1, 1}, "", 0x07)), HasSubstr("type 0x07"));
+  EXPECT_THAT(error_for("\n<!DOCTYPE html><html>"), HasSubstr("HTML page"));
+  EXPECT_THAT(error_for("404: Not Found"), HasSubstr("404: Not Found"));
+  EXPECT_THAT(error_for("version https://git-lfs.github.com/spec/v1\n"), HasSubstr("Git LFS"));
+}
+
+TEST_F(IdxTest, RefusesAbsurdHeadersBeforeAllocating) {
+  EXPECT_THAT(error_for(idx({4000000000, 28, 28}, "")), HasSubstr("4 GiB"));
+  EXPECT_THAT(error_for(gzip(idx({4000000, 28, 28}, ""))), HasSubstr("200 times"));
+  EXPECT_THAT(error_for(idx({1, 257, 256}, "")), HasSubstr("65536"));
+  EXPECT_THAT(error_for(idx({0, 28, 28}, "")), HasSubstr("no examples"));
+}
+
+TEST_F(IdxTest, EveryTruncationIsRefused) {
+  for (const std::string& whole : {images, gzip(images)}) {
+    for (std::size_t size = 0; size < whole.size();
+         size += size < 30 || size + 40 > whole.size() ? 1 : 29) {
+      EXPECT_NE(error_for(whole.substr(0, size)), "") << size;
+    }
+  }
+}
+
+TEST_F(IdxTest, QmnistsLabelTableHasTheClassFirst) {
+  std::string table;
+  for (const int label : split.labels)
+    table += std::string(3, 0) + static_cast<char>(label) + std::string(28, 1);
+  EXPECT_EQ(read(images, idx({40, 8}, table, 0x0c)).labels, split.labels);
+}
+
+TEST_F(IdxTest, EmnistIsTransposedAndItsLettersStartAtOne) {
+  folder.write("emnist-letters-test-labels-idx1-ubyte", idx({2}, "\x01\x05"));
+  const std::string path =
+      folder.write("emnist-letters-test-images-idx3-ubyte", idx({2, 2, 3}, "abcdefghijkl"));
+  const Split letters = load_source({.path = path}, {}).splits.test_or_only();
+  EXPECT_EQ(std::string(letters.pixels.begin(), letters.pixels.end()), "adbecfgjhkil");
+  EXPECT_EQ(letters.height, 3);
+  EXPECT_THAT(letters.labels, ElementsAre(0, 4));
+  EXPECT_EQ(letters.first_label, 1);
+  EXPECT_EQ(
+      load_source({.path = path, .read = {.transpose = false}}, {}).splits.test_or_only().height,
+      2);
+}
+
+template <class Stored>
+std::string npy(const char* type, const char* shape, const auto& values, double scale = 1) {
+  const std::string header =
+      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}\n", type, shape);
+  std::string bytes =
+      std::string("\x93NUMPY\x01\0", 8) + static_cast<char>(header.size()) + '\0' + header;
+  for (const auto value : values) {
+    const auto stored = static_cast<Stored>(value * scale);
+    bytes.append(reinterpret_cast<const char*>(&stored), sizeof stored);
+  }
+  return bytes;
+}
+
+TEST_F(IdxTest, AnNpzHoldsBothSplitsInAnyUsualType) {
+  std::vector<int> one_hot(40 * 47);
+  for (int i = 0; i < 40; ++i) one_hot[i * 47 + split.labels[i]] = 1;
+  const std::string npz =
+      zip({{"x_test.npy", npy<float>("<f4", "40, 5, 7, 1", split.pixels, 1 / 255.0)},
+           {"x_train.npy", npy<std::uint8_t>("|u1", "40, 5, 7", split.pixels)},
+           {"y_train.npy", npy<std::int64_t>("<i8", "40,", split.labels)},
+           {"y_test.npy", npy<double>("<f8", "40, 47", one_hot)}});
+  const Dataset data = load_dataset({.path = folder.write("mnist.npz", npz)}, {});
+  for (const Split* got : {&data.train, &data.test}) {
+    EXPECT_EQ(got->pixels, split.pixels);
+    EXPECT_EQ(got->labels, split.labels);
+    EXPECT_EQ(got->width, 7);
+  }
+  EXPECT_THAT(
+      error_of([&] { load_dataset({.path = folder.write("cut.npz", npz.substr(0, 900))}, {}); }),
+      HasSubstr("truncated"));
+}
+
+}  // namespace
+}  // namespace mnisttrain

@@ -1,0 +1,168 @@
+#include <fmt/format.h>
+
+#include "data/load.h"
+#include "data/synthetic.h"
+#include "support/text.h"
+#include "tests/helpers/fixtures.h"
+
+namespace mnisttrain {
+namespace {
+
+using Rows = std::vector<std::vector<std::string>>;
+
+std::string text_of(const Rows& rows, const std::string& separator = ",",
+                    const std::string& line_end = "\n") {
+  std::string text;
+  for (const auto& row : rows) text += join(row, separator) + line_end;
+  return text;
+}
+
+class CsvTest : public testing::Test {
+ protected:
+  // The digits, label first.
+  Rows rows(
+      bool header, const std::function<std::string(int)>& pixel = [](int p) {
+        return std::to_string(p);
+      }) const {
+    Rows all;
+    if (header) all.push_back({"label"});
+    for (int j = 0; header && j < 784; ++j) all[0].push_back(fmt::format("pixel{}", j));
+    for (int i = 0; i < digits.size(); ++i) {
+      all.push_back({std::to_string(digits.labels[i])});
+      for (const int value : digits.image(i)) all.back().push_back(pixel(value));
+    }
+    return all;
+  }
+
+  static Rows label_last(Rows all) {
+    for (auto& row : all) std::rotate(row.begin(), row.begin() + 1, row.end());
+    return all;
+  }
+
+  static Rows numbered(Rows all, bool header) {
+    for (std::size_t i = 0; i < all.size(); ++i)
+      all[i].insert(all[i].begin(), header && i == 0 ? "" : std::to_string(i));
+    return all;
+  }
+
+  Split read(const std::string& bytes, const std::string& label_column = "") const {
+    return load_source({.path = folder.write("data.bin", bytes), .read = {label_column}}, {})
+        .splits.test_or_only();
+  }
+
+  void expect_digits(const std::string& bytes, const char* variant) const {
+    const Split got = read(bytes);
+    EXPECT_EQ(got.height, 28) << variant;
+    EXPECT_EQ(got.labels, digits.labels) << variant;
+    EXPECT_TRUE(got.pixels == digits.pixels) << variant;
+  }
+
+  std::string error_for(const Rows& all) const {
+    return error_of([&] { read(text_of(all)); });
+  }
+
+  TempFolder folder;
+  Split digits = [] {
+    Split split = synthetic_digits(12, 1).train;
+    split.pixels[0] = 200;  // a lit corner, which shows whether the end columns are put back right
+    split.pixels.back() = 130;
+    return split;
+  }();
+};
+
+TEST_F(CsvTest, EveryLayoutGivesTheSameDigits) {
+  for (const bool header : {false, true}) {
+    expect_digits(text_of(rows(header)), "label first");
+    expect_digits(text_of(label_last(rows(header))), "label last");
+    expect_digits(text_of(numbered(rows(header), header)), "row numbers");
+    expect_digits(text_of(numbered(label_last(rows(header)), header)), "row numbers, label last");
+  }
+  Rows pandas = rows(true);
+  for (int j = 0; j <= 784; ++j) pandas[0][j] = std::to_string(j);
+  expect_digits(text_of(pandas), "columns named by number");
+  expect_digits(text_of(numbered(pandas, true)), "columns and rows named by number");
+}
+
+TEST_F(CsvTest, EverySyntaxGivesTheSameDigits) {
+  for (const bool header : {false, true}) {
+    const std::string plain = text_of(rows(header));
+    for (const char* separator : {";", "\t", ", ", " "})
+      expect_digits(text_of(rows(header), separator), separator);
+    for (const char* end : {"\r\n", "\r", ",\n", "\n\n", "\n,,,\n"})
+      expect_digits(text_of(rows(header), ",", end), end);
+    expect_digits("\xef\xbb\xbf" + plain, "BOM");
+    expect_digits("\"My digits, 2024\"\n# exported\n\n" + plain, "title");
+    expect_digits(plain.substr(0, plain.size() - 1), "no final newline");
+    expect_digits(gzip(plain), "gzip");
+    expect_digits(zip({{"__MACOSX/._a.csv", "junk"}, {"a.csv", plain}}), "zip");
+    expect_digits(text_of(rows(header, [](int p) { return fmt::format("\"{}\"", p); })), "quotes");
+    expect_digits(text_of(rows(header, [](int p) { return fmt::format("{:.18e}", p * 1.0); })),
+                  "np.savetxt");
+    expect_digits(text_of(rows(header, [](int p) { return fmt::format("{:.4f}", p / 255.0); })),
+                  "0 to 1");
+    expect_digits(
+        text_of(rows(header,
+                     [](int p) { return fmt::format("{},{:04}", p / 255, p % 255 * 10000 / 255); }),
+                ";"),
+        "decimal commas");
+    std::string utf16 = "\xff\xfe";
+    for (const char c : plain) utf16 += {c, '\0'};
+    expect_digits(utf16, "UTF-16");
+  }
+}
+
+TEST_F(CsvTest, LinesSurviveTheEdgesOfChunks) {
+  digits = synthetic_digits(1500, 1).train;
+  expect_digits(text_of(rows(true), ",", "\r\n"), "2 MiB");
+}
+
+TEST_F(CsvTest, LabelsMayBeAbsentOrNamed) {
+  Rows all = rows(true);
+  all[0][0] = "Ziffer";
+  std::swap(all[0][0], all[0][5]);
+  for (std::size_t i = 1; i < all.size(); ++i) std::swap(all[i][0], all[i][5]);
+  EXPECT_EQ(read(text_of(all), "ziffer").labels, digits.labels);
+  EXPECT_THAT(error_of([&] { read(text_of(all), "class"); }), HasSubstr("no column named 'class'"));
+
+  all = rows(false);
+  for (auto& row : all) row.erase(row.begin());
+  EXPECT_TRUE(read(text_of(all)).labels.empty());
+  EXPECT_EQ(read(text_of(all)).pixels, digits.pixels);
+}
+
+TEST_F(CsvTest, AmbiguityNamesTheFlagThatSettlesIt) {
+  const Rows both_ends{{"1", "9", "9", "9", "2"}, {"2", "8", "8", "8", "1"}};
+  EXPECT_THAT(error_for(both_ends), HasSubstr("--label-column"));
+  EXPECT_THAT(read(text_of(both_ends), "last").labels, ElementsAre(2, 1));
+  EXPECT_THAT(error_for({{"1", "5", "5", "5", "5", "5", "5"}}), HasSubstr("--label-column"));
+}
+
+TEST_F(CsvTest, AFailedDownloadIsRecognisedUnderAnyName) {
+  EXPECT_THAT(error_of([&] { read("404: Not Found"); }), HasSubstr("its download failed"));
+  EXPECT_THAT(error_of([&] { read("version https://git-lfs.github.com/spec/v1\nsize 12\n"); }),
+              HasSubstr("Git LFS"));
+  EXPECT_THAT(error_of([&] { read("<html>1,2,3"); }), HasSubstr("HTML page"));
+}
+
+TEST_F(CsvTest, ABadCellIsReportedWithItsLineAndColumn) {
+  const auto with_cell = [&](bool header, int row, int column, const std::string& cell) {
+    Rows all = rows(header);
+    all[row][column] = cell;
+    return error_for(all);
+  };
+  EXPECT_THAT(with_cell(true, 3, 40, "abc"), HasSubstr("line 4, column 41: 'abc' is not a number"));
+  EXPECT_THAT(with_cell(false, 0, 40, "NaN"), HasSubstr("line 1, column 41"));
+  EXPECT_THAT(with_cell(false, 0, 40, ""), HasSubstr("line 1, column 41: the cell is empty"));
+  EXPECT_THAT(with_cell(true, 2, 9, "256"), HasSubstr("line 3, column 10: 256 is no pixel"));
+  EXPECT_THAT(with_cell(true, 2, 0, "1.5"), HasSubstr("line 3, column 1: 1.5 is no label"));
+
+  Rows all = rows(true);
+  all[5].resize(700);
+  EXPECT_THAT(error_for(all), HasSubstr("line 6, column 701: the row has 700 cells"));
+  all = rows(true, [](int p) { return std::to_string(p / 255.0); });
+  all[7][3] = "7";
+  EXPECT_THAT(error_for(all), HasSubstr("line 8, column 4: this pixel is above 1"));
+}
+
+}  // namespace
+}  // namespace mnisttrain

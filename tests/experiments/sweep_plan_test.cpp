@@ -1,0 +1,76 @@
+#include "experiments/sweep_plan.h"
+
+#include <csignal>
+
+#include "experiments/isolate.h"
+#include "support/text.h"
+#include "tests/helpers/fixtures.h"
+
+namespace mnisttrain {
+namespace {
+
+// Each job as its values, in the alphabetical order of their settings.
+std::vector<std::string> jobs_for(const SettingTexts& flags, const std::string& toml = "") {
+  const TempFolder folder;
+  std::vector<std::string> jobs;
+  for (const Job& job : expand(plan_sweep(toml.empty() ? "" : folder.write("a.toml", toml), flags),
+                               builtin_backends())) {
+    std::vector<std::string> words;
+    if (job.shape) words.push_back(job.shape->name());
+    for (const SettingTexts& texts : job.settings) {
+      for (const auto& setting : texts) words.push_back(setting.second);
+    }
+    jobs.push_back(join(words, " "));
+  }
+  return jobs;
+}
+
+TEST(SweepPlan, ByDefaultEveryBackendRunsOnce) {
+  EXPECT_EQ(jobs_for({}).size(), builtin_backends().entries.size());
+}
+
+TEST(SweepPlan, AnAxisAppliesOnlyWhereItHasAnEffect) {
+  EXPECT_THAT(jobs_for({{"gemm", "blocked_simple,cublas"}, {"tile", "8,16"}, {"threads", "3"}}),
+              ElementsAre("blocked_simple 3 8", "blocked_simple 3 16", "cublas"));
+  EXPECT_THAT(jobs_for({{"gemm", "dot"}, {"model", "linear,mlp"}, {"hidden", "8/16,4\n32"}}),
+              ElementsAre("dot linear", "dot 8 mlp", "dot 16,4 mlp", "dot 32 mlp"));
+  EXPECT_THAT(error_of([] {
+                jobs_for({{"gemm", "dot"}, {"tile", "8"}});
+              }),
+              HasSubstr("--tile has no effect"));
+  EXPECT_THAT(error_of([] {
+                jobs_for({{"shapes", "digits"}, {"seed", "2"}});
+              }),
+              HasSubstr("--seed has no effect"));
+}
+
+TEST(SweepPlan, GridsAddUpAndFlagsOverrideThem) {
+  const std::string toml =
+      "gemm = ['naive', 'dot']\n[[grid]]\nhidden = [8, 4]\nseed = [1, 2]\n[[grid]]\nshapes = "
+      "'1x2x3'\n";
+  EXPECT_THAT(jobs_for({}, toml), ElementsAre("naive 8,4 1", "dot 8,4 1", "naive 8,4 2",
+                                              "dot 8,4 2", "1x2x3:NN naive dot"));
+  EXPECT_THAT(jobs_for({{"gemm", "eigen"}, {"seed", "7"}}, toml),
+              ElementsAre("eigen 8,4 7", "1x2x3:NN eigen"));
+}
+
+TEST(SweepPlan, MistakesAreRefusedBeforeAnythingRuns) {
+  EXPECT_THAT(error_of([] { jobs_for({{"batch-size", "32,0"}}); }), HasSubstr("--batch-size"));
+  EXPECT_THAT(error_of([] { jobs_for({}, "sead = 1"); }), HasSubstr("unknown setting 'sead'"));
+  EXPECT_THAT(error_of([] { jobs_for({{"repeats", "100000"}}); }), HasSubstr("100,000 runs"));
+}
+
+TEST(Isolated, ResultsErrorsAndCrashesAllComeBack) {
+  const auto idle = [] {};
+  EXPECT_EQ(isolated([] { return Json(std::string(200000, 'x')); }, idle),
+            std::string(200000, 'x'));
+  EXPECT_EQ(error_of([&] { isolated([]() -> Json { refuse("no"); }, idle); }), "no");
+  EXPECT_THAT(
+      error_of([&] { isolated([] { return Json(std::raise(SIGKILL)); }, idle); }, Status::kFailed),
+      HasSubstr("crashed"));
+  EXPECT_EQ(error_of([] { isolated([] { return Json(::pause()); }, [] { refuse("enough"); }); }),
+            "enough");
+}
+
+}  // namespace
+}  // namespace mnisttrain

@@ -1,0 +1,162 @@
+#include "models/checkpoint.h"
+
+#include "data/synthetic.h"
+#include "models/safetensors.h"
+#include "models/trainer.h"
+#include "tests/helpers/backend_test.h"
+#include "tests/helpers/fixtures.h"
+
+namespace mnisttrain {
+namespace {
+
+std::string safetensors(const std::string& header, const std::string& data) {
+  const std::uint64_t length = header.size();
+  return std::string(reinterpret_cast<const char*>(&length), 8) + header + data;
+}
+
+class CheckpointFile : public testing::Test {
+ protected:
+  std::string error_for(const std::string& bytes) const {
+    std::string message = error_of([&] { load_checkpoint(folder.write("model", bytes)); });
+    EXPECT_THAT(message, HasSubstr(folder / "model"));
+    return message;
+  }
+
+  std::string error_for(const TensorFile& file) const {
+    write_safetensors(folder / "model", file);
+    return error_for(contents(folder / "model"));
+  }
+
+  std::string our_own() const {
+    const Dataset data = noise_dataset(8, 2, 2, 3, 4);
+    const Settings settings{.hidden = {5}, .optimizer = "adamw"};
+    Backend backend = builtin_backends().open("naive", {});
+    Trainer trainer(settings, data, backend);
+    trainer.train_epoch();
+    Checkpoint checkpoint = describe_run(settings, data, trainer.steps_per_epoch());
+    checkpoint.state = trainer.state();
+    save_checkpoint(folder / "ours", checkpoint);
+    return folder / "ours";
+  }
+
+  TempFolder folder;
+};
+
+TEST_F(CheckpointFile, HasTheTensorsOfNnSequential) {
+  const TensorFile file = read_safetensors(our_own());
+  EXPECT_THAT(file.tensors.at("0.weight").shape, ElementsAre(5, 6));
+  EXPECT_THAT(file.tensors.at("2.bias").shape, ElementsAre(4));
+  EXPECT_THAT(file.tensors.at("optimizer.2.weight.exp_avg_sq").shape, ElementsAre(4, 5));
+  EXPECT_EQ(file.tensors.size(), 12);
+  EXPECT_EQ(file.metadata.at("epoch"), "1");
+  EXPECT_EQ(contents(our_own())[0] % 8, 0);
+  EXPECT_EQ(load_checkpoint(our_own()).width, 3);
+}
+
+TEST_F(CheckpointFile, APlainStateDictLoadsInTheOrderOfItsNumbers) {
+  write_safetensors(folder / "model",
+                    {{{"net.2.weight", {{3, 4}, {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11}}},
+                      {"net.2.bias", {{3}, {7, 8, 9}}},
+                      {"net.10.weight", {{1, 3}, {1, 1, 1}}}}});
+  const Checkpoint checkpoint = load_checkpoint(folder / "model");
+  EXPECT_EQ(checkpoint.state.model.architecture.name(), "4-3-1");
+  EXPECT_EQ(checkpoint.state.model.weights(0)(1, 2), 9);  // input 1 of output 2
+  EXPECT_EQ(checkpoint.state.model.bias(0)[2], 9);
+  EXPECT_EQ(checkpoint.height, 2);
+  EXPECT_FALSE(checkpoint.run);
+}
+
+TEST_F(CheckpointFile, HalfPrecisionIsWidenedWhateverItsAlignment) {
+  const std::string header =
+      R"({"a":{"dtype":"F16","shape":[2],"data_offsets":[0,4]},"b":{"dtype":"BF16","shape":[],"data_offsets":[4,6]}} )";
+  const TensorFile file = read_safetensors(
+      folder.write("model", safetensors(header, std::string("\x00\xc1\x01\x00\xc0\x3f", 6))));
+  EXPECT_THAT(file.tensors.at("a").values, ElementsAre(-2.5, 0x1p-24));
+  EXPECT_THAT(file.tensors.at("b").values, ElementsAre(1.5));
+}
+
+TEST_F(CheckpointFile, DamagedAndForeignFilesAreRefusedWithTheCause) {
+  const std::string whole = contents(our_own());
+  EXPECT_THAT(error_for(whole.substr(0, whole.size() - 1)), HasSubstr("truncated"));
+  EXPECT_THAT(error_for(whole.substr(0, 100)), HasSubstr("truncated"));
+  EXPECT_THAT(error_for(whole + "x"), HasSubstr("after its last tensor"));
+  EXPECT_THAT(error_for("PK\x03\x04 and a pickle"), HasSubstr("torch.save"));
+  EXPECT_THAT(error_for("label,pixel0\n1,2\n"), HasSubstr("not a safetensors file"));
+  EXPECT_THAT(error_for(safetensors("{\"a\":" + std::string(100000, '['), "")),
+              HasSubstr("not valid JSON"));
+  EXPECT_THAT(error_for(std::string("\0\0\0\x10\0\0\0\0{", 9)), HasSubstr("16.0 MiB"));
+  EXPECT_THAT(
+      error_for(safetensors(R"({"a":{"dtype":"F32","shape":[9],"data_offsets":[0,4]}})", "1234")),
+      HasSubstr("do not fit"));
+  EXPECT_THAT(error_for(TensorFile{{{"conv.weight", {{1, 1, 1, 1}, {0}}}}}),
+              HasSubstr("not from a Linear layer"));
+  EXPECT_THAT(error_for(TensorFile{{{"0.weight", {{2, 1}, {0, 0}}}, {"2.weight", {{1, 1}, {0}}}}}),
+              HasSubstr("layer before gives 2"));
+  EXPECT_THAT(error_for(TensorFile{{{"0.weight", {{1, 1}, {NAN}}}}}), HasSubstr("NaN"));
+
+  TensorFile newer = read_safetensors(our_own());
+  newer.metadata["mnisttrain_format"] = "2";
+  EXPECT_THAT(error_for(newer), HasSubstr("format version is 2"));
+}
+
+TEST_F(CheckpointFile, AChangedByteIsReadOrRefusedButNeverCrashes) {
+  const std::string whole = contents(our_own());
+  Random random(1, Purpose::kSyntheticData);
+  int refused = 0;
+  for (int round = 0; round < 300; ++round) {
+    std::string bytes = whole;
+    bytes[random.below(static_cast<int>(bytes.size()))] = "0129-\",[{x"[random.below(10)];
+    try {
+      load_checkpoint(folder.write("model", bytes));
+    } catch (const Error&) {
+      ++refused;
+    }
+  }
+  EXPECT_GT(refused, 100);
+}
+
+TEST_F(CheckpointFile, StoredSettingsCannotNameFilesToWriteOrLibrariesToLoad) {
+  TensorFile file = read_safetensors(our_own());
+  file.metadata["settings"] = R"({"optimizer":"adamw","blas":"./other.so","save":"other"})";
+  write_safetensors(folder / "model", file);
+  EXPECT_EQ(load_checkpoint(folder / "model").run.value().settings,
+            (SettingTexts{{"optimizer", "adamw"}}));
+}
+
+using ResumeTest = BackendTest;
+
+TEST_P(ResumeTest, FromTheMiddleOfAnEpochIsBitIdenticalAndWorksOnAnotherBackend) {
+  const TempFolder folder;
+  const Dataset data = synthetic_digits(300, 20);
+  for (const char* optimizer : {"sgd", "adamw"}) {
+    const Settings settings{.hidden = {24},
+                            .epochs = 2,
+                            .batch_size = 32,
+                            .optimizer = optimizer,
+                            .lr = 0.003,
+                            .schedule = "cosine"};
+    const auto finish = [&](Backend backend, const TrainingState* start) {
+      Trainer trainer(settings, data, backend, start);
+      while (!trainer.finished()) trainer.train_epoch();
+      return trainer.state().model.values;
+    };
+    Backend backend = open();
+    Trainer broken(settings, data, backend);
+    for (int step = 0; step < 13; ++step) broken.train_epoch({}, 0);
+    Checkpoint checkpoint = describe_run(settings, data, broken.steps_per_epoch());
+    checkpoint.state = broken.state();
+    save_checkpoint(folder / "model", checkpoint);
+
+    const TrainingState loaded = load_checkpoint(folder / "model").state;
+    const std::vector<float> unbroken = finish(open(), nullptr);
+    EXPECT_EQ(loaded.step, 13);
+    EXPECT_TRUE(finish(open(), &loaded) == unbroken) << optimizer;
+    EXPECT_THAT(finish(builtin_backends().open("naive", {}), &loaded),
+                testing::Pointwise(testing::FloatNear(1e-5F), unbroken));
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(, ResumeTest, a_backend_of_each_device(), backend_name);
+
+}  // namespace
+}  // namespace mnisttrain

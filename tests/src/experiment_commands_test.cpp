@@ -1,0 +1,94 @@
+#include <csignal>
+
+#include "data/synthetic.h"
+#include "tests/helpers/program.h"
+
+namespace mnisttrain {
+namespace {
+
+class SweepCommand : public testing::Test {
+ protected:
+  std::vector<std::string> sweep(const std::string& out, std::vector<std::string> flags) const {
+    flags.insert(flags.begin(), {"sweep", "--out", folder / out, "--data", data, "--hidden", "16",
+                                 "--threads", "1", "--json"});
+    return flags;
+  }
+
+  static std::multiset<std::string> ids(const Outcome& outcome) {
+    std::multiset<std::string> all;
+    for (const Json& row : outcome.events("run")) all.insert(row["id"].get<std::string>());
+    return all;
+  }
+
+  TempFolder folder;
+  std::string data = folder.write_dataset("digits", synthetic_digits(300, 50));
+};
+
+TEST_F(SweepCommand, TakesTurnsListsTheUnavailableAndOutlivesAFailure) {
+  const Outcome outcome =
+      run(sweep("a", {"--gemm", "dot,blocked,cublas", "--lr", "1e30,0.05", "--repeats", "2"}));
+  EXPECT_EQ(outcome.status, 1);
+  std::vector<std::string> order;
+  for (const Json& row : outcome.events("run")) order.push_back(row["gemm"]);
+  EXPECT_THAT(order, ElementsAre("dot", "blocked", "dot", "blocked"));
+  EXPECT_THAT(
+      contents(folder / "a/report.md"),
+      AllOf(HasSubstr("Unavailable: cublas"), HasSubstr("diverged"), HasSubstr("Roofline")));
+  EXPECT_THAT(contents(folder / "a/report.html"),
+              AllOf(HasSubstr("<svg"), Not(HasSubstr("src=")), Not(HasSubstr("href="))));
+  EXPECT_THAT(contents(folder / "a/results.jsonl"), Not(HasSubstr(data)));
+}
+
+TEST_F(SweepCommand, AKilledSweepContinuesAndOtherSettingsAreRefused) {
+  const std::vector<std::string> arguments = sweep("a", {"--gemm", "naive,dot", "--repeats", "10"});
+  {
+    Program program(arguments);
+    program.await_output("[3/21]");
+  }
+  const Outcome outcome = run(arguments);
+  EXPECT_THAT(outcome.err, HasSubstr("Continuing"));
+  const std::multiset<std::string> all = ids(outcome);
+  EXPECT_EQ(all.size(), 20);
+  EXPECT_EQ(std::set(all.begin(), all.end()).size(), 20);
+
+  const Outcome other = run(sweep("a", {"--gemm", "naive,dot", "--batch-size", "7"}));
+  EXPECT_EQ(other.status, 2);
+  EXPECT_THAT(other.err, HasSubstr("batch-size"));
+}
+
+TEST_F(SweepCommand, ShardsMergeIntoTheWhole) {
+  const auto shard = [&](const std::string& out, const std::string& part) {
+    return run(sweep(
+        out, {"--gemm", "dot", "--seed", "1,2", "--seed", "3", "--repeats", "1", "--shard", part}));
+  };
+  EXPECT_EQ(ids(shard("a", "1/2")).size(), 2);
+  EXPECT_EQ(ids(shard("b", "2/2")).size(), 1);
+  EXPECT_EQ(ids(run({"report", folder / "a", folder / "b", "--out", folder / "both", "--json"})),
+            ids(shard("whole", "1/1")));
+  EXPECT_EQ(shard("c", "0/2").status, 2);
+}
+
+TEST_F(SweepCommand, ARunOverItsBudgetIsAnEstimateWithoutAccuracy) {
+  const Json row = run(sweep("a", {"--gemm", "naive", "--repeats", "1", "--budget", "1e-9"}))
+                       .events("run")
+                       .at(0);
+  EXPECT_EQ(row["estimate"], true);
+  EXPECT_TRUE(row["test_accuracy"].is_null());
+  EXPECT_DOUBLE_EQ(row["median_epoch_seconds"],
+                   row["history"][0]["train_seconds"].get<double>() * 300 / 128);
+}
+
+TEST(BenchCommand, ComparesWithTheReferenceAndMergesIntoAReport) {
+  const Outcome outcome = run(
+      {"bench", "--gemm", "dot,naive", "--shapes", "8x9x10:NT", "--reference", "naive", "--json"});
+  const std::vector<Json> rows = outcome.events("gemm");
+  EXPECT_EQ(rows.at(0)["reference"], "naive");
+  EXPECT_DOUBLE_EQ(rows.at(0)["speedup"],
+                   rows.at(1)["seconds"].get<double>() / rows.at(0)["seconds"].get<double>());
+  const TempFolder folder;
+  folder.write("bench.jsonl", outcome.out);
+  EXPECT_THAT(run({"report", folder.path()}).out, HasSubstr("8x9x10:NT"));
+}
+
+}  // namespace
+}  // namespace mnisttrain

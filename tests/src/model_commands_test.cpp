@@ -1,0 +1,175 @@
+// --save, --resume and --init, and the commands that use a model or inspect data.
+#include <fmt/format.h>
+
+#include <csignal>
+
+#include "data/synthetic.h"
+#include "models/safetensors.h"
+#include "support/image.h"
+#include "support/text.h"
+#include "tests/helpers/program.h"
+
+namespace mnisttrain {
+namespace {
+
+class ModelCommands : public testing::Test {
+ protected:
+  std::vector<std::string> training(std::vector<std::string> flags) const {
+    flags.insert(flags.begin(), {"--data", data, "--batch-size", "32", "--json"});
+    return flags;
+  }
+  Outcome train_model() const {
+    return run(training({"--hidden", "32", "--epochs", "3", "--save", model}));
+  }
+  static std::vector<float> weights_in(const std::string& path) {
+    return read_safetensors(path).tensors.at("0.weight").values;
+  }
+
+  TempFolder folder;
+  Dataset digits = synthetic_digits(2000, 100);
+  std::string data = folder.write_dataset("digits", digits);
+  std::string model = folder / "model.safetensors";
+  std::string other = folder / "other.safetensors";
+};
+
+TEST_F(ModelCommands, ResumingNeedsOnlyTheFileAndEqualsAnUnbrokenRun) {
+  run(training({"--gemm", "eigen", "--threads", "1", "--hidden", "16", "--optimizer", "adamw",
+                "--epochs", "1", "--save", model}));
+  run(training({"--gemm", "eigen", "--threads", "1", "--hidden", "16", "--optimizer", "adamw",
+                "--epochs", "3", "--save", other}));
+  const Outcome resumed = run({"--resume", model, "--epochs", "3", "--save", model, "--json"});
+  EXPECT_EQ(resumed.events("epoch").at(0)["epoch"], 2) << resumed.err;
+  EXPECT_TRUE(contents(model) == contents(other));
+  EXPECT_THAT(run({"--resume", model}).err, HasSubstr("3 epochs already"));
+  EXPECT_EQ(run({"--resume", model, "--epochs", "4", "--gemm", "blocked"}).status, 0);
+}
+
+TEST_F(ModelCommands, SigtermSavesARunThatContinuesExactly) {
+  const std::vector<std::string> flags{"--gemm", "naive",      "--hidden", "24",    "--epochs",
+                                       "12",     "--schedule", "linear",   "--save"};
+  const auto saving_to = [&](const std::string& path) {
+    std::vector<std::string> all = training(flags);
+    all.push_back(path);
+    return all;
+  };
+  Program program(saving_to(model));
+  program.await_output("\"epoch\":1");
+  program.send(SIGTERM);
+  const Outcome stopped = program.finish();
+  EXPECT_EQ(stopped.status, 130);
+  EXPECT_THAT(stopped.err, HasSubstr("--resume"));
+  run({"--resume", model, "--save", model});
+  run(saving_to(other));
+  EXPECT_TRUE(contents(model) == contents(other));
+}
+
+TEST_F(ModelCommands, WhatWouldSpoilARunIsRefusedBeforeTraining) {
+  run(training({"--model", "linear", "--epochs", "1", "--schedule", "cosine", "--save", model}));
+  const std::string notes = folder.write("notes.txt", "mine");
+  const std::vector<std::pair<std::vector<std::string>, std::string>> cases{
+      {{"--resume", model, "--epochs", "2"}, "cosine schedule"},
+      {{"--resume", model, "--lr", "0.1"}, "--lr 0.1 differs"},
+      {{"--resume", model, "--data", folder.write_dataset("more", synthetic_digits(2001, 5))},
+       "is not the data"},
+      {{"--init", model, "--hidden", "8"}, "784-10 model"},
+      {{"--init", model, "--data", folder.write_dataset("small", noise_dataset(9, 3, 4, 4, 3))},
+       "has 4×4"},
+      {{"--init", model, "--data",
+        folder.write_dataset("letters", noise_dataset(99, 3, 28, 28, 26))},
+       "10 classes"},
+      {training({"--save", folder / "absent/model"}), "absent/model"},
+      {training({"--save", notes}), "is no checkpoint"},
+      {{"predict", model, notes, "--out", notes}, "is an input"},
+  };
+  for (const auto& [arguments, message] : cases) {
+    const Outcome outcome = run(arguments);
+    EXPECT_EQ(outcome.status, 2) << message;
+    EXPECT_THAT(outcome.err, HasSubstr(message));
+    EXPECT_EQ(outcome.out, "");
+  }
+  EXPECT_EQ(contents(notes), "mine");
+}
+
+TEST_F(ModelCommands, InitTakesTheWeightsAndNothingElse) {
+  train_model();
+  const Outcome outcome =
+      run(training({"--init", model, "--epochs", "1", "--lr", "1e-20", "--save", other}));
+  EXPECT_EQ(outcome.events("epoch").at(0)["epoch"], 1);
+  EXPECT_EQ(weights_in(other), weights_in(model));
+}
+
+TEST_F(ModelCommands, EvalAgreesWithTraining) {
+  const Json epoch = train_model().events("epoch").back();
+  const Json eval =
+      run({"eval", model, "--json", "--png", folder / "mistakes.png"}).events("eval").at(0);
+  EXPECT_EQ(eval["test_accuracy"], epoch["test_accuracy"]);
+  EXPECT_NEAR(eval["test_loss"], epoch["test_loss"], 1e-5);
+  const std::vector<int> sevens = eval["confusion"][7];
+  EXPECT_EQ(std::accumulate(sevens.begin(), sevens.end(), 0),
+            std::ranges::count(digits.test.labels, 7));
+  EXPECT_EQ(eval["recall"][7],
+            1.0 * sevens[7] / static_cast<double>(std::ranges::count(digits.test.labels, 7)));
+  EXPECT_THAT(contents(folder / "mistakes.png"), testing::StartsWith("\x89PNG"));
+  EXPECT_THAT(run({"eval", model}).out, AllOf(HasSubstr("precision"), HasSubstr("Confusion")));
+  EXPECT_EQ(run({"eval", model, "--json", "--data", data + "/train-images-idx3-ubyte"})
+                .events("eval")
+                .at(0)["test_examples"],
+            2000);
+}
+
+TEST_F(ModelCommands, PredictWritesKagglesFile) {
+  const double accuracy = train_model().events("summary").at(0)["test_accuracy"];
+  std::string csv;
+  for (int i = 0; i < 100; ++i) csv += fmt::format("{}\n", fmt::join(digits.test.image(i), ","));
+  EXPECT_EQ(run({"predict", model, folder.write("test.csv", csv), "--out", folder / "out.csv"}).out,
+            "");
+  const std::vector<std::string> lines = split(trim(contents(folder / "out.csv")), '\n');
+  ASSERT_EQ(lines.size(), 101);
+  EXPECT_EQ(lines[0], "ImageId,Label");
+  int right = 0;
+  for (int i = 0; i < 100; ++i)
+    right += lines[i + 1] == fmt::format("{},{}", i + 1, digits.test.labels[i]) ? 1 : 0;
+  EXPECT_EQ(right / 100.0, accuracy);
+}
+
+TEST_F(ModelCommands, PredictReadsADrawingAndSaysWhenOneIsBlank) {
+  train_model();
+  Image image(300, 400, {255, 255, 240});
+  image.write_png(folder / "blank.png");
+  image.fill(40, 30, 20, 200, {0, 0, 120});
+  image.write_png(folder / "one.png");
+  const Outcome outcome =
+      run({"predict", model, folder / "blank.png", folder / "one.png", "--json"});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("blank.png is blank"));
+  const Json prediction = outcome.events("prediction").at(0);
+  EXPECT_EQ(prediction["label"], 1);
+  const std::vector<double> probabilities = prediction["probabilities"];
+  EXPECT_NEAR(std::accumulate(probabilities.begin(), probabilities.end(), 0.0), 1, 1e-9);
+}
+
+TEST_F(ModelCommands, WeightsDrawsEachLayer) {
+  train_model();
+  EXPECT_EQ(run({"weights", model, "--out", folder / "w"}).out,
+            fmt::format("{}\n{}\n", folder / "w/layer1.png", folder / "w/layer2.png"));
+  EXPECT_THAT(contents(folder / "w/layer2.png"), testing::StartsWith("\x89PNG"));
+}
+
+TEST_F(ModelCommands, DataSaysWhatEachSplitHolds) {
+  const std::vector<Json> splits =
+      run({"data", data, "--json", "--png", folder / "sheet.png"}).events("data");
+  ASSERT_EQ(splits.size(), 2);
+  EXPECT_EQ(splits[1]["split"], "test");
+  EXPECT_EQ(splits[1]["format"], "idx");
+  EXPECT_EQ(splits[1]["examples"], 100);
+  EXPECT_EQ(splits[1]["first_labels"],
+            Json(std::vector(digits.test.labels.begin(), digits.test.labels.begin() + 10)));
+  EXPECT_EQ(splits[1]["first_image_sum"],
+            std::accumulate(digits.test.image(0).begin(), digits.test.image(0).end(), 0));
+  EXPECT_THAT(contents(folder / "sheet.png"), testing::StartsWith("\x89PNG"));
+  EXPECT_THAT(run({"data", data + "/t10k-labels-idx1-ubyte"}).out,
+              HasSubstr("100 labels, without images"));
+}
+
+}  // namespace
+}  // namespace mnisttrain
