@@ -2,7 +2,7 @@ add_library(mnisttrain_data arrays.cpp catalog.cpp contact_sheet.cpp csv.cpp csv
             download.cpp folder.cpp input.cpp load.cpp picture.cpp pixels.cpp prepare.cpp source.cpp
             synthetic.cpp)
 target_link_libraries(mnisttrain_data PUBLIC mnisttrain_support
-                                      PRIVATE CURL::libcurl OpenSSL::Crypto stb::stb ZLIB::ZLIB)
+                                      PRIVATE CURL::libcurl stb::stb ZLIB::ZLIB)
 
 # By name, since Debian's CMake package for libzip fails unless its tools are installed too.
 find_library(ZIP_LIBRARY zip)

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <cstring>
 #include <optional>
+#include <set>
 
 #include "data/csv_rows.h"
 #include "data/pixels.h"
@@ -86,12 +87,16 @@ class CsvReader {
   void read_header() {
     std::vector<Names> above;
     for (bool found = false; !found;) {
-      if (above.size() > 1000 || !rows_.next())
+      if (above.size() > 1000 || !rows_.next()) {
+        if (above.size() == 1 && above[0].size() > 16)
+          refuse("{} has a header but no examples", input_.name());
         refuse_start(input_.name(), start_, "a table of pixels");
+      }
       found = !rows_.commented() && is_data(rows_.cells());
       if (!found) above.emplace_back(rows_.cells().begin(), rows_.cells().end());
     }
     width_ = rows_.cells().size();
+    first_line_ = rows_.line();
     const auto rank = [](const Names& names) {
       return std::pair(std::ranges::any_of(names, is_label_name), names.size());
     };
@@ -110,28 +115,40 @@ class CsvReader {
 
   // Row numbers, and columns that are only there because the table does not start at the edge.
   bool is_spare(std::size_t place) const {
-    const bool blank = place >= rows_.cells().size() || rows_.cells()[place].empty();
-    if (header_.empty())
-      return blank &&
-             std::all_of(rows_.cells().begin(), rows_.cells().begin() + std::min(place, width_),
-                         std::mem_fn(&std::string_view::empty));
+    if (header_.empty()) return place < margin_;
     const std::string name = lowercase(header_[place]);
     if (name == lowercase(asked_) && !name.empty()) return false;
     const Names known{"", "#", "index", "id", "imageid"};
     return name.starts_with("unnamed:") || std::ranges::count(known, name) > 0;
   }
 
+  // Text columns, such as notes or file names, are passed over if that leaves a square picture.
+  void drop_text_columns() {
+    const auto fits = [](std::size_t count) { return is_square(count) || is_square(count - 1); };
+    std::vector<std::size_t> numeric = columns_;
+    std::erase_if(numeric, [&](std::size_t place) {
+      return place >= rows_.cells().size() || !CsvRows::number(rows_.cells()[place]);
+    });
+    if (!header_.empty() && !numeric.empty() && !fits(columns_.size()) && fits(numeric.size()))
+      columns_ = numeric;
+  }
+
   void choose_columns() {
+    while (header_.empty() && rows_.cells()[margin_].empty()) ++margin_;
     for (std::size_t place = 0; place < width_; ++place) {
       if (!is_spare(place)) columns_.push_back(place);
     }
+    drop_text_columns();
     const std::size_t count = columns_.size();
     // Two columns more than a square, without a header: the first numbers the rows.
     if (header_.empty() && asked_ != "first" && asked_ != "none" && count > 17 &&
-        is_square(count - 2))
+        is_square(count - 2)) {
+      row_number_place_ = columns_.front();
       columns_.erase(columns_.begin());
+    }
     if (columns_.size() < 2) refuse("{} has too few columns for pixels", input_.name());
 
+    needed_ = columns_.back() + 1;
     const auto label = find_label_column();
     if (label != columns_.end()) {
       label_place_ = *label;
@@ -180,9 +197,19 @@ class CsvReader {
 
   void read_row() {
     const std::size_t cells = rows_.cells().size();
-    if (cells != width_) {
+    for (std::size_t place = 0; place < std::min(margin_, cells); ++place) {
+      if (!rows_.cells()[place].empty())
+        refuse("{} line {}, column {}: the cell is empty", input_.name(), first_line_, place + 1);
+    }
+    if (cells < needed_ || cells > width_) {
       refuse("{}: the row has {} cells, but the {} has {}", at_cell(std::min(cells, width_)), cells,
              header_.empty() ? "first" : "header", width_);
+    }
+    if (row_number_place_ && !row_numbers_.insert(number_at(*row_number_place_)).second) {
+      refuse(
+          "{}: there is one column too many for a square picture and a label, and this is no row "
+          "number\n{}",
+          at_cell(*row_number_place_), kFlagAdvice);
     }
     if (label_place_) {
       const double label = number_at(*label_place_);
@@ -236,9 +263,12 @@ class CsvReader {
   CsvRows rows_;
   const std::string& asked_;
   Names header_;
-  std::size_t width_ = 0;
+  std::size_t width_ = 0, needed_ = 0;  // cells in a row, and up to the last that is read
+  std::int64_t first_line_ = 0;
+  std::size_t margin_ = 0;            // empty columns at the left
   std::vector<std::size_t> columns_;  // that are known to be pixels
-  std::optional<std::size_t> label_place_;
+  std::optional<std::size_t> label_place_, row_number_place_;
+  std::set<double> row_numbers_;
   std::vector<EndColumn> ends_;  // none, or the first and the last
   PixelCollector pixels_;
   std::vector<int> labels_;

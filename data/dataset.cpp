@@ -3,8 +3,8 @@
 #include <cmath>
 #include <set>
 
-#include "data/download.h"
 #include "support/error.h"
+#include "support/sha256.h"
 
 namespace mnisttrain {
 
@@ -70,7 +70,11 @@ bool Split::sorted_by_class() const {
 }
 
 std::string Split::hash() const {
-  return sha256_hex({reinterpret_cast<const char*>(pixels.data()), pixels.size()}).substr(0, 12);
+  const auto digest = [](const auto& values) {
+    return sha256_hex(
+        {reinterpret_cast<const char*>(values.data()), std::span(values).size_bytes()});
+  };
+  return digest(pixels).substr(0, 8) + digest(labels).substr(0, 4);
 }
 
 }  // namespace mnisttrain

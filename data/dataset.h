@@ -51,7 +51,8 @@ struct Split {
 
   bool sorted_by_class() const;
 
-  // A short hash of the pixels, which tells data sets apart wherever their files are.
+  // Eight digits of the pixels' SHA-256 and four of the labels'. It tells data sets apart wherever
+  // their files are.
   std::string hash() const;
 };
 

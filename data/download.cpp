@@ -1,16 +1,13 @@
 #include "data/download.h"
 
 #include <curl/curl.h>
-#include <fmt/format.h>
-#include <fmt/ranges.h>
-#include <openssl/evp.h>
 
-#include <array>
 #include <exception>
 #include <memory>
 
 #include "support/error.h"
 #include "support/machine.h"
+#include "support/sha256.h"
 #include "support/text.h"
 #include "support/timing.h"
 
@@ -108,14 +105,6 @@ std::string host_of(const std::string& url) {
 }
 
 }  // namespace
-
-std::string sha256_hex(std::string_view bytes) {
-  std::array<unsigned char, 32> digest{};
-  if (EVP_Digest(bytes.data(), bytes.size(), digest.data(), nullptr, EVP_sha256(), nullptr) != 1) {
-    fail(Status::kFailed, "OpenSSL could not compute a SHA-256");
-  }
-  return fmt::format("{:02x}", fmt::join(digest, ""));
-}
 
 void download(const std::vector<RemoteFile>& files, const std::vector<std::string>& mirrors,
               const Path& folder, std::chrono::milliseconds patience, const Listener& listener) {

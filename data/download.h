@@ -2,7 +2,6 @@
 
 #include <chrono>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "support/files.h"
@@ -15,8 +14,6 @@ struct RemoteFile {
   std::size_t bytes;
   std::string sha256;  // in lower-case hex
 };
-
-std::string sha256_hex(std::string_view bytes);
 
 // Fetches those of `files` that `folder` lacks, and keeps only what has the right hash. A mirror
 // that fails, or is silent for `patience`, gives way to the next. When none is left it throws

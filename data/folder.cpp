@@ -17,12 +17,25 @@ constexpr std::size_t kMaxListed = 20000;  // entries of a folder
 enum class Part { kImages, kLabels, kTable };
 
 struct Role {
-  std::string set;  // what precedes the split in the name, as "emnist-letters-" does
+  std::string set;  // what else the name says, such as "emnistletters" or "part2"
   bool test;
   Part part;
 };
 
 std::string file_name(const std::string& path) { return lowercase(Path(path).filename().string()); }
+
+// Without those that name a split, a part or a format.
+std::string other_words(std::string name) {
+  const std::vector<std::string> usual = split(
+      "train,training,test,testing,t10k,x,y,image,images,img,imgs,label,labels,idx,idx1,idx2,idx3,"
+      "ubyte,int,csv,tsv,txt,npy,npz");
+  std::ranges::replace_if(
+      name, [](char c) { return c == '-' || c == '_' || c == '.'; }, ' ');
+  std::vector<std::string> words = split(name, ' ');
+  std::erase_if(words,
+                [&](const std::string& word) { return std::ranges::count(usual, word) > 0; });
+  return join(words, "");
+}
 
 // As in train-images-idx3-ubyte.gz, emnist-letters-test-labels-idx1-ubyte, mnist_train.csv.zip and
 // x_test.npy.
@@ -37,14 +50,13 @@ std::optional<Role> role_of(const std::string& path) {
   const std::size_t at =
       train != std::string::npos ? train : std::min(name.rfind("t10k"), name.rfind("test"));
   if (at == std::string::npos || name.starts_with('.')) return std::nullopt;
-  Role role{name.substr(0, at), at != train, Part::kTable};
-  if (ends(".csv", ".tsv", ".txt")) return has("label") ? std::nullopt : std::optional(role);
+  const bool test = at != train;
+  const bool labels = has("label") || name.starts_with("y_");
+  if (ends(".csv", ".tsv", ".txt"))
+    return labels ? std::nullopt : std::optional(Role{other_words(name), test, Part::kTable});
   if (!ends("ubyte", "-int", ".idx", ".npy", ".npz", "images", "labels")) return std::nullopt;
-  if (role.set == "x_" || role.set == "y_")
-    return Role{"", role.test, role.set == "x_" ? Part::kImages : Part::kLabels};
-  if (!has("image") && !has("img") && !has("label")) return std::nullopt;
-  role.part = has("label") ? Part::kLabels : Part::kImages;
-  return role;
+  if (!labels && !has("image") && !has("img") && !name.starts_with("x_")) return std::nullopt;
+  return Role{other_words(name), test, labels ? Part::kLabels : Part::kImages};
 }
 
 bool is_zip(const Path& path) {

@@ -18,6 +18,11 @@ using namespace std::chrono_literals;
 constexpr auto kPatience = 15s;
 constexpr auto kFirstRunPatience = 1900ms;
 
+std::string name_of(const Path& place) {
+  const Path path = std::filesystem::absolute(place).lexically_normal();
+  return (path.has_filename() ? path : path.parent_path()).filename().string();
+}
+
 class Finder {
  public:
   Finder(const DataRequest& request, const Listener& listener, const DataPlaces& places)
@@ -58,9 +63,7 @@ class Finder {
     const PublishedSet* set = recognised(found.splits);
     const bool whole = set != nullptr && found.splits.train &&
                        found.splits.train->size() == 60000 && found.splits.test->size() == 10000;
-    const Path path = std::filesystem::absolute(request_.path).lexically_normal();
-    found.name =
-        whole ? set->name : (path.has_filename() ? path : path.parent_path()).filename().string();
+    found.name = whole ? set->name : name_of(request_.path);
     return found;
   }
 
@@ -76,7 +79,7 @@ class Finder {
   }
 
   // Looks where this program, torchvision and people put a set's files. Those of all the sets have
-  // the same names, so files that turn out to be another set's are passed over.
+  // the same names, so files count as its own only if their labels or their folder say so.
   Found under(const Path& root, const PublishedSet& set) const {
     for (const Path& folder : {root / set.name, root / set.torchvision_folder / "raw",
                                root / set.torchvision_folder, root}) {
@@ -84,8 +87,11 @@ class Finder {
           root.empty() ? std::nullopt : find_mnist_files(folder);
       if (!files) continue;
       Source source = read_source(*files, request_.read, listener_);
-      if (recognised(source) == nullptr || recognised(source) == &set)
+      const PublishedSet* found = recognised(source);
+      if (found == &set || (found == nullptr && folder != root))
         return NamedSource{set.name, folder.string(), std::move(source)};
+      if (found == nullptr && request_.name.empty())
+        return NamedSource{name_of(root), root.string(), std::move(source)};
     }
     return std::nullopt;
   }

@@ -144,13 +144,12 @@ std::optional<Plane> crop(const Plane& ink) {
 // A fine pen would all but vanish at 20 pixels. A stroke's width is twice its area over its
 // outline.
 Plane thicken(Plane box) {
-  double area = 0;
+  const double area = std::accumulate(box.values.begin(), box.values.end(), 0.0);
   double outline = 0;
-  box.for_each([&](int x, int y) {
-    area += box(x, y);
-    outline +=
-        std::hypot(box.at(x + 1, y) - box.at(x - 1, y), box.at(x, y + 1) - box.at(x, y - 1)) / 2;
-  });
+  for (int y = -1; y < box.height; ++y) {
+    for (int x = -1; x < box.width; ++x)
+      outline += std::hypot(box.at(x + 1, y) - box.at(x, y), box.at(x, y + 1) - box.at(x, y));
+  }
   const double missing =
       kStrokeShare * std::max(box.width, box.height) - 2 * area / std::max(outline, 1.0);
   for (int round = 1; round <= missing / 2; ++round) {

@@ -29,6 +29,12 @@ std::optional<Split> read_split(const SplitFiles& files, const ReadOptions& opti
                                                    : read_csv(input, options.label_column);
   if (files.labels) add_labels(split, *files.main, *files.labels);
 
+  if (split.height == 1 && split.width > 1) {
+    listener.notice(
+        fmt::format("{} has {} pixels an example, which is no square; taking them as one row",
+                    input.name(), split.width));
+  }
+
   const std::string name = lowercase(Path(input.name()).filename().string());
   const bool emnist = name.starts_with("emnist");
   if (options.transpose.value_or(emnist) && !split.pixels.empty()) {
@@ -48,7 +54,14 @@ std::optional<Split> read_split(const SplitFiles& files, const ReadOptions& opti
 
 Source read_source(const DatasetFiles& files, const ReadOptions& options,
                    const Listener& listener) {
-  return {read_split(files.train, options, listener), read_split(files.test, options, listener)};
+  Source source{read_split(files.train, options, listener)};
+  // Kaggle's test table lacks the label column that --label-column names in its training table.
+  if (source.train && files.test.main && !files.test.labels && !options.label_column.empty()) {
+    source.test = read_split(files.test, {"none", options.transpose}, {});
+    if (source.test->inputs() != source.train->inputs()) source.test.reset();
+  }
+  if (!source.test) source.test = read_split(files.test, options, listener);
+  return source;
 }
 
 }  // namespace mnisttrain

@@ -54,7 +54,7 @@ class Contestant {
   void take_turn(int round) {
     if (round >= rounds_) return;
     if (repeats_ > 1) sample_();  // wakes the threads, or the GPU, and refills the caches
-    seconds_.push_back(device_.seconds(sample_) / repeats_ * copy_.product.m() / product_.m());
+    seconds_.push_back(device_.seconds(sample_) / repeats_ * scale_);
     if (device_.kind() == DeviceKind::kCuda && !estimate()) time_from_the_host();
   }
 
@@ -81,14 +81,23 @@ class Contestant {
   void multiply() const { (*backend_.gemm)(product_); }
 
   // Tries ever more of the last rows, until they are all or the rest would clearly take too long.
+  // The last two tries give the cost of a row apart from fixed costs, such as packing B.
   double fit_to_budget(double budget_seconds) {
     const int m = copy_.product.m();
+    int rows_before = 0;
+    double seconds_before = 0;
     for (int rows = 1;; rows = rows > m / 4 ? m : 4 * rows) {
       product_ = copy_.product.block(m - rows, 0, rows, product_.n());
       if (device_.kind() == DeviceKind::kCuda) multiply();  // loads the kernel
       const double seconds = device_.seconds([&] { multiply(); });
-      if (rows == m || (seconds > budget_seconds / 8 && seconds * m / rows > budget_seconds))
+      const double whole = seconds + (seconds - seconds_before) / (rows - rows_before) * (m - rows);
+      const bool telling = rows > 1 && seconds > 2 * seconds_before && seconds > budget_seconds / 8;
+      if (rows == m || (telling && whole > budget_seconds)) {
+        scale_ = rows == m ? 1 : whole / seconds;
         return seconds;
+      }
+      rows_before = rows;
+      seconds_before = seconds;
     }
   }
 
@@ -134,6 +143,7 @@ class Contestant {
   const HostProduct::Copy& copy_;
   Product product_;  // all of the copy's, or its last rows
   int repeats_ = 1, rounds_ = 0;
+  double scale_ = 1;  // from the time of `product_` to that of the whole
   double error_ = 0;
   Work sample_;
   std::vector<double> seconds_;

@@ -22,12 +22,6 @@ std::set<Path> row_files(const Path& folder) {
   return files;
 }
 
-bool is_result(const Json& row) {
-  const std::set<Json> events{"run", "gemm", "ceilings", "failure", "backend"};
-  return row.contains("schema") && row.contains("machine") &&
-         events.contains(row.value("event", Json()));
-}
-
 }  // namespace
 
 Json new_row(const std::string& event) {
@@ -38,6 +32,12 @@ Json failure_row(const std::string& what, const std::string& reason) {
   Json row = new_row("failure");
   row.update({{"what", what}, {"reason", split(reason, '\n').front()}});
   return row;
+}
+
+bool is_result(const Json& row) {
+  const std::set<Json> events{"run", "gemm", "ceilings", "failure", "backend"};
+  return row.contains("schema") && row.contains("machine") &&
+         events.contains(row.value("event", Json()));
 }
 
 std::string host_of(const Json& row) {

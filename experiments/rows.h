@@ -17,6 +17,8 @@ inline constexpr int kResultsSchema = 1;
 Json new_row(const std::string& event);
 Json failure_row(const std::string& what, const std::string& reason);
 
+bool is_result(const Json& row);
+
 // The processor and core count in a row's machine description.
 std::string host_of(const Json& row);
 

@@ -9,6 +9,7 @@
 #include "experiments/rows.h"
 #include "models/events.h"
 #include "support/error.h"
+#include "support/sha256.h"
 #include "support/text.h"
 #include "support/timing.h"
 
@@ -22,7 +23,7 @@ constexpr double kFirstEpochBudget = 90;
 struct LoadedData {
   DataRequest request;
   Dataset data;
-  std::string hash;
+  std::string hash, test_hash;
 };
 
 // Trains until the epochs are done or the next would not fit the budget.
@@ -44,19 +45,14 @@ Json train(const Settings& settings, const LoadedData& loaded, const Registry& r
   for (const char* local : {"data", "test_data", "data_source", "offline"}) row.erase(local);
   row.update(new_row("run"));
   row.update({{"data_hash", loaded.hash},
+              {"test_hash", loaded.test_hash},
               {"estimate", !epochs[0].test},
               {"setup_seconds", setup_seconds}});
-  std::vector<double> seconds;
-  std::vector<double> shares;
+  row.update(outcome_fields(epochs, loaded.data.train.size()));
   for (const EpochResult& epoch : epochs) {
-    seconds.push_back(epoch.train_seconds * loaded.data.train.size() / epoch.examples);
-    shares.push_back(epoch.gemm_seconds / epoch.train_seconds);
     row["history"].push_back(epoch_event(epoch));
     row["history"].back().erase("event");
   }
-  row.update({{"median_epoch_seconds", median(seconds)},
-              {"gemm_share", median(shares)},
-              {"test_accuracy", row["history"].back()["test_accuracy"]}});
   return Json::array({row});
 }
 
@@ -173,8 +169,9 @@ class Sweep {
     const auto known = std::ranges::find(data_, request, &LoadedData::request);
     if (known != data_.end()) return *known;
     Dataset data = load_dataset(request, listener_);
-    std::string hash = data.train.hash();
-    return data_.emplace_back(LoadedData{request, std::move(data), std::move(hash)});
+    LoadedData loaded{request, {}, data.train.hash(), data.test.hash()};
+    loaded.data = std::move(data);
+    return data_.emplace_back(std::move(loaded));
   }
 
   // More repeats, or the same data from another place, still continue a sweep.
@@ -187,8 +184,7 @@ class Sweep {
       for (const char* local : {"data", "test-data", "offline"}) grid.erase(local);
     }
     for (const LoadedData& loaded : data_)
-      manifest["data"].push_back(
-          join({loaded.data.name, loaded.hash, loaded.data.test.hash()}, " "));
+      manifest["data"].push_back(join({loaded.data.name, loaded.hash, loaded.test_hash}, " "));
 
     prepare_folder(folder);
     const Path path = folder / "sweep.json";
@@ -202,21 +198,22 @@ class Sweep {
         folder.string(), plain_text(difference[0]["path"]));
   }
 
-  // For each kind of device, with the most threads that a run has.
+  // For each device and thread count that a run has.
   std::vector<Task> ceiling_tasks() const {
-    std::map<DeviceKind, DeviceOptions> devices;
+    std::map<std::string, std::pair<DeviceKind, DeviceOptions>> devices;
     for (const Job& job : jobs_) {
       for (const SettingTexts& texts : job.settings) {
+        const DeviceKind kind = registry_.find(texts.at("gemm")).device;
         const DeviceOptions options = parse_settings(texts).backend_options().device;
-        DeviceOptions& most =
-            devices.try_emplace(registry_.find(texts.at("gemm")).device, options).first->second;
-        most.threads = std::max(most.threads, options.threads);
+        const std::string title = kind == DeviceKind::kCpu
+                                      ? fmt::format("ceilings --threads {}", options.threads)
+                                      : fmt::format("ceilings --device {}", options.index);
+        devices.try_emplace(title, kind, options);
       }
     }
     std::vector<Task> tasks;
-    for (const auto& entry : devices) {
-      const std::string title = fmt::format("{} ceilings", name_of(entry.first));
-      tasks.push_back({title, title, [entry] {
+    for (const auto& [title, device] : devices) {
+      tasks.push_back({title, title, [entry = device] {
                          const Backend bare{
                              "", {entry.second}, open_device(entry.first, entry.second), nullptr};
                          const Ceilings ceilings = bare.device->measure_ceilings();
@@ -244,10 +241,11 @@ class Sweep {
     const LoadedData& data = data_for(texts);
     const double budget = plan_.budget_seconds.value_or(kDefaultBudget);
     const double first = repeat == 1 && !plan_.budget_seconds ? kFirstEpochBudget : budget;
-    tasks.push_back({fmt::format("{} on {} #{}", describe(texts), data.hash, repeat),
-                     describe(texts), [=, this, &texts, &data] {
-                       return train(parse_settings(texts), data, registry_, budget, first);
-                     }});
+    tasks.push_back(
+        {fmt::format("{} on {}-{} #{}", describe(texts), data.hash, data.test_hash, repeat),
+         describe(texts), [=, this, &texts, &data] {
+           return train(parse_settings(texts), data, registry_, budget, first);
+         }});
   }
 
   Json bench(const Job& job) const {

@@ -100,6 +100,8 @@ std::vector<Job> jobs_of(const Grid& grid, const Registry& registry) {
   const std::vector<SettingTexts> variants = backend_variants(grid, registry);
   std::vector<Job> jobs;
   if (grid.contains("shapes")) {
+    if (grid.contains("device") && grid.at("device").size() > 1)
+      refuse("--shapes takes one --device a grid");
     for (const Shape& shape : parse_shapes(join(grid.at("shapes"), ",")))
       jobs.push_back({variants, shape});
     return jobs;

@@ -121,6 +121,11 @@ Verdict HostProduct::judge(const Copy& copy, int first_row) const {
   const std::vector<float> floats = copy.c.download();
   if (!guards_intact(floats)) return {"it wrote outside C"};
   const Operand c = c_.in(floats.data());
+  for (int i = first_row; i < c.rows; ++i) {  // also in the rows without a reference
+    const float* cell =
+        std::find_if(&c(i, 0), &c(i, 0) + c.cols, [](float x) { return std::isnan(x); });
+    if (cell != &c(i, 0) + c.cols) return {fmt::format("C({}, {}) is nan", i, cell - &c(i, 0))};
+  }
   const double terms = case_.shape.k + 1;
   const double relative_bound = case_.values == Values::kIntegers ? 0 : (terms + 15) * 0x1p-24;
   double squared_error = 0;

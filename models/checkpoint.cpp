@@ -199,8 +199,10 @@ void require_checkpoint_path(const Path& path) {
   require_writable(path);
   std::error_code ignored;
   if (std::filesystem::is_regular_file(path, ignored) &&
-      !std::filesystem::is_empty(path, ignored) && !looks_like_safetensors(path)) {
-    refuse("--save would replace {}, which is no checkpoint; name another file", path.string());
+      !std::filesystem::is_empty(path, ignored) &&
+      read_start(path, 1 << 16).find(kVersionKey) == std::string::npos) {
+    refuse("--save would replace {}, which is no checkpoint of ours; name another file",
+           path.string());
   }
 }
 

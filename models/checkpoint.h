@@ -27,7 +27,7 @@ struct Checkpoint {
 // With an empty state, for a run to fill in each time it saves.
 Checkpoint describe_run(const Settings& settings, const Dataset& data, int steps_per_epoch);
 
-// Refuses a path that cannot be written, or that holds something other than a safetensors file.
+// Refuses a path that cannot be written, or that holds something other than our own checkpoint.
 void require_checkpoint_path(const Path& path);
 
 void save_checkpoint(const Path& path, Checkpoint checkpoint);

@@ -18,7 +18,7 @@ Json backend_fields(const Backend& backend) {
           {"no_graph", !on_cpu && !options.graph},
           {"tile", facts.contains("tile") ? or_null(parse_number<int>(facts["tile"])) : Json()},
           {"blas", facts.contains("blas") ? Json(facts["blas"]) : Json()},
-          {"precision", "fp32"},
+          {"precision", facts.contains("precision") ? facts["precision"] : "fp32"},
           {"backend", facts}};
 }
 
@@ -72,24 +72,24 @@ Json profile_event(const OperationTime& operation, double train_seconds) {
           {"gflops", operation.shape ? Json(operation.flops / operation.seconds / 1e9) : Json()}};
 }
 
-Json summary_event(const Json& start, const std::vector<EpochResult>& epochs, double setup_seconds,
-                   double total_seconds) {
+Json outcome_fields(const std::vector<EpochResult>& epochs, int train_examples) {
   std::vector<double> seconds;
   std::vector<double> shares;
   for (const EpochResult& epoch : epochs) {
-    // A resumed run may begin with the rest of an epoch.
-    seconds.push_back(epoch.train_seconds * start.at("train_examples").get<double>() /
-                      epoch.examples);
+    seconds.push_back(epoch.train_seconds * train_examples / epoch.examples);
     shares.push_back(epoch.gemm_seconds / epoch.train_seconds);
   }
-  return {{"event", "summary"},
-          {"gemm", start.at("gemm")},
-          {"dataset", start.at("dataset")},
-          {"test_accuracy", epochs.back().test.value().accuracy},
+  return {{"test_accuracy", epoch_event(epochs.back())["test_accuracy"]},
           {"median_epoch_seconds", median(seconds)},
-          {"gemm_share", median(shares)},
-          {"setup_seconds", setup_seconds},
-          {"total_seconds", total_seconds}};
+          {"gemm_share", median(shares)}};
+}
+
+Json summary_event(const Json& start, const std::vector<EpochResult>& epochs, double setup_seconds,
+                   double total_seconds) {
+  Json event{{"event", "summary"}, {"gemm", start.at("gemm")}, {"dataset", start.at("dataset")}};
+  event.update(outcome_fields(epochs, start.at("train_examples")));
+  event.update({{"setup_seconds", setup_seconds}, {"total_seconds", total_seconds}});
+  return event;
 }
 
 }  // namespace mnisttrain

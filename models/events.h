@@ -16,7 +16,8 @@ Json epoch_event(const EpochResult& result);
 
 Json profile_event(const OperationTime& operation, double train_seconds);
 
-// Of one or more whole epochs.
+// The last accuracy, and the medians. A part of an epoch is scaled up to a whole one.
+Json outcome_fields(const std::vector<EpochResult>& epochs, int train_examples);
 Json summary_event(const Json& start, const std::vector<EpochResult>& epochs, double setup_seconds,
                    double total_seconds);
 

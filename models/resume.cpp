@@ -103,7 +103,9 @@ void fit_to_model(Split& split, const Checkpoint& checkpoint, const std::string&
     refuse("the model takes {}×{} pixels, but {} has {}×{}", checkpoint.height, checkpoint.width,
            origin, split.height, split.width);
   }
-  if (checkpoint.run) split.count_labels_from(checkpoint.first_label);
+  // PyTorch models for EMNIST's letters often keep an unused output 0.
+  if (checkpoint.run || architecture.classes() > 26)
+    split.count_labels_from(checkpoint.first_label);
   if (split.classes() > architecture.classes()) {
     refuse("the model has {} classes, but {} has the label {}", architecture.classes(), origin,
            split.classes() - 1 + split.first_label);

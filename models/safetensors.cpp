@@ -56,8 +56,9 @@ Type type_named(const std::string& name, const std::string& tensor) {
 }
 
 void require_safetensors(const Path& path) {
-  if (looks_like_safetensors(path)) return;
   const std::string start = read_start(path, 512);
+  if (start.size() > kLengthBytes && start[kLengthBytes] == '{' && start[kLengthBytes - 1] == 0)
+    return;
   if (start.starts_with("PK") || start.starts_with("\x80\x02")) {
     refuse(
         "{} is a zip or pickle, as torch.save writes, not a safetensors file\n"
@@ -127,11 +128,6 @@ void write_safetensors(const Path& path, const TensorFile& file) {
                  sizeof(float) * tensor.values.size());
   }
   write_file(path, bytes);
-}
-
-bool looks_like_safetensors(const Path& path) {
-  const std::string start = read_start(path, kLengthBytes + 1);
-  return start.size() > kLengthBytes && start.back() == '{' && start[kLengthBytes - 1] == 0;
 }
 
 TensorFile read_safetensors(const Path& path) {

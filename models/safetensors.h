@@ -25,7 +25,4 @@ void write_safetensors(const Path& path, const TensorFile& file);
 // Converts F16, BF16 and F64 to float32. Refuses anything damaged or foreign, with the cause.
 TensorFile read_safetensors(const Path& path);
 
-// By its first bytes alone.
-bool looks_like_safetensors(const Path& path);
-
 }  // namespace mnisttrain

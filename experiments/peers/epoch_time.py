@@ -21,7 +21,7 @@ from results import Row
 
 WORKLOAD = (  # noqa: SIM905
     "dataset data_hash train_examples test_examples layers batch_size optimizer lr momentum beta2 "
-    "weight_decay schedule warmup no_shuffle epochs"
+    "test_hash weight_decay schedule warmup no_shuffle epochs"
 ).split()
 
 
@@ -44,7 +44,7 @@ class Peer:
 def load(folder: Path, workload: Row) -> Data:
     inputs = workload["layers"][0]
     x, y = (a[: workload["train_examples"]] for a in read_split(folder, "train", inputs))
-    if not hashlib.sha256(x).hexdigest().startswith(workload["data_hash"]):
+    if not hashlib.sha256(x).hexdigest().startswith(workload["data_hash"][:8]):
         raise SystemExit(f"{folder} is not the data that the sweep trained on")
     test_x, test_y = read_split(folder, "t10k", inputs)
     return Data(x.astype(np.float32) / 255, y, test_x.astype(np.float32) / 255, test_y)

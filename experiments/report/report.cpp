@@ -70,6 +70,13 @@ void check_report_folder(const Path& folder) {
   const auto has = [&](const char* name) {
     return std::filesystem::exists(folder / name, ignored);
   };
+  for (const std::string& line : has("results.jsonl")
+                                     ? split(read_file(folder / "results.jsonl", 1 << 30), '\n')
+                                     : std::vector<std::string>()) {
+    if (line.empty() || is_result(parse_json(line))) continue;
+    refuse("{} is not from a report, and would be replaced; use another --out",
+           (folder / "results.jsonl").string());
+  }
   for (const char* name : {"results.csv", "report.md", "report.html"}) {
     if (has(name) && !has("results.jsonl") && !has("sweep.json")) {
       refuse("{} is not from a report, and would be replaced; use another --out",

@@ -27,13 +27,15 @@ Json variant_fields(const Json& row) {
   Json fields =
       pick(row, {"gemm", "threads", "tile", "device", "no_graph", "blas", "precision", "peer"});
   fields["kind"] = row.at("backend").at("kind");
+  fields["version"] = row.at("machine").value("mnisttrain", Json());
+  fields["compiler"] = row.at("machine").value("compiler", Json());
   return fields;
 }
 
 Json workload_fields(const Json& row) {
-  Json fields = pick(row, {"dataset", "data_hash", "train_examples", "test_examples", "layers",
-                           "batch_size", "optimizer", "lr", "momentum", "beta2", "weight_decay",
-                           "schedule", "warmup", "no_shuffle"});
+  Json fields = pick(row, {"dataset", "data_hash", "test_hash", "train_examples", "test_examples",
+                           "layers", "batch_size", "optimizer", "lr", "momentum", "beta2",
+                           "weight_decay", "schedule", "warmup", "no_shuffle"});
   // Only a schedule makes the early epochs depend on how many follow.
   fields["epochs"] =
       row.at("schedule") == "constant" && row.at("warmup") == 0 ? Json() : row.at("epochs");

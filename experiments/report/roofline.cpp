@@ -49,7 +49,7 @@ std::vector<Dot> dots_under(const DeviceCeilings& roof, const MachineResults& ma
     const auto differs = [&](const char* field) {
       return dot.variant.fields[field] != roof.variant.fields[field];
     };
-    return differs("kind") || differs("threads") || dot.variant.peer();
+    return differs("kind") || differs("threads") || differs("device") || dot.variant.peer();
   });
   std::ranges::stable_sort(dots, {}, [](const Dot& dot) { return dot.at.x; });
   return dots;

@@ -172,9 +172,14 @@ void add_training(Document& document, const MachineResults& machine) {
     document.blocks.emplace_back(table);
   };
 
+  // Of many workloads, only those with more backends than the others get a section of their own.
+  std::vector<Results> others;
   if (workloads.size() > kMostDetailedWorkloads) {
-    document.blocks.emplace_back(Heading{3, "Training"});
-    return add_table(workloads);
+    std::ranges::stable_sort(workloads, std::greater(), &Results::size);
+    const auto first_other =
+        std::ranges::find(workloads, workloads[kMostDetailedWorkloads].size(), &Results::size);
+    others.assign(first_other, workloads.end());
+    workloads.erase(first_other, workloads.end());
   }
   for (const Results& results : workloads) {
     document.blocks.emplace_back(Heading{3, results[0].workload.label});
@@ -185,6 +190,9 @@ void add_training(Document& document, const MachineResults& machine) {
     }
     add_charts(document, results, machine.name);
   }
+  if (others.empty()) return;
+  document.blocks.emplace_back(Heading{3, workloads.empty() ? "Training" : "Other workloads"});
+  add_table(others);
 }
 
 }  // namespace mnisttrain

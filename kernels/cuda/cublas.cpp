@@ -45,6 +45,7 @@ class Cublas final : public Gemm {
     for (const char* name : {"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION"}) {
       if (const auto value = environment(name)) facts[name] = *value;  // they change the arithmetic
     }
+    if (environment("NVIDIA_TF32_OVERRIDE") == "1") facts["precision"] = "tf32";
     return facts;
   }
 

@@ -77,6 +77,9 @@ TEST_F(CsvTest, EveryLayoutGivesTheSameDigits) {
     expect_digits(text_of(numbered(rows(header), header)), "row numbers");
     expect_digits(text_of(numbered(label_last(rows(header)), header)), "row numbers, label last");
   }
+  Rows annotated = rows(true);
+  for (const int row : {0, 1, 4}) annotated[row].emplace_back("note");
+  expect_digits(text_of(annotated), "a column of notes");
   Rows pandas = rows(true);
   for (int j = 0; j <= 784; ++j) pandas[0][j] = std::to_string(j);
   expect_digits(text_of(pandas), "columns named by number");
@@ -153,6 +156,8 @@ TEST_F(CsvTest, ABadCellIsReportedWithItsLineAndColumn) {
   EXPECT_THAT(with_cell(true, 3, 40, "abc"), HasSubstr("line 4, column 41: 'abc' is not a number"));
   EXPECT_THAT(with_cell(false, 0, 40, "NaN"), HasSubstr("line 1, column 41"));
   EXPECT_THAT(with_cell(false, 0, 40, ""), HasSubstr("line 1, column 41: the cell is empty"));
+  EXPECT_THAT(with_cell(false, 0, 0, ""), HasSubstr("line 1, column 1: the cell is empty"));
+  EXPECT_THAT(with_cell(true, 2, 0, "#DIV/0!"), HasSubstr("line 3, column 1: '#DIV/0!'"));
   EXPECT_THAT(with_cell(true, 2, 9, "256"), HasSubstr("line 3, column 10: 256 is no pixel"));
   EXPECT_THAT(with_cell(true, 2, 0, "1.5"), HasSubstr("line 3, column 1: 1.5 is no label"));
 

@@ -1,5 +1,6 @@
 #include "data/download.h"
 
+#include "support/sha256.h"
 #include "tests/helpers/fixtures.h"
 #include "tests/helpers/loopback_server.h"
 

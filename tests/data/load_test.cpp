@@ -2,6 +2,7 @@
 
 #include "data/synthetic.h"
 #include "support/machine.h"
+#include "support/sha256.h"
 #include "tests/helpers/fixtures.h"
 #include "tests/helpers/loopback_server.h"
 
@@ -77,6 +78,9 @@ TEST_F(LoadTest, FindsNestedFoldersAnyCaseAndArchives) {
   }
   folder.write_dataset("torch/data/KMNIST/raw", lookalike(2, 5));
   EXPECT_THAT(error_of([&] { load({.path = folder / "torch"}); }), HasSubstr("2 data sets"));
+  for (const char* name : {"parts/train_1.csv", "parts/train_2.csv"})
+    folder.write(name, "1,0,0,0,0\n2,0,0,0,0\n");
+  EXPECT_THAT(error_of([&] { load({.path = folder / "parts"}); }), HasSubstr("train_2.csv"));
 }
 
 TEST_F(LoadTest, WithoutLabelledTestDataATenthIsHeldOut) {
@@ -94,6 +98,7 @@ TEST_F(LoadTest, WithoutLabelledTestDataATenthIsHeldOut) {
     }
   }
   EXPECT_EQ(seen.size(), 100);
+  EXPECT_EQ(load({.path = folder / "kaggle", .read = {"label"}}).test.pixels, got.test.pixels);
   EXPECT_EQ(got.test.size(), 10);
   EXPECT_GT(got.test.classes(), got.test.labels[0] + 1) << "from all over the file";
   EXPECT_THAT(notices, AllOf(HasSubstr("holding out 10 of the 100"), Not(HasSubstr("sorted"))));
@@ -118,6 +123,9 @@ TEST_F(LoadTest, ANamedSetIsNeverReplaced) {
               HasSubstr("Fashion-MNIST is not on this machine"));
   EXPECT_THAT(error_of([&] { load({.name = "kmnist", .path = mnist}); }),
               HasSubstr("holds mnist, not kmnist"));
+  folder.write_dataset("variable", noise_dataset(5, 10, 2, 2, 3));
+  EXPECT_EQ(load({.name = "mnist"}).source, mnist);
+  EXPECT_EQ(load({}).name, "variable");
 }
 
 TEST_F(LoadTest, AFirstRunFallsBackWithANotice) {

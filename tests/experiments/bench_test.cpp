@@ -35,11 +35,12 @@ TEST_P(BenchTest, ARowIsConsistentAndAGpusHasItsTransfers) {
   }
 }
 
-TEST_P(BenchTest, AProductOverTheBudgetIsAnEstimate) {
-  EXPECT_EQ(bench_one(open(), {64, 64, 64}, 1e-12)["estimate"], true);
-}
-
 INSTANTIATE_TEST_SUITE_P(, BenchTest, a_backend_of_each_device(), backend_name);
+
+TEST(Bench, AProductOverTheBudgetIsAnEstimate) {
+  EXPECT_EQ(bench_one(builtin_backends().open("naive", {}), {100000, 64, 64}, 1e-12)["estimate"],
+            true);
+}
 
 class LeavesCAlone final : public Gemm {
   void multiply(const Product&) override {}

@@ -151,6 +151,10 @@ TEST(Report, NeverReplacesOtherResultsOrForeignFiles) {
   folder.write("report.md", "mine");
   EXPECT_THAT(error_of([&] { write({run_row("naive", 1)}); }), HasSubstr("not from a report"));
   std::filesystem::remove(folder / "report.md");
+  folder.write("results.jsonl", R"({"event":"epoch"})");
+  EXPECT_THAT(error_of([&] { check_report_folder(folder.path()); }),
+              HasSubstr("not from a report"));
+  std::filesystem::remove(folder / "results.jsonl");
   write({run_row("naive", 1)});
   EXPECT_THAT(error_of([&] { write({run_row("dot", 1)}); }), HasSubstr("would be lost"));
 }
