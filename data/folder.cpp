@@ -202,6 +202,13 @@ DatasetFiles find_files(const Path& path) {
   if (error) refuse("cannot open {}: {}", path.string(), error.message());
   if (is_zip(path)) {
     const std::vector<Entry> members = zip_entries(path);
+    // Two arrays that name no split, as np.savez(file, images=x, labels=y) writes.
+    if (members.size() == 2 && members[0].name.ends_with(".npy") && sets_among(members).empty()) {
+      const std::string first = file_name(members[0].name);
+      const bool labels_first =
+          first.starts_with("y.") || first.starts_with("label") || first.starts_with("target");
+      return {{members[labels_first ? 1 : 0], members[labels_first ? 0 : 1]}};
+    }
     if (members.size() != 1) return the_only(sets_among(members), path);
   }
   return with_labels_beside(path);

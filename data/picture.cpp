@@ -76,9 +76,10 @@ Picture read_picture(const Path& path) {
   const auto size = static_cast<int>(file.size());
   int width = 0;
   int height = 0;
+  if (!file.starts_with("\x89PNG") && !file.starts_with("\xff\xd8"))
+    refuse("{} is neither PNG nor JPEG; convert it", path.string());
   if (stbi_info_from_memory(bytes, size, &width, &height, nullptr) == 0) {
-    refuse("{} is not a PNG or JPEG that can be read, or is over the limit of 64 megapixels",
-           path.string());
+    refuse("{} has a damaged header, or is far over the limit of 64 megapixels", path.string());
   }
   if (static_cast<double>(width) * height > kMaxPicturePixels) {
     refuse("{} has {}×{} pixels, over the limit of 64 megapixels", path.string(), width, height);

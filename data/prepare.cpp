@@ -51,7 +51,7 @@ double border_median(const Plane& plane) {
 Plane distance_from_background(Plane plane) {
   std::array<double, 4> sides{};
   std::ranges::transform(edges_of(plane), sides.begin(), median);
-  const auto [left, right, top, bottom] = sides;
+  const double left = sides[0], right = sides[1], top = sides[2], bottom = sides[3];
   const bool sloped = std::abs(left + right - top - bottom) <
                       0.5 * (std::abs(right - left) + std::abs(bottom - top));
   const double level = sloped ? (left + right + top + bottom) / 4 : border_median(plane);
@@ -99,8 +99,9 @@ std::vector<std::vector<int>> marks_of(const Plane& ink, float level) {
     if (ink.at(x, y) < level || taken[y * ink.width + x]) return;
     marks.emplace_back();
     take(x, y);
-    for (std::size_t next = 0; next < marks.back().size(); ++next) {
-      const int pixel = marks.back()[next];
+    std::size_t next = 0;
+    while (next < marks.back().size()) {  // which grows meanwhile
+      const int pixel = marks.back()[next++];
       for (int n = 0; n < 9; ++n)
         take(pixel % ink.width + n % 3 - 1, pixel / ink.width + n / 3 - 1);
     }

@@ -212,6 +212,7 @@ class Sweep {
       }
     }
     std::vector<Task> tasks;
+    tasks.reserve(devices.size());
     for (const auto& [title, device] : devices) {
       tasks.push_back({title, title, [entry = device] {
                          const Backend bare{

@@ -31,11 +31,11 @@ std::string summarise(const std::string& report) {
   const std::vector<std::string> lines = split(report, '\n');
   std::string cause = lines.front().substr(lines.front().find(' ') + 1);
   if (cause.starts_with("toml::")) cause.erase(0, cause.find(' ') + 1);
-  for (auto line = lines.rbegin(); line != lines.rend(); ++line) {
-    if (const auto number = parse_number<int>(split(*line, '|').front()))
-      return fmt::format("line {}: {}", *number, cause);
+  std::optional<int> last_quoted;
+  for (const std::string& line : lines) {
+    if (const auto number = parse_number<int>(split(line, '|').front())) last_quoted = number;
   }
-  return cause;
+  return last_quoted ? fmt::format("line {}: {}", *last_quoted, cause) : cause;
 }
 
 Json convert(const toml::value& value, const Path& path) {

@@ -79,6 +79,9 @@ Status run(std::vector<std::string> arguments, const Registry& registry, Termina
   } catch (const CLI::Success&) {
     terminal.print(trim(app.help()));
     return Status::kDone;
+  } catch (const CLI::ExtrasError&) {
+    refuse("{} does not take '{}'\nA command comes first; `mnisttrain {} --help` lists its flags",
+           name, join(app.remaining(true), " "), name);
   } catch (const CLI::ParseError& error) {
     refuse("{}\nSee `mnisttrain {} --help`", error.what(), name);
   }

@@ -78,10 +78,13 @@ Status predict(Invocation& invocation) {
     Split split;
     bool picture = false;
     try {  // one bad picture among many should not cost the others
+      if (std::filesystem::is_directory(input))
+        refuse("{0} is a folder; name its files, as in {0}/*.png", input);
       picture = is_picture(input);
       split = picture ? example_of_picture(input, checkpoint)
                       : examples_of_file(input, checkpoint, settings, terminal.listener());
-      if (split.size() == 0) refuse("{} is blank: nothing stands out from its background", input);
+      if (split.size() == 0)
+        refuse("{} is blank, or its background is too uneven; crop it to the digit", input);
     } catch (const Error& error) {
       if (inputs.size() == 1 || error.status() != Status::kBadInput) throw;
       terminal.error(error.what());

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <optional>
 
 #include "models/config.h"
@@ -122,6 +123,9 @@ Status train(Invocation& invocation) {
   const Json event = start_event(settings, data, backend);
   output.start(event, trainer.architecture());
   const std::vector<EpochResult> epochs = train_epochs(settings, data, trainer, output, listener);
+  if (epochs.back().train_loss > 10 * std::log(data.classes + 1)) {
+    listener.notice("Warning: the loss is far above that of guessing; try a lower --lr");
+  }
   if (settings.profile) output.profile(trainer.profile(), epochs.back().train_seconds);
   output.summary(summary_event(event, epochs, setup_seconds, stopwatch.seconds()), epochs, trainer);
   return Status::kDone;

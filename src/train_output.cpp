@@ -10,6 +10,10 @@
 namespace mnisttrain {
 namespace {
 
+std::string format_loss(double loss) {
+  return loss < 1e4 ? fmt::format("{:.4f}", loss) : fmt::format("{:.1e}", loss);
+}
+
 std::string largest_other(const std::vector<OperationTime>& profile, double train_seconds) {
   std::map<std::string, double> others;
   for (const OperationTime& operation : profile) {
@@ -51,12 +55,12 @@ void TrainOutput::start(const Json& event, const Architecture& architecture) {
 void TrainOutput::epoch(const EpochResult& result) {
   if (emit(epoch_event(result))) return;
   const Evaluation& test = result.test.value();
-  terminal_.print(fmt::format("{:5} {:>9} {:>9} {:5.0f}% {:>9} {:11.4f} {:10.4f} {:8.2f}%",
-                              result.epoch, format_seconds(result.train_seconds),
-                              format_seconds(result.gemm_seconds),
-                              100 * result.gemm_seconds / result.train_seconds,
-                              format_number(result.flops / result.gemm_seconds / 1e9),
-                              result.train_loss, test.loss, 100 * test.accuracy));
+  terminal_.print(
+      fmt::format("{:5} {:>9} {:>9} {:5.0f}% {:>9} {:>11} {:>10} {:8.2f}%", result.epoch,
+                  format_seconds(result.train_seconds), format_seconds(result.gemm_seconds),
+                  100 * result.gemm_seconds / result.train_seconds,
+                  format_number(result.flops / result.gemm_seconds / 1e9),
+                  format_loss(result.train_loss), format_loss(test.loss), 100 * test.accuracy));
 }
 
 void TrainOutput::profile(const std::vector<OperationTime>& operations, double train_seconds) {

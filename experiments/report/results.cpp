@@ -101,11 +101,15 @@ Workload make_workload(const Json& row, Rows workloads) {
   const bool sizes_differ = std::ranges::any_of(workloads, [&](const Json& other) {
     return other.at("train_examples") != row.at("train_examples");
   });
-  workload.label =
-      fmt::format("{} on {}, batch {}{}", workload.architecture.name(),
-                  plain_text(row.at("dataset")), workload.batch_size,
-                  differences(workload.fields, workloads,
-                              {"layers", "batch_size", sizes_differ ? "data_hash" : ""}));
+  const std::string dataset = plain_text(row.at("dataset"));
+  const std::string data =
+      workload.train_examples == 60000
+          ? dataset
+          : fmt::format("{} ({} examples)", dataset, format_count(workload.train_examples));
+  workload.label = fmt::format(
+      "{} on {}, batch {}{}", workload.architecture.name(), data, workload.batch_size,
+      differences(workload.fields, workloads,
+                  {"layers", "batch_size", "train_examples", sizes_differ ? "data_hash" : ""}));
   return workload;
 }
 

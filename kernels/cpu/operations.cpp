@@ -82,7 +82,8 @@ void relu_backward_block(Matrix y, Matrix dy, float* HWY_RESTRICT sums) {
 }
 
 void update_range(ParameterArrays p, Update update, Range range) {
-  if (p.second_moments == nullptr) {
+  if (p.second_moments ==
+      nullptr) {  // NOLINT(bugprone-branch-clone): it cannot see into the pragmas
 #pragma omp simd
     for (std::ptrdiff_t i = range.begin; i < range.end; ++i) {
       update.sgd(p.values[i], p.gradients[i], p.first_moments[i]);

@@ -117,6 +117,10 @@ TEST_F(IdxTest, AnNpzHoldsBothSplitsInAnyUsualType) {
     EXPECT_EQ(got->labels, split.labels);
     EXPECT_EQ(got->width, 7);
   }
+  const std::string pair = zip({{"y.npy", npy<int>("<i4", "40,", split.labels)},
+                                {"X.npy", npy<std::uint8_t>("|u1", "40, 5, 7", split.pixels)}});
+  EXPECT_EQ(load_source({.path = folder.write("pair.npz", pair)}, {}).splits.test_or_only().labels,
+            split.labels);
   EXPECT_THAT(
       error_of([&] { load_dataset({.path = folder.write("cut.npz", npz.substr(0, 900))}, {}); }),
       HasSubstr("truncated"));

@@ -16,17 +16,39 @@ TEST(CudaRuntime, TellsNoDriverFromAnOldOneFromNoGpu) {
 
 using CudaTest = BackendTest;
 
-TEST_P(CudaTest, EveryTilingPasses) {
-  const Backend backend = open();
-  std::vector<GemmCase> cases = gemm_cases();
-  std::erase_if(
-      cases, [](const GemmCase& c) { return c.shape.m > 1000 || c.values != Values::kIntegers; });
+void check_tilings(const Backend& backend,
+                   const std::function<std::vector<GemmCase>(const tiled::Tiling&)>& cases_for) {
   for (int tiling = 0; tiling < std::ssize(tiled::kTilings); ++tiling) {
     const std::unique_ptr<Gemm> gemm =
         tiled::make_with_tiling(backend.device->gemm_setup(), tiling);
     if (!gemm) continue;
-    EXPECT_EQ(check_gemm(*gemm, *backend.device, cases).first_failure, "") << "tiling " << tiling;
+    EXPECT_EQ(check_gemm(*gemm, *backend.device, cases_for(tiled::kTilings[tiling])).first_failure,
+              "")
+        << "tiling " << tiling;
   }
+}
+
+TEST_P(CudaTest, EveryTilingPassesTheTable) {
+  std::vector<GemmCase> cases = gemm_cases();
+  std::erase_if(
+      cases, [](const GemmCase& c) { return c.shape.m > 1000 || c.values != Values::kIntegers; });
+  check_tilings(open(), [&](const tiled::Tiling&) { return cases; });
+}
+
+// A whole block and an edge, with every stage of shared memory used twice: few enough for
+// racecheck.
+TEST_P(CudaTest, EveryTilingReusesItsStages) {
+  check_tilings(open(), [](const tiled::Tiling& t) {
+    std::vector<GemmCase> cases;
+    for (const int op : {0, 1, 2, 3}) {
+      for (const Layout layout : {Layout::kPadded, Layout::kMisaligned}) {
+        cases.push_back(
+            {.shape = {t.rows + 1, t.cols, 2 * t.stages * t.depth - 3, op / 2 == 1, op % 2 == 1},
+             .layout = layout});
+      }
+    }
+    return cases;
+  });
 }
 
 // Right when k and beta are 0, but for the stream it may use.
