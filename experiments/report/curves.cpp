@@ -69,7 +69,8 @@ std::string dominance_sentence(const Series& shares, const std::string& dimensio
                   format_percent(points.front().y), dimension, points.front().x,
                   format_percent(points.back().y), points.back().x);
   if (minor == points.rend() || minor == points.rbegin()) return range + ".";
-  return fmt::format("{}; they dominate from {} on.", range, std::prev(minor)->x);
+  return fmt::format("{}; they take under half at {} and dominate from {} on.", range, minor->x,
+                     std::prev(minor)->x);
 }
 
 void add_dimension(Document& document, const MachineResults& machine, const Dimension& d) {

@@ -108,7 +108,8 @@ TEST(Report, FollowsBatchSizeWidthAndTile) {
       {run_row("blocked", 4, {{"batch_size", 2}}, 0.3), run_row("blocked", 1),
        run_row("blocked", 8, {{"layers", {784, 2048, 10}}}), run_row("simple", 6, {{"tile", 4}}),
        run_row("simple", 2, {{"tile", 32}}), run_row("simple", 3, {{"tile", 256}})});
-  EXPECT_THAT(text, AllOf(HasSubstr("they dominate from 128 on"), HasSubstr("Speed against width"),
+  EXPECT_THAT(text, AllOf(HasSubstr("under half at 2 and dominate from 128 on"),
+                          HasSubstr("Speed against width"),
                           HasSubstr("simple is fastest at tile 32; tile 4 takes 3.00× as long; "
                                     "tile 256 takes 1.50× as long.")));
 }
