@@ -82,8 +82,8 @@ void relu_backward_block(Matrix y, Matrix dy, float* HWY_RESTRICT sums) {
 }
 
 void update_range(ParameterArrays p, Update update, Range range) {
-  if (p.second_moments ==
-      nullptr) {  // NOLINT(bugprone-branch-clone): it cannot see into the pragmas
+  // NOLINTNEXTLINE(bugprone-branch-clone): the check cannot see into the pragmas
+  if (p.second_moments == nullptr) {
 #pragma omp simd
     for (std::ptrdiff_t i = range.begin; i < range.end; ++i) {
       update.sgd(p.values[i], p.gradients[i], p.first_moments[i]);
