@@ -2,7 +2,7 @@
 //
 //   a thread     a rectangle of C, or a slice of k if C is small   partition (threads.h)
 //   L2 cache     kDepth × kWidth of B, packed into panels        multiply_block (here)
-//   L1 cache     a strip of A, kTileRows × kDepth
+//   L1 cache     a strip of A, kTileRows × kDepth              multiply_strip (tile-inl.h)
 //   registers    a tile of C, kTileRows × kTileCols              multiply_tile (tile-inl.h)
 //
 // What limits it: the fused multiply-add units on large products. On small ones it is packing B,
@@ -42,11 +42,8 @@ void multiply_rows(const Product& p, const float* packed_b, float* packed_a) {
     const int rows = std::min(kTileRows, p.m() - i);
     const Operand strip =
         pack ? packed_strip(packed_a, i, rows, p.k()) : p.a.block(i, 0, rows, p.k());
-    for (int j = 0; j < p.n(); j += kTileCols) {
-      const int cols = std::min(kTileCols, p.n() - j);
-      multiply_tile({strip, packed_panel(packed_b, j, cols, p.k()), p.c.block(i, j, rows, cols),
-                     p.alpha, p.beta});
-    }
+    multiply_strip({strip, packed_panels(packed_b, p.n(), p.k()), p.c.block(i, 0, rows, p.n()),
+                    p.alpha, p.beta});
   }
 }
 
@@ -80,7 +77,7 @@ void add_slices(const Product& block, Range rows, Matrix partial, int slices,
       Vector sums = hn::Zero(d);
       for (int slice = 0; slice < slices; ++slice)
         sums = hn::Add(sums, hn::Load(d, &partial(i, j) + slice * slice_step));
-      store_vector(block, i, j, sums);
+      store_vector<true>(block, i, j, sums);
     }
   }
 }

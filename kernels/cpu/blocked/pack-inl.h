@@ -46,8 +46,8 @@ void pack(Operand x, float* HWY_RESTRICT packed) {
 
 // B, as panels one tile wide.
 HWY_INLINE void pack_panels(Operand b, float* packed) { pack<kTileCols>(b, packed); }
-HWY_INLINE Operand packed_panel(const float* packed, int j, int cols, int depth) {
-  return {packed + std::ptrdiff_t{j} * depth, depth, cols, kTileCols};
+HWY_INLINE Operand packed_panels(const float* packed, int cols, int depth) {
+  return {packed, depth, cols, kTileCols};
 }
 
 // A, as strips one tile high. They are the panels of its transpose.

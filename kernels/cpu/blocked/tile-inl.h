@@ -28,10 +28,12 @@ constexpr int kTileRows = 6;
 constexpr int kTileVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
 constexpr int kTileCols = kTileVectors * kLanes;
 
-// Finishes the cells of C from (i, j) that one vector of sums covers.
+// Finishes the cells of C from (i, j) that one vector of sums covers. Only at C's edge may those be
+// fewer than the vector has.
+template <bool kAtEdge>
 HWY_INLINE void store_vector(const Product& p, int i, int j, Vector sums) {
   const Floats d;
-  if (j + kLanes <= p.n()) {
+  if (!kAtEdge || j + kLanes <= p.n()) {
     Vector cells = hn::Mul(sums, hn::Set(d, p.alpha));
     if (p.beta != 0) cells = hn::MulAdd(hn::LoadU(d, &p.c(i, j)), hn::Set(d, p.beta), cells);
     hn::StoreU(cells, d, &p.c(i, j));
@@ -42,22 +44,24 @@ HWY_INLINE void store_vector(const Product& p, int i, int j, Vector sums) {
   }
 }
 
-// The loops over the tile are unrolled, so that each sum is a register of its own.
-template <int kRows, int kVectors>
-HWY_NOINLINE void multiply_in_registers(const Product& p) {
+// The tile of a strip of C that starts at column j. The loops over it are unrolled, so that each
+// sum is a register of its own.
+template <int kRows, int kVectors, bool kAtEdge>
+HWY_INLINE void multiply_tile(const Product& p, int j) {
   const Floats d;
   Vector sums[kRows][kVectors];
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
+    __builtin_prefetch(&p.c(i, j));  // it has the whole loop over k to arrive
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
   }
 
   const float* a = p.a.data;
-  const float* b = p.b.data;
+  const float* b = p.b.data + std::ptrdiff_t{j} * p.k();
   const std::ptrdiff_t a_down = p.a.row_step();
   const std::ptrdiff_t a_across = p.a.col_step();
-#pragma GCC unroll 2
+#pragma GCC unroll 4
   for (int k = p.k(); k > 0; --k, a += a_across, b += kTileCols) {
     Vector b_row[kVectors];
 #pragma GCC unroll 8
@@ -70,25 +74,33 @@ HWY_NOINLINE void multiply_in_registers(const Product& p) {
     }
   }
 
-  const Product local = p;  // a copy, which the stores cannot be suspected of changing
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) store_vector(local, i, v * kLanes, sums[i][v]);
+    for (int v = 0; v < kVectors; ++v) store_vector<kAtEdge>(p, i, j + v * kLanes, sums[i][v]);
   }
 }
 
-// A product of at most one tile, whose B is a packed panel. Tiles at the edges of C get a kernel
-// of their own size.
-template <int kRows = kTileRows, int kVectors = kTileVectors>
-HWY_INLINE void multiply_tile(const Product& p) {
-  if constexpr (kRows > 1 && kVectors == kTileVectors) {
-    if (p.m() < kRows) return multiply_tile<kRows - 1, kVectors>(p);
-  }
+// The last tile of a strip gets a kernel of its own width.
+template <int kRows, int kVectors = kTileVectors>
+HWY_NOINLINE void multiply_last_tile(Product p, int j) {
   if constexpr (kVectors > 1) {
-    if (ceil_div(p.n(), kLanes) < kVectors) return multiply_tile<kRows, kVectors - 1>(p);
+    if (ceil_div(p.n() - j, kLanes) < kVectors)
+      return multiply_last_tile<kRows, kVectors - 1>(p, j);
   }
-  multiply_in_registers<kRows, kVectors>(p);
+  multiply_tile<kRows, kVectors, true>(p, j);
+}
+
+// A product of at most kTileRows rows, whose B is packed into panels. It is passed by value, so
+// that the stores to C cannot be suspected of changing it.
+template <int kRows = kTileRows>
+HWY_NOINLINE void multiply_strip(Product p) {
+  if constexpr (kRows > 1) {
+    if (p.m() < kRows) return multiply_strip<kRows - 1>(p);
+  }
+  int j = 0;
+  for (; j + kTileCols <= p.n(); j += kTileCols) multiply_tile<kRows, kTileVectors, false>(p, j);
+  if (j < p.n()) multiply_last_tile<kRows>(p, j);
 }
 
 }  // namespace mnisttrain::HWY_NAMESPACE
