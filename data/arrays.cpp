@@ -19,7 +19,8 @@ struct Header {
   char kind;  // u, i or f
   int value_bytes;
   bool big_endian;
-  std::vector<double> sizes;  // the first is the number of examples
+  bool fortran_order = false;  // the first index runs fastest, as in arrays that come from pandas
+  std::vector<double> sizes;   // the first is the number of examples
 
   double values_each() const {
     return std::accumulate(sizes.begin() + 1, sizes.end(), 1.0, std::multiplies());
@@ -73,15 +74,16 @@ Header read_npy_header(Input& input) {
 
   const std::string type = field("'descr'", '\'', '\'');
   const std::vector<std::string> known{"b1", "u1", "u2", "u4", "u8", "i1",
-                                       "i2", "i4", "i8", "f4", "f8"};
+                                       "i2", "i4", "i8", "f2", "f4", "f8"};
   if (type.empty() || std::ranges::count(known, type.substr(1)) == 0) {
-    refuse("{} holds values of NumPy's type '{}'; save integers, float32 or float64", input.name(),
+    refuse("{} holds values of NumPy's type '{}'; save integers or floats", input.name(),
            printable(type));
   }
-  if (trim(field("'fortran_order'", ':', ',')) != "False") {
-    refuse("{} is in Fortran order; save np.ascontiguousarray of it", input.name());
-  }
-  Header header{"npy", type[1] == 'b' ? 'u' : type[1], type[2] - '0', type[0] == '>'};
+  const std::string fortran_order(trim(field("'fortran_order'", ':', ',')));
+  if (fortran_order != "True" && fortran_order != "False")
+    refuse("{} has a damaged .npy header", input.name());
+  Header header{"npy", type[1] == 'b' ? 'u' : type[1], type[2] - '0', type[0] == '>',
+                fortran_order == "True"};
   for (const std::string& size : split(field("'shape'", '(', ')'))) {
     if (!size.empty())
       header.sizes.push_back(static_cast<double>(parse_number<std::uint64_t>(size).value_or(0)));
@@ -93,26 +95,53 @@ Header read_npy_header(Input& input) {
   return header;
 }
 
+// A sign, 5 bits of exponent and 10 of fraction.
+double from_float16(int bits) {
+  const int exponent = bits >> 10 & 31;
+  const int fraction = bits & 1023;
+  double size =
+      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
+  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
+  return bits >> 15 == 0 ? size : -size;
+}
+
 double to_number(std::span<const char> bytes, const Header& header) {
   const std::uint64_t bits = to_integer(bytes, header.big_endian);
-  if (header.kind == 'f')
-    return bytes.size() == 4 ? std::bit_cast<float>(static_cast<std::uint32_t>(bits))
-                             : std::bit_cast<double>(bits);
+  if (header.kind == 'f') {
+    if (bytes.size() == 2) return from_float16(static_cast<int>(bits));
+    if (bytes.size() == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+    return std::bit_cast<double>(bits);
+  }
   const int unused = 64 - 8 * header.value_bytes;
   return header.kind == 'u'
              ? static_cast<double>(bits)
              : static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused);
 }
 
-// Calls visit(example, values) for each example.
+// Where each of an example's values lies, counted in values from its first.
+std::vector<std::size_t> value_places(const Header& header) {
+  const auto examples = static_cast<std::size_t>(header.sizes[0]);
+  const auto width = static_cast<std::size_t>(header.sizes.size() == 3 ? header.sizes[2] : 1);
+  std::vector<std::size_t> places(static_cast<std::size_t>(header.values_each()));
+  const std::size_t height = places.size() / width;
+  for (std::size_t i = 0; i < places.size(); ++i)
+    places[i] = header.fortran_order ? (i % width * height + i / width) * examples : i;
+  return places;
+}
+
+// Calls visit(example, values) for each example. They are read one by one, except in Fortran order,
+// which spreads each over the whole array.
 void read_examples(Input& input, const Header& header, const auto& visit) {
-  std::vector<double> values(static_cast<std::size_t>(header.values_each()));
-  std::string bytes(values.size() * header.value_bytes, '\0');
+  const std::vector<std::size_t> places = value_places(header);
+  const int at_once = header.fortran_order ? static_cast<int>(header.sizes[0]) : 1;
+  const std::size_t size = header.value_bytes;
+  std::vector<double> values(places.size());
+  std::string bytes(at_once * values.size() * size, '\0');
   for (int example = 0; example < header.sizes[0]; ++example) {
-    read_exactly(input, bytes);
+    const int first = example % at_once;
+    if (first == 0) read_exactly(input, bytes);
     for (std::size_t i = 0; i < values.size(); ++i)
-      values[i] =
-          to_number(std::span(bytes).subspan(i * header.value_bytes, header.value_bytes), header);
+      values[i] = to_number(std::span(bytes).subspan((first + places[i]) * size, size), header);
     visit(example, values);
   }
 }
@@ -138,7 +167,7 @@ std::vector<int> read_labels(Input& input, const Header& header) {
 
 std::vector<std::uint8_t> read_pixels(Input& input, const Header& header) {
   const auto count = static_cast<std::size_t>(header.sizes[0] * header.values_each());
-  if (header.kind == 'u' && header.value_bytes == 1) {
+  if (header.kind == 'u' && header.value_bytes == 1 && !header.fortran_order) {
     std::vector<std::uint8_t> pixels(count);
     read_exactly(input, {reinterpret_cast<char*>(pixels.data()), count});
     // Black and white, stored as 0 and 1.

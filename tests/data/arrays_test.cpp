@@ -126,5 +126,42 @@ TEST_F(IdxTest, AnNpzHoldsBothSplitsInAnyUsualType) {
       HasSubstr("truncated"));
 }
 
+std::string in_fortran_order(std::string array) {
+  return array.replace(array.find("False"), 5, "True ");
+}
+
+TEST_F(IdxTest, FortranOrderGivesTheSameExamples) {
+  std::vector<int> flat(split.pixels.size());
+  std::vector<int> square(split.pixels.size());
+  std::vector<int> one_hot(40 * 47);
+  for (int example = 0; example < 40; ++example) {
+    one_hot[split.labels[example] * 40 + example] = 1;
+    for (int i = 0; i < 35; ++i)
+      flat[i * 40 + example] = square[(i % 7 * 5 + i / 7) * 40 + example] =
+          split.pixels[example * 35 + i];
+  }
+  for (const std::string& array :
+       {npy<std::int64_t>("<i8", "40, 35", flat), npy<std::uint8_t>("|u1", "40, 5, 7", square),
+        npy<float>("<f4", "40, 1, 5, 7", square)}) {
+    const Split got =
+        read(in_fortran_order(array), in_fortran_order(npy<bool>("|b1", "40, 47", one_hot)));
+    EXPECT_EQ(got.pixels, split.pixels);
+    EXPECT_EQ(got.labels, split.labels);
+  }
+}
+
+TEST_F(IdxTest, ReadsFloat16) {
+  const auto image = [](const std::vector<int>& bits) {
+    return npy<std::uint16_t>("<f2", "1, 2, 2", bits);
+  };
+  const std::string label = idx({1}, "\x01");
+  // The smallest above 0, then 0.2 and 1; and 2, 100 and 255.
+  EXPECT_THAT(read(image({0, 0x0001, 0x3266, 0x3c00}), label).pixels, ElementsAre(0, 0, 51, 255));
+  EXPECT_THAT(read(image({0, 0x4000, 0x5640, 0x5bf8}), label).pixels, ElementsAre(0, 2, 100, 255));
+  EXPECT_THAT(error_for(image({0, 0, 0, 0xbc00})), HasSubstr("pixel -1"));
+  EXPECT_THAT(error_for(image({0, 0, 0, 0x7c00})), HasSubstr("pixel inf"));
+  EXPECT_THAT(error_for(image({0, 0, 0, 0x7e00})), HasSubstr("pixel nan"));
+}
+
 }  // namespace
 }  // namespace mnisttrain
