@@ -76,7 +76,7 @@ Header read_npy_header(Input& input) {
   const std::vector<std::string> known{"b1", "u1", "u2", "u4", "u8", "i1",
                                        "i2", "i4", "i8", "f2", "f4", "f8"};
   if (type.empty() || std::ranges::count(known, type.substr(1)) == 0) {
-    refuse("{} holds values of NumPy's type '{}'; save integers or floats", input.name(),
+    refuse("{} holds values of NumPy's type '{}'; save integers or float32", input.name(),
            printable(type));
   }
   const std::string fortran_order(trim(field("'fortran_order'", ':', ',')));

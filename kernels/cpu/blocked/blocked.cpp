@@ -2,7 +2,7 @@
 //
 //   a thread     a rectangle of C, or a slice of k if C is small   partition (threads.h)
 //   L2 cache     kDepth × kWidth of B, packed into panels        multiply_block (here)
-//   L1 cache     a strip of A, kTileRows × kDepth              multiply_strip (tile-inl.h)
+//   L1 cache     a strip of A, kTileRows × kDepth                multiply_strip (tile-inl.h)
 //   registers    a tile of C, kTileRows × kTileCols              multiply_tile (tile-inl.h)
 //
 // What limits it: the fused multiply-add units on large products. On small ones it is packing B,
