@@ -44,7 +44,7 @@ Split Split::hold_out() {
   const int examples = size();
   std::vector<int> held(examples);
   std::fill_n(held.begin(), std::max(1, examples / 10), 1);
-  Random(0, Purpose::kHoldOut).shuffle<int>(held);
+  Random(0, Purpose::kHoldOut).shuffle(held);
 
   Split test{height, width, {}, {}, first_label, format};
   int kept = 0;

@@ -105,7 +105,8 @@ class Contestant {
     host_.upload_c(copy_, device_);
     multiply();
     device_.wait();
-    const Verdict verdict = host_.judge(copy_, copy_.product.m() - product_.m());
+    const Verdict verdict =
+        host_.judge(copy_, backend_.gemm->precision(), copy_.product.m() - product_.m());
     if (!verdict.failure.empty()) fail(Status::kFailed, "wrong result: {}", verdict.failure);
     error_ = verdict.error;
   }

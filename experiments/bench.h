@@ -18,4 +18,7 @@ inline constexpr double kDefaultBenchBudget = 1;
 std::vector<Json> bench_shape(const Shape& shape, std::span<const Backend> backends,
                               double budget_seconds, const Listener& listener = {});
 
+inline constexpr const char* kWhyFusedHasNoRow =
+    "it trains whole steps, and has no GEMM to time alone";
+
 }  // namespace mnisttrain

@@ -28,6 +28,12 @@ Json new_row(const std::string& event) {
   return {{"event", event}, {"schema", kResultsSchema}, {"machine", describe_machine()}};
 }
 
+Json unavailable_row(const std::string& name, const std::string& reason) {
+  Json row = new_row("backend");
+  row.update({{"name", name}, {"available", false}, {"reason", reason}});
+  return row;
+}
+
 Json failure_row(const std::string& what, const std::string& reason) {
   Json row = new_row("failure");
   row.update({{"what", what}, {"reason", split(reason, '\n').front()}});

@@ -15,6 +15,7 @@ inline constexpr int kResultsSchema = 1;
 
 // With the schema and this machine's description.
 Json new_row(const std::string& event);
+Json unavailable_row(const std::string& name, const std::string& reason);
 Json failure_row(const std::string& what, const std::string& reason);
 
 bool is_result(const Json& row);

@@ -31,6 +31,12 @@ Json train(const Settings& settings, const LoadedData& loaded, const Registry& r
            double budget, double first_epoch_budget) {
   const Stopwatch setup;
   Backend backend = open_backend(registry, settings);
+  if (const std::string obstacle =
+          backend.fusion != nullptr ? find_obstacle(*backend.fusion, settings, loaded.data) : "";
+      !obstacle.empty()) {
+    const std::string model = settings.architecture(loaded.data).name();
+    return Json::array({unavailable_row(fmt::format("{} for {}", backend.name, model), obstacle)});
+  }
   Trainer trainer(settings, loaded.data, backend);
   const double setup_seconds = setup.seconds();
 
@@ -139,9 +145,7 @@ class Sweep {
       return all;
     });
     for (const auto& [name, reason] : reasons.items()) {
-      if (plain_text(reason).empty()) continue;
-      unavailable_rows_.push_back(new_row("backend"));
-      unavailable_rows_.back().update({{"name", name}, {"available", false}, {"reason", reason}});
+      if (!plain_text(reason).empty()) unavailable_rows_.push_back(unavailable_row(name, reason));
     }
     if (unavailable_rows_.size() == places.size()) {
       fail(Status::kUnavailable, "no backend of this sweep can run here: {}",
@@ -253,6 +257,11 @@ class Sweep {
     std::vector<Backend> backends;
     Json rows = Json::array();
     for (const SettingTexts& texts : job.settings) {
+      if (registry_.find(texts.at("gemm")).fusion != nullptr) {
+        rows.push_back(
+            unavailable_row(texts.at("gemm") + " for single products", kWhyFusedHasNoRow));
+        continue;
+      }
       try {
         backends.push_back(open_backend(registry_, parse_settings(texts)));
       } catch (const Error& error) {
@@ -284,6 +293,8 @@ class Sweep {
       if (row["event"] == "run")
         outcome += fmt::format(": {}{} an epoch", row["estimate"] ? "about " : "",
                                format_seconds(row["median_epoch_seconds"]));
+      if (row["event"] == "backend" && rows.size() == 1)
+        outcome += ": " + plain_text(row["reason"]);
       if (row["event"] == "failure") {
         outcome += " FAILED: " + plain_text(row["reason"]);
         succeeded = false;

@@ -167,7 +167,9 @@ std::vector<Job> expand(const SweepPlan& plan, const Registry& registry) {
   }
   for (const Grid& grid : plan.grids) {
     for (const auto& [name, values] : grid) {
-      if (effective.contains(name) || values == std::vector<std::string>{"default"}) continue;
+      if (effective.contains(name) || only_permits(name) ||
+          values == std::vector<std::string>{"default"})
+        continue;
       refuse("--{} has no effect on any run of this sweep; leave it out", name);
     }
   }

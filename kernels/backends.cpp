@@ -24,9 +24,16 @@ Registry builtin_backends() {
                "textbook shared-memory tiles",
                {"tile"}},
               {"cuda_tiled", kCuda, make_cuda_tiled, "register tiles, async copies, split-K"},
-              {"cublas", kCuda, make_cublas, "cuBLAS"},
+              {"cuda_tensor", kCuda, make_cuda_tensor, "tensor cores, edges padded", {"precision"}},
+              {"cublas", kCuda, make_cublas, "cuBLAS", {"precision"}},
+              {"cuda_fused",
+               kCuda,
+               make_cuda_tiled,
+               "the whole epoch in one kernel",
+               {},
+               &kCudaFusion},
           },
-      .ranking = {"cuda_tiled", "cublas", "blocked"},
+      .ranking = {"cuda_tensor", "cuda_tiled", "cublas", "blocked"},
   };
 }
 

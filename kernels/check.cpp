@@ -47,16 +47,12 @@ std::vector<Shape> sizes() {
 }
 
 Verdict run_case(Gemm& gemm, Device& device, const GemmCase& gemm_case) {
-  try {
-    const HostProduct host(gemm_case);
-    const HostProduct::Copy copy = host.copy_to(device);
-    const Work replay = device.record([&] { gemm(copy.product); });
-    replay();
-    device.wait();
-    return host.judge(copy);
-  } catch (const Error& error) {
-    return {error.what()};
-  }
+  const HostProduct host(gemm_case);
+  const HostProduct::Copy copy = host.copy_to(device);
+  const Work replay = device.record([&] { gemm(copy.product); });
+  replay();
+  device.wait();
+  return host.judge(copy, gemm.precision());
 }
 
 }  // namespace
@@ -82,15 +78,22 @@ std::vector<GemmCase> gemm_cases() {
   return cases;
 }
 
-CheckResult check_gemm(Gemm& gemm, Device& device, const std::vector<GemmCase>& cases) {
-  CheckResult result{.cases = static_cast<int>(cases.size())};
-  for (const GemmCase& gemm_case : cases) {
-    const Verdict verdict = run_case(gemm, device, gemm_case);
-    result.worst_error = std::max(result.worst_error, verdict.error);
-    if (!verdict.failure.empty() && result.failed++ == 0) {
-      result.first_failure = fmt::format("{}: {}", gemm_case.name(), verdict.failure);
-    }
+void CheckResult::add(const std::string& name, const std::function<Verdict()>& run) {
+  Verdict verdict;
+  try {
+    verdict = run();
+  } catch (const Error& error) {
+    verdict.failure = error.what();
   }
+  ++cases;
+  worst_error = std::max(worst_error, verdict.error);
+  if (!verdict.failure.empty() && failed++ == 0)
+    first_failure = fmt::format("{}: {}", name, verdict.failure);
+}
+
+CheckResult check_gemm(Gemm& gemm, Device& device, const std::vector<GemmCase>& cases) {
+  CheckResult result;
+  for (const GemmCase& c : cases) result.add(c.name(), [&] { return run_case(gemm, device, c); });
   return result;
 }
 

@@ -15,6 +15,9 @@ struct CheckResult {
   int failed = 0;
   std::string first_failure;  // the case, and what was wrong
   double worst_error = 0;     // norm-wise
+
+  // Runs a case, for which an Error is a failure too.
+  void add(const std::string& name, const std::function<Verdict()>& run);
 };
 
 // On a GPU each product is replayed from a graph, which catches a launch on the wrong stream.

@@ -90,6 +90,11 @@ struct Product {
   }
 };
 
+// TF32 rounds the operands to 11 significant bits, which tensor cores multiply much faster.
+enum class Precision { kFp32, kTf32 };
+
+inline const char* name_of(Precision p) { return p == Precision::kFp32 ? "fp32" : "tf32"; }
+
 // A backend. It is built once and owns its scratch memory. The same product must give the same
 // bits every time: no floating-point atomics, and no choice that depends on timing.
 class Gemm {
@@ -99,8 +104,12 @@ class Gemm {
   // Checks that the shapes fit, then multiplies.
   void operator()(const Product& product);
 
-  // What a reader of the results should know: library versions, the instruction set.
+  // What a reader of the results should know: library versions, the instruction set. A backend
+  // that does not do every multiply-add on the ordinary float32 units says so as "arithmetic".
   virtual Facts facts() const { return {}; }
+
+  // What it may compute in, which decides the bounds that it is checked against.
+  virtual Precision precision() const { return Precision::kFp32; }
 
  private:
   // Called with m and n of at least 1; k may be 0. A GPU backend only queues work on its stream,
@@ -112,6 +121,7 @@ class Gemm {
 struct GemmOptions {
   std::optional<int> tile;
   std::string blas;
+  Precision precision = Precision::kFp32;  // the least that is permitted
 };
 
 // What a backend is built from.

@@ -15,7 +15,9 @@ namespace {
 
 constexpr std::uint32_t kGuardBits = 0x7fc0beef;  // a NaN that no arithmetic produces unprompted
 constexpr int kGuardFloats = 256;
-constexpr double kMaxNormError = 1e-5;  // float32 stays under 2e-6, and TF32 gives about 3e-4
+constexpr double kMaxNormError = 1e-5;      // float32 stays under 2e-6
+constexpr double kMaxTf32NormError = 4e-3;  // TF32 gives 3e-4, and up to 2e-3 for a single cell
+constexpr double kTf32TermError = 0x1p-9;   // of two operands cut to 11 bits
 constexpr double kMaxReferenceFlops = 4e8;
 
 bool is_guard(float x) { return std::bit_cast<std::uint32_t>(x) == kGuardBits; }
@@ -117,7 +119,7 @@ bool HostProduct::guards_intact(const std::vector<float>& c) const {
   return std::all_of(gap, c.end(), is_guard);
 }
 
-Verdict HostProduct::judge(const Copy& copy, int first_row) const {
+Verdict HostProduct::judge(const Copy& copy, Precision precision, int first_row) const {
   const std::vector<float> floats = copy.c.download();
   if (!guards_intact(floats)) return {"it wrote outside C"};
   const Operand c = c_.in(floats.data());
@@ -127,7 +129,9 @@ Verdict HostProduct::judge(const Copy& copy, int first_row) const {
     if (cell != &c(i, 0) + c.cols) return {fmt::format("C({}, {}) is nan", i, cell - &c(i, 0))};
   }
   const double terms = case_.shape.k + 1;
-  const double relative_bound = case_.values == Values::kIntegers ? 0 : (terms + 15) * 0x1p-24;
+  const bool tf32 = precision == Precision::kTf32;
+  const double relative_bound =
+      case_.values == Values::kIntegers ? 0 : (terms + 15) * 0x1p-24 + (tf32 ? kTf32TermError : 0);
   double squared_error = 0;
   double squared_size = 0;
   for (const Expected& expected : expected_) {
@@ -145,7 +149,8 @@ Verdict HostProduct::judge(const Copy& copy, int first_row) const {
     }
   }
   const double error = squared_error == 0 ? 0 : std::sqrt(squared_error / squared_size);
-  const double bound = std::max(kMaxNormError, std::sqrt(terms) * 0x1p-24);  // past k = 28,000
+  const double long_sum_error = std::sqrt(terms) * 0x1p-24;  // the larger past k = 28,000
+  const double bound = std::max(tf32 ? kMaxTf32NormError : kMaxNormError, long_sum_error);
   if (error <= bound) return {"", error};
   return {fmt::format("its norm-wise error is {:.1e}, over {:.0e}", error, bound), error};
 }

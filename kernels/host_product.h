@@ -53,8 +53,9 @@ class HostProduct {
   void upload_c(const Copy& copy, Device& device) const;
 
   // Judges the C of a copy that has been multiplied once: the guards are intact, every cell is
-  // within its bound (integers: exact), and the norm-wise error is at most 1e-5. NaN fails.
-  Verdict judge(const Copy& copy, int first_row = 0) const;
+  // within its bound (integers: exact), and the norm-wise error is at most 1e-5, or 4e-3 in TF32.
+  // NaN fails.
+  Verdict judge(const Copy& copy, Precision precision, int first_row = 0) const;
 
  private:
   struct Stored {

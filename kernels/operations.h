@@ -4,12 +4,17 @@
 
 #include <cmath>
 #include <cstdint>
+#include <numeric>
+#include <vector>
 
 #include "kernels/gemm.h"
 
 namespace mnisttrain {
 
 inline constexpr float kPixelScale = 1.0F / 255;
+
+// NaN stays NaN.
+HOST_DEVICE inline float relu(float x) { return x < 0 ? 0 : x; }
 
 struct Examples {
   const std::uint8_t* pixels;  // [examples, inputs]
@@ -22,6 +27,19 @@ struct Tally {
   double loss = 0;
   std::int64_t correct = 0;
 };
+
+inline Tally total_of(const std::vector<Tally>& rows) {
+  Tally total;
+  for (const Tally& row : rows) total.loss += row.loss, total.correct += row.correct;
+  return total;
+}
+
+// The indices that take `count` examples as they are stored.
+inline std::vector<int> in_order(int count) {
+  std::vector<int> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
 
 // The parameters and their companions, as flat arrays whose size is a multiple of 64.
 struct ParameterArrays {
@@ -64,7 +82,7 @@ class Operations {
   // Row i of `x` and `labels` becomes example indices[i], with its pixels scaled to 0–1.
   virtual void gather(Examples examples, const int* indices, Matrix x, int* labels) = 0;
 
-  // y = max(y + bias, 0). NaN stays NaN.
+  // y = relu(y + bias).
   virtual void bias_relu(Matrix y, const float* bias) = 0;
 
   // Adds each row's cross-entropy of softmax(z + bias), and whether its first largest logit is the

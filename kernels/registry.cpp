@@ -1,5 +1,7 @@
 #include "kernels/registry.h"
 
+#include <algorithm>
+
 #include "support/error.h"
 #include "support/text.h"
 
@@ -17,6 +19,7 @@ Backend BackendEntry::open(const BackendOptions& options) const {
   GemmSetup setup = backend.device->gemm_setup();
   setup.options = options.gemm;
   backend.gemm = make(setup);
+  backend.fusion = fusion;
   return backend;
 }
 
@@ -27,6 +30,15 @@ std::string BackendEntry::why_unavailable(const BackendOptions& options) const {
   } catch (const Error& error) {
     return error.what();
   }
+}
+
+std::vector<std::string> Registry::ranking_for(Precision permitted) const {
+  std::vector<std::string> names = ranking;
+  if (permitted == Precision::kFp32) return names;
+  std::ranges::stable_partition(names, [&](const std::string& name) {
+    return std::ranges::count(find(name).takes, "precision") > 0;
+  });
+  return names;
 }
 
 const BackendEntry& Registry::find(const std::string& name) const {

@@ -7,6 +7,7 @@
 
 #include "kernels/device.h"
 #include "kernels/gemm.h"
+#include "kernels/steps.h"
 
 namespace mnisttrain {
 
@@ -21,6 +22,7 @@ struct Backend {
   BackendOptions options;
   std::unique_ptr<Device> device;
   std::unique_ptr<Gemm> gemm;
+  const Fusion* fusion = nullptr;  // if set it trains, and the GEMM only evaluates
 
   Facts facts() const;  // the device's and the GEMM's
 };
@@ -32,6 +34,7 @@ struct BackendEntry {
   std::function<GemmFactory> make;  // empty if it was not built
   std::string idea;
   std::vector<std::string> takes;  // the names of the GemmOptions that it uses
+  const Fusion* fusion = nullptr;
 
   // Throws Status::kUnavailable with the bare reason.
   Backend open(const BackendOptions& options) const;
@@ -43,6 +46,9 @@ struct BackendEntry {
 struct Registry {
   std::vector<BackendEntry> entries;
   std::vector<std::string> ranking;  // what `auto` tries, best first
+
+  // The ranking, but where TF32 is permitted, those that can use it come first.
+  std::vector<std::string> ranking_for(Precision permitted) const;
 
   // Refuses an unknown name, listing the known ones.
   const BackendEntry& find(const std::string& name) const;

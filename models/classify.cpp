@@ -17,9 +17,7 @@ void classify(const Model& model, const Split& split, Backend& backend, const Li
       std::min(kTestBatchSize, split.size());  // as in training, so the same bits
   Network network(architecture, batch_size, false, backend);
   network.load({model});
-  std::vector<int> order(batch_size);
-  std::iota(order.begin(), order.end(), 0);
-  const Buffer<int> indices(device, order);
+  const Buffer<int> indices(device, in_order(batch_size));
   const Buffer<int> no_labels(device, batch_size);
   Buffer<std::uint8_t> pixels(device, static_cast<std::size_t>(batch_size) * split.inputs());
 

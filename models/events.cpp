@@ -18,7 +18,7 @@ Json backend_fields(const Backend& backend) {
           {"no_graph", !on_cpu && !options.graph},
           {"tile", facts.contains("tile") ? or_null(parse_number<int>(facts["tile"])) : Json()},
           {"blas", facts.contains("blas") ? Json(facts["blas"]) : Json()},
-          {"precision", facts.contains("precision") ? facts["precision"] : "fp32"},
+          {"precision", name_of(backend.gemm ? backend.gemm->precision() : Precision::kFp32)},
           {"backend", facts}};
 }
 
@@ -48,13 +48,14 @@ Json epoch_event(const EpochResult& result) {
   const auto of_test = [&](double Evaluation::*field) {
     return result.test ? Json(*result.test.*field) : Json();
   };
+  const std::optional<double> gemm = result.gemm_seconds;
   return {{"event", "epoch"},
           {"epoch", result.epoch},
           {"examples", result.examples},
           {"train_seconds", result.train_seconds},
-          {"gemm_seconds", result.gemm_seconds},
-          {"gemm_share", result.gemm_seconds / result.train_seconds},
-          {"gemm_gflops", result.flops / result.gemm_seconds / 1e9},
+          {"gemm_seconds", or_null(gemm)},
+          {"gemm_share", gemm ? Json(*gemm / result.train_seconds) : Json()},
+          {"gemm_gflops", gemm ? Json(result.flops / *gemm / 1e9) : Json()},
           {"eval_seconds", of_test(&Evaluation::seconds)},
           {"train_loss", result.train_loss},
           {"train_accuracy", result.train_accuracy},
@@ -77,11 +78,11 @@ Json outcome_fields(const std::vector<EpochResult>& epochs, int train_examples) 
   std::vector<double> shares;
   for (const EpochResult& epoch : epochs) {
     seconds.push_back(epoch.train_seconds * train_examples / epoch.examples);
-    shares.push_back(epoch.gemm_seconds / epoch.train_seconds);
+    if (epoch.gemm_seconds) shares.push_back(*epoch.gemm_seconds / epoch.train_seconds);
   }
   return {{"test_accuracy", epoch_event(epochs.back())["test_accuracy"]},
           {"median_epoch_seconds", median(seconds)},
-          {"gemm_share", median(shares)}};
+          {"gemm_share", shares.empty() ? Json() : Json(median(shares))}};
 }
 
 Json summary_event(const Json& start, const std::vector<EpochResult>& epochs, double setup_seconds,

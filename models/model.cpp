@@ -36,6 +36,15 @@ Operand Architecture::weights(const float* flat, int layer) const {
   return {flat + offset(layer), widths[layer], widths[layer + 1], widths[layer + 1]};
 }
 
+StepShape Architecture::step_shape(int batch_size, bool adamw) const {
+  StepShape shape{{}, batch_size, adamw};
+  for (int l = 0; l < layers(); ++l) {
+    shape.layers.push_back({widths[l], widths[l + 1], static_cast<std::ptrdiff_t>(offset(l)),
+                            static_cast<std::ptrdiff_t>(offset(l) + padded_weights(l))});
+  }
+  return shape;
+}
+
 std::int64_t Architecture::parameters() const {
   std::int64_t count = 0;
   for (int l = 0; l < layers(); ++l) count += std::int64_t{widths[l] + 1} * widths[l + 1];

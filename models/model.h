@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "kernels/gemm.h"
+#include "kernels/steps.h"
 
 namespace mnisttrain {
 
@@ -28,6 +28,8 @@ struct Architecture {
   Float* bias(Float* flat, int layer) const {
     return flat + offset(layer) + padded_weights(layer);
   }
+
+  StepShape step_shape(int batch_size, bool adamw) const;
 
   std::int64_t parameters() const;
   double training_flops_per_example() const;  // in GEMMs

@@ -69,21 +69,12 @@ Plan Network::training_step(const Feed& feed, int rows) {
     plan.push_back(multiply("input gradient", l + 1, {dy, transpose(w), dx}));  // dX = dY · Wᵀ
     plan.push_back({"ReLU + bias gradient", l, {}, [=](int) { ops->relu_backward(x, dx, db); }});
   }
-  const ParameterArrays all{values_.data(), gradients_.data(), first_moments_.data(),
-                            second_moments_.size() > 0 ? second_moments_.data() : nullptr,
-                            values_.size()};
+  const ParameterArrays all = parameters();
   plan.push_back({"optimizer", 0, {}, [=](int slot) { ops->update(all, feed.updates + slot); }});
   return plan;
 }
 
-Tally Network::tally() const {
-  Tally total;
-  for (const Tally& row : tallies_.download()) {
-    total.loss += row.loss;
-    total.correct += row.correct;
-  }
-  return total;
-}
+Tally Network::tally() const { return total_of(tallies_.download()); }
 
 void Network::load(const TrainingState& state) {
   values_.upload(state.model.values);
@@ -96,6 +87,11 @@ void Network::load(const TrainingState& state) {
 TrainingState Network::state() const {
   return {
       {architecture_, values_.download()}, first_moments_.download(), second_moments_.download()};
+}
+
+ParameterArrays Network::parameters() const {
+  return {values_.data(), gradients_.data(), first_moments_.data(),
+          second_moments_.size() > 0 ? second_moments_.data() : nullptr, values_.size()};
 }
 
 Matrix Network::activation(int index, int rows) const {

@@ -38,6 +38,11 @@ class Network {
   Network(const Architecture& architecture, int max_rows, bool adamw, Backend& backend);
   static double bytes(const Architecture& architecture, int max_rows, bool adamw);
 
+  const Architecture& architecture() const { return architecture_; }
+
+  // For a fused backend, which trains these parameters without the passes below.
+  StepMemory memory(Examples examples) const { return {examples, parameters(), tallies_.data()}; }
+
   // Each adds the loss and hits of its `rows` examples to the tallies.
   Plan forward(const Feed& feed, int rows);
   Plan training_step(const Feed& feed, int rows);
@@ -52,6 +57,7 @@ class Network {
   TrainingState state() const;  // but for the step, which a network does not count
 
  private:
+  ParameterArrays parameters() const;
   Matrix activation(int index, int rows) const;  // index 0 is the pixels, and the last the logits
   Matrix delta(int index, int rows) const;       // the loss's gradient with respect to it
   Operation multiply(const char* name, int layer, const Product& product) const;

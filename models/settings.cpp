@@ -38,6 +38,10 @@ auto one_of(const std::vector<std::string>& choices) {
 
 bool truth(const std::string& text) { return one_of({"true", "false"})(text) == "true"; }
 
+Precision precision_named(const std::string& text) {
+  return one_of({"fp32", "tf32"})(text) == "fp32" ? Precision::kFp32 : Precision::kTf32;
+}
+
 std::string any_text(const std::string& text) {
   if (text.empty()) refuse("a value");
   return text;
@@ -61,6 +65,7 @@ template <class T>
 Json to_value(const std::optional<T>& value) {
   return or_null(value);
 }
+Json to_value(Precision value) { return name_of(value); }
 Json to_value(const std::string& value) { return value.empty() ? Json() : Json(value); }
 
 std::vector<Setting> make_table() {
@@ -85,6 +90,8 @@ std::vector<Setting> make_table() {
   add("device", "N", &Settings::device, whole(0, 1023), "Which GPU [0]");
   add("no-graph", "", &Settings::no_graph, truth,
       "Launch each GPU kernel, not a CUDA graph of them");
+  add("precision", "fp32|tf32", &GemmOptions::precision, precision_named,
+      "tf32 lets cuda_tensor and cublas round the operands to 11 bits");
   add("tile", "N", &GemmOptions::tile, whole(1, kMaxWidth),
       "Tile size of blocked_simple [128] and cuda_tiled_simple [16]");
   add("blas", "LIBRARY", &GemmOptions::blas, any_text,
@@ -160,11 +167,11 @@ Settings parse_each(const SettingTexts& texts) {
   return settings;
 }
 
-// The backend group's settings that are not at their defaults.
-std::vector<std::string> backend_settings(const Settings& settings) {
+// The backend group's settings that are not at their defaults, and that a backend must obey.
+std::vector<std::string> demands(const Settings& settings) {
   std::vector<std::string> names;
   for (const Setting& setting : setting_table()) {
-    if (setting.group == SettingGroup::kBackend &&
+    if (setting.group == SettingGroup::kBackend && !only_permits(setting.name) &&
         setting.value(settings) != setting.value(Settings())) {
       names.push_back(setting.name);
     }
@@ -231,13 +238,16 @@ SettingTexts stored_texts(const Settings& settings) {
 
 bool takes_setting(const BackendEntry& backend, const std::string& name) {
   if (name == "threads") return backend.device == DeviceKind::kCpu;
-  if (name == "device" || name == "no-graph") return backend.device == DeviceKind::kCuda;
+  if (name == "device") return backend.device == DeviceKind::kCuda;
+  if (name == "no-graph") return backend.device == DeviceKind::kCuda && backend.fusion == nullptr;
   if (name == "gemm" || find_setting(name)->group != SettingGroup::kBackend) return true;
   return std::ranges::count(backend.takes, name) > 0;
 }
 
+bool only_permits(const std::string& name) { return name == "precision"; }
+
 Backend open_backend(const Registry& registry, const Settings& settings) {
-  const std::vector<std::string> given = backend_settings(settings);
+  const std::vector<std::string> given = demands(settings);
   const auto first_not_taken = [&](const std::string& backend) {
     const BackendEntry& entry = registry.find(backend);
     return std::ranges::find_if(given,
@@ -249,7 +259,7 @@ Backend open_backend(const Registry& registry, const Settings& settings) {
     }
     return registry.open(settings.gemm, settings.backend_options());
   }
-  std::vector<std::string> candidates = registry.ranking;
+  std::vector<std::string> candidates = registry.ranking_for(settings.options.precision);
   std::erase_if(candidates,
                 [&](const auto& backend) { return first_not_taken(backend) != given.end(); });
   if (candidates.empty()) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
 #include "models/optimizer.h"
 #include "support/error.h"
@@ -15,20 +14,33 @@ namespace {
 // between them. A shorter one, as nearly all on a GPU are, is queued whole.
 constexpr double kStretchSeconds = 0.2;
 
+Architecture architecture_for(const Settings& settings, const Dataset& data,
+                              const Backend& backend) {
+  if (backend.fusion == nullptr) return settings.architecture(data);
+  const std::string obstacle = find_obstacle(*backend.fusion, settings, data);
+  if (obstacle.empty()) return settings.architecture(data);
+  refuse("{} cannot train a {} model: {}\nUse --gemm cuda_tiled", backend.name,
+         settings.architecture(data).name(), obstacle);
+}
+
 }  // namespace
+
+std::string find_obstacle(const Fusion& fusion, const Settings& settings, const Dataset& data) {
+  const int batch_size = std::min(settings.batch_size, data.train.size());
+  return fusion.obstacle(settings.architecture(data).step_shape(batch_size, settings.adamw()));
+}
 
 Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend,
                  const TrainingState* start)
     : settings_(settings),
       data_(data),
       device_(*backend.device),
-      architecture_(settings.architecture(data)),
+      architecture_(architecture_for(settings, data, backend)),
       engine_(architecture_, data, settings.batch_size, settings.adamw(), backend),
       total_steps_(std::int64_t{settings.epochs} * engine_.steps_per_epoch()),
-      order_(data.train.size()),
+      order_(in_order(data.train.size())),
       updates_(engine_.steps_per_epoch()),
       step_seconds_(engine_.warm_up_seconds()) {
-  std::iota(order_.begin(), order_.end(), 0);
   if (start != nullptr) {
     if (start->model.architecture != architecture_) {
       refuse("the checkpoint's model is {}, but this run's is {}", start->model.architecture.name(),
@@ -77,11 +89,13 @@ EpochResult Trainer::train_epoch(const Listener& listener, double budget_seconds
   };
   const int examples = examples_before(step) - examples_before(first);
   const Tally tally = finite_tally(epoch);
+  // A GPU's is measured apart, so noise could lift a share of nearly 1 above it.
+  std::optional<double> gemm_seconds = engine_.steps().gemm_seconds();
+  if (gemm_seconds > train_seconds) gemm_seconds = train_seconds;
   return {.epoch = epoch,
           .examples = examples,
           .train_seconds = train_seconds,
-          // A GPU's is measured apart, so noise could lift a share of nearly 1 above it.
-          .gemm_seconds = std::min(engine_.gemm_seconds(), train_seconds),
+          .gemm_seconds = gemm_seconds,
           .flops = architecture_.training_flops_per_example() * examples,
           .train_loss = tally.loss / examples,
           .train_accuracy = static_cast<double>(tally.correct) / examples,

@@ -18,11 +18,15 @@ struct Evaluation {
 struct EpochResult {
   int epoch;     // from 1
   int examples;  // trained on: fewer than all if the epoch was cut short
-  double train_seconds, gemm_seconds;
-  double flops;                       // in GEMMs
-  double train_loss, train_accuracy;  // means over the batches as they were trained on
-  std::optional<Evaluation> test;     // if the epoch reached its end
+  double train_seconds;
+  std::optional<double> gemm_seconds;  // none with a fused backend
+  double flops;                        // in GEMMs
+  double train_loss, train_accuracy;   // means over the batches as they were trained on
+  std::optional<Evaluation> test;      // if the epoch reached its end
 };
+
+// The limit of a fused backend that this training is past; empty if there is none.
+std::string find_obstacle(const Fusion& fusion, const Settings& settings, const Dataset& data);
 
 class Trainer {
  public:
@@ -41,8 +45,8 @@ class Trainer {
   EpochResult train_epoch(const Listener& listener = {},
                           double budget_seconds = std::numeric_limits<double>::infinity());
 
-  // Where the time of the last train_epoch went.
-  std::vector<OperationTime> profile() { return engine_.profile(); }
+  // Where the time of the last train_epoch went; empty with a fused backend.
+  std::vector<OperationTime> profile() { return engine_.steps().profile(); }
 
   TrainingState state();
 

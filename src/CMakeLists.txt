@@ -1,4 +1,5 @@
-add_library(mnisttrain_cli cli.cpp command.cpp interrupt.cpp log.cpp terminal.cpp train_output.cpp
+add_library(mnisttrain_cli background_load.cpp cli.cpp command.cpp interrupt.cpp log.cpp
+            terminal.cpp train_output.cpp
             backends.cpp bench.cpp check.cpp data.cpp eval.cpp predict.cpp report.cpp sweep.cpp
             train.cpp weights.cpp)
 target_link_libraries(mnisttrain_cli PUBLIC mnisttrain_experiments PRIVATE CLI11::CLI11)

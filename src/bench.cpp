@@ -30,7 +30,13 @@ Status bench(Invocation& invocation) {
   const auto budget = parse_positive<double>(
       "budget", invocation.take("budget", std::to_string(kDefaultBenchBudget)));
   const std::string reference = invocation.take("reference");
-  const BackendChoice choice = invocation.choose_backends();
+  BackendChoice choice = invocation.choose_backends();
+  std::erase_if(choice.names, [&](const std::string& name) {
+    if (invocation.registry.find(name).fusion == nullptr) return false;
+    terminal.notice(fmt::format("{} has no row: {}", name, kWhyFusedHasNoRow));
+    return true;
+  });
+  if (choice.names.empty()) refuse("there is nothing to time; `mnisttrain sweep` compares epochs");
   if (!reference.empty() && std::ranges::count(choice.names, reference) == 0) {
     refuse("--reference takes one of the backends that are timed ({}), not '{}'",
            join(choice.names), reference);
@@ -67,6 +73,7 @@ Command bench_command() {
                  "For each backend and shape; a slower product is estimated [1]"},
                 flag_for("threads"),
                 flag_for("device"),
+                flag_for("precision"),
                 flag_for("tile"),
                 flag_for("blas"),
                 flag_for("json")},

@@ -1,5 +1,6 @@
 #include "kernels/check.h"
 
+#include "kernels/check_fusion.h"
 #include "src/command.h"
 #include "src/interrupt.h"
 #include "support/json.h"
@@ -24,19 +25,23 @@ Status check(Invocation& invocation) {
   for (const std::string& name : choice.names) {
     stop_if_interrupted();
     const Backend backend = invocation.registry.open(name, choice.settings.backend_options());
-    const CheckResult result = check_gemm(*backend.gemm, *backend.device);
+    const CheckResult result = backend.fusion != nullptr
+                                   ? check_fusion(*backend.fusion, *backend.device)
+                                   : check_gemm(*backend.gemm, *backend.device);
+    const char* precision = name_of(backend.gemm->precision());
     if (result.failed > 0) status = Status::kFailed;
     if (choice.settings.json) {
       terminal.print(
           json_line({{"event", "check"},
                      {"gemm", name},
+                     {"precision", precision},
                      {"passed", result.failed == 0},
                      {"cases", result.cases},
                      {"failed", result.failed},
                      {"worst_error", result.worst_error},
                      {"first_failure", result.failed == 0 ? Json() : Json(result.first_failure)}}));
     } else {
-      terminal.print(fmt::format("{:18} {}", name, describe(result, terminal)));
+      terminal.print(fmt::format("{:18} {}  {}", name, precision, describe(result, terminal)));
     }
   }
   return status;
@@ -50,6 +55,7 @@ Command check_command() {
           .flags = {{"gemm", "A,B,...", "The backends to check [all that are available]"},
                     flag_for("threads"),
                     flag_for("device"),
+                    flag_for("precision"),
                     flag_for("tile"),
                     flag_for("blas"),
                     flag_for("json")},

@@ -43,8 +43,10 @@ BackendChoice Invocation::choose_backends() {
     }
   } else {
     for (const std::string& listed : split(list)) {
-      const Backend backend = listed == "auto" ? registry.open_first(registry.ranking, options)
-                                               : registry.open(listed, options);
+      const Backend backend =
+          listed == "auto"
+              ? registry.open_first(registry.ranking_for(options.gemm.precision), options)
+              : registry.open(listed, options);
       if (std::ranges::count(choice.names, backend.name) == 0) choice.names.push_back(backend.name);
     }
   }
@@ -52,7 +54,7 @@ BackendChoice Invocation::choose_backends() {
     const auto takes = [&](const std::string& name) {
       return takes_setting(registry.find(name), flag.first);
     };
-    if (std::ranges::none_of(choice.names, takes)) {
+    if (!only_permits(flag.first) && std::ranges::none_of(choice.names, takes)) {
       refuse("--{} has no effect on {}; leave it out", flag.first, join(choice.names));
     }
   }

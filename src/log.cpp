@@ -8,40 +8,43 @@
 namespace mnisttrain {
 namespace {
 
-constexpr std::string_view kCsvHeader =
+constexpr std::string_view kFirstColumns =
     "gemm,dataset,layers,batch_size,seed,epoch,train_seconds,gemm_seconds,gemm_share,gemm_gflops,"
     "eval_seconds,train_loss,train_accuracy,test_loss,test_accuracy";
 
-// Also refuses to append to a file that holds something else.
-bool is_csv_log(const Path& path) {
+// Empty for JSON Lines. A CSV log that was begun without the precision column stays without it.
+// Refuses to append to a file that holds something else.
+std::vector<std::string> columns_of(const Path& path) {
   const std::string extension = lowercase(path.extension().string());
   if (extension != ".csv" && extension != ".jsonl") {
     refuse("--log takes a file whose name ends in .csv or .jsonl, not '{}'", path.string());
   }
   const bool csv = extension == ".csv";
+  const std::string header = csv ? fmt::format("{},precision", kFirstColumns) : "";
   std::error_code ignored;
   if (std::string line;
       std::filesystem::is_regular_file(path, ignored) && std::getline(std::ifstream(path), line)) {
-    if (csv ? !trim(line).ends_with(kCsvHeader) : !line.starts_with('{')) {
+    if (csv && trim(line).ends_with(kFirstColumns)) return split(kFirstColumns);
+    if (csv ? !trim(line).ends_with(header) : !line.starts_with('{')) {
       refuse("{} holds something other than a log of this program; name another file",
              path.string());
     }
   }
-  return csv;
+  return csv ? split(header) : std::vector<std::string>();
 }
 
 }  // namespace
 
-Log::Log(const Path& path) : csv_(is_csv_log(path)), file_(path) {
-  if (csv_ && file_.empty()) file_.append(kCsvHeader);
+Log::Log(const Path& path) : columns_(columns_of(path)), file_(path) {
+  if (!columns_.empty() && file_.empty()) file_.append(join(columns_, ","));
 }
 
 void Log::write(const Json& event) {
-  if (!csv_) return file_.append(json_line(event));
+  if (columns_.empty()) return file_.append(json_line(event));
   if (event.at("event") == "start") run_ = event;
   if (event.at("event") != "epoch") return;
   std::vector<std::string> cells;
-  for (const std::string& column : split(kCsvHeader)) {
+  for (const std::string& column : columns_) {
     const Json& value = event.contains(column) ? event.at(column) : run_.at(column);
     cells.push_back(csv_cell(plain_text(value)));
   }

@@ -13,7 +13,7 @@ class Log {
   void write(const Json& event);
 
  private:
-  bool csv_;
+  std::vector<std::string> columns_;  // of a CSV log
   LineFile file_;
   Json run_;  // the start event, which a CSV row quotes from
 };

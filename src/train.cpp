@@ -5,6 +5,7 @@
 #include "models/events.h"
 #include "models/resume.h"
 #include "models/weight_images.h"
+#include "src/background_load.h"
 #include "src/command.h"
 #include "src/interrupt.h"
 #include "src/train_output.h"
@@ -59,6 +60,18 @@ Dataset load_data(const Start& start, const Listener& listener) {
   return data;
 }
 
+std::string explain_auto(const Backend& chosen, const Registry& registry, const Settings& settings,
+                         const Dataset& data) {
+  std::string text = "--gemm auto chose " + chosen.name;
+  for (const BackendEntry& entry : registry.entries) {
+    if (entry.fusion != nullptr && entry.device == chosen.device->kind() &&
+        find_obstacle(*entry.fusion, settings, data).empty()) {
+      text += fmt::format("; this model also fits --gemm {}: {}", entry.name, entry.idea);
+    }
+  }
+  return text;
+}
+
 // Saves and draws after each epoch, and saves when interrupted.
 std::vector<EpochResult> train_epochs(const Settings& settings, const Dataset& data,
                                       Trainer& trainer, TrainOutput& output,
@@ -102,12 +115,15 @@ Status train(Invocation& invocation) {
   Start start = gather_start(invocation);
   const Settings& settings = start.settings;
   const Listener listener = invocation.terminal.listener();
+  BackgroundLoad loading([&](const Listener& l) { return load_data(start, l); }, listener);
   Backend backend = open_backend(invocation.registry, settings);
+  if (settings.profile && backend.fusion != nullptr)
+    refuse("--profile has no effect on {}, whose step has no separate parts", backend.name);
   if (!settings.dump_weights.empty()) prepare_folder(settings.dump_weights);
   if (!settings.save.empty()) require_checkpoint_path(settings.save);
   TrainOutput output(settings, invocation.terminal);
 
-  const Dataset data = load_data(start, listener);
+  const Dataset data = loading.get();
   Trainer trainer(settings, data, backend, start.checkpoint ? &start.checkpoint->state : nullptr);
   start.checkpoint.reset();
   if (trainer.finished()) {
@@ -116,7 +132,8 @@ Status train(Invocation& invocation) {
     return Status::kDone;
   }
   const double setup_seconds = stopwatch.seconds();
-  if (settings.gemm == "auto") listener.notice(fmt::format("--gemm auto chose {}", backend.name));
+  if (settings.gemm == "auto")
+    listener.notice(explain_auto(backend, invocation.registry, settings, data));
   if (!settings.resume.empty() && settings.save.empty())
     listener.notice("Without --save, what follows is not kept");
 

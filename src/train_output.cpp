@@ -41,8 +41,8 @@ void TrainOutput::start(const Json& event, const Architecture& architecture) {
   }
   if (backend.contains("simd")) where += ", " + plain_text(backend["simd"]);
   const auto text = [&](const char* field) { return plain_text(event[field]); };
-  terminal_.print(
-      fmt::format("gemm   {} on {}", terminal_.styled(Style::kBold, text("gemm")), where));
+  terminal_.print(fmt::format("gemm   {} in {} on {}", terminal_.styled(Style::kBold, text("gemm")),
+                              text("precision"), where));
   terminal_.print(fmt::format("data   {}: {} training and {} test examples ({})", text("dataset"),
                               text("train_examples"), text("test_examples"), text("data_source")));
   terminal_.print(fmt::format("model  {}, {} parameters; {} at {}, batch {}\n", architecture.name(),
@@ -55,11 +55,12 @@ void TrainOutput::start(const Json& event, const Architecture& architecture) {
 void TrainOutput::epoch(const EpochResult& result) {
   if (emit(epoch_event(result))) return;
   const Evaluation& test = result.test.value();
+  const std::optional<double> gemm = result.gemm_seconds;
   terminal_.print(
-      fmt::format("{:5} {:>9} {:>9} {:5.0f}% {:>9} {:>11} {:>10} {:8.2f}%", result.epoch,
-                  format_seconds(result.train_seconds), format_seconds(result.gemm_seconds),
-                  100 * result.gemm_seconds / result.train_seconds,
-                  format_number(result.flops / result.gemm_seconds / 1e9),
+      fmt::format("{:5} {:>9} {:>9} {:>6} {:>9} {:>11} {:>10} {:8.2f}%", result.epoch,
+                  format_seconds(result.train_seconds), gemm ? format_seconds(*gemm) : "-",
+                  gemm ? fmt::format("{:.0f}%", 100 * *gemm / result.train_seconds) : "-",
+                  gemm ? format_number(result.flops / *gemm / 1e9) : "-",
                   format_loss(result.train_loss), format_loss(test.loss), 100 * test.accuracy));
 }
 
@@ -83,13 +84,17 @@ void TrainOutput::profile(const std::vector<OperationTime>& operations, double t
 void TrainOutput::summary(const Json& event, const std::vector<EpochResult>& epochs,
                           Trainer& trainer) {
   if (emit(event)) return;
-  const double share = event["gemm_share"];
+  const Json& share = event["gemm_share"];
+  const std::string in_gemms =
+      share.is_null() ? "with no separate GEMMs to time"
+                      : fmt::format("{:.0f}% of it in GEMMs", 100 * share.get<double>());
   const std::string accuracy =
       fmt::format("{:.2f}% test accuracy", 100 * event["test_accuracy"].get<double>());
-  terminal_.print(fmt::format("\n{}; the median epoch took {}, {:.0f}% of it in GEMMs.",
+  terminal_.print(fmt::format("\n{}; the median epoch took {}, {}.",
                               terminal_.styled(Style::kBold, accuracy),
-                              format_seconds(event["median_epoch_seconds"]), 100 * share));
-  if (share < 0.5) terminal_.print(largest_other(trainer.profile(), epochs.back().train_seconds));
+                              format_seconds(event["median_epoch_seconds"]), in_gemms));
+  if (!share.is_null() && share < 0.5)
+    terminal_.print(largest_other(trainer.profile(), epochs.back().train_seconds));
   double eval_seconds = 0;
   for (const EpochResult& epoch : epochs) eval_seconds += epoch.test.value().seconds;
   terminal_.print(fmt::format("Set-up took {} and evaluation {}, of {} in all.",

@@ -1,5 +1,5 @@
-add_library(mnisttrain_support files.cpp image.cpp machine.cpp sha256.cpp shared_library.cpp
-            table.cpp text.cpp)
+add_library(mnisttrain_support files.cpp image.cpp machine.cpp random.cpp sha256.cpp
+            shared_library.cpp table.cpp text.cpp)
 target_include_directories(mnisttrain_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(mnisttrain_support PUBLIC fmt::fmt nlohmann_json::nlohmann_json
                                          PRIVATE OpenSSL::Crypto stb::stb ZLIB::ZLIB ${CMAKE_DL_LIBS})

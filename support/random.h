@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <span>
-#include <utility>
 
 namespace mnisttrain {
 
@@ -19,18 +18,16 @@ class Random {
   std::uint64_t next() { return mix(state_ += 0x9e3779b97f4a7c15); }
 
   // From 0 up to, but not including, `bound`.
-  int below(int bound) { return static_cast<int>((next() >> 32) * bound >> 32); }
+  int below(int bound) {
+    return static_cast<int>((next() >> 32) * static_cast<std::uint32_t>(bound) >> 32);
+  }
 
   // Uniform in [-limit, limit). One rounding, so fused multiply-adds cannot change it.
   float within(float limit) {
     return static_cast<float>(below(1 << 24) - (1 << 23)) * 0x1p-23F * limit;
   }
 
-  template <class T>
-  void shuffle(std::span<T> items) {
-    for (int i = static_cast<int>(items.size()) - 1; i > 0; --i)
-      std::swap(items[i], items[below(i + 1)]);
-  }
+  void shuffle(std::span<int> items);
 
  private:
   static std::uint64_t mix(std::uint64_t x) {

@@ -10,9 +10,9 @@
 namespace mnisttrain {
 namespace {
 
-using Results = std::vector<ProductResult>;
+using Products = std::vector<ProductResult>;
 
-std::vector<Results> by_shape(const Results& results) {
+std::vector<Products> by_shape(const Products& results) {
   return group_by(results, [](const ProductResult& r) { return r.shape.name(); });
 }
 
@@ -20,10 +20,10 @@ std::string host_time(const ProductResult& r, const std::string& field) {
   return r.host_seconds.contains(field) ? format_seconds(r.host_seconds.at(field)) : "";
 }
 
-Table product_table(const Results& results, const std::string& reference) {
+Table product_table(const Products& results, const std::string& reference) {
   Table table{{"shape", "backend", ">time", ">spread", ">GFLOP/s", "speed", ">launch + wait",
                ">upload", ">download"}};
-  for (const Results& same : by_shape(results)) {
+  for (const Products& same : by_shape(results)) {
     for (const ProductResult& r : same) {
       const ProductResult& base = reference_for(r, same, reference);
       const std::string speed =
@@ -44,7 +44,7 @@ Table product_table(const Results& results, const std::string& reference) {
   return table;
 }
 
-std::vector<std::string> mean_speed_sentences(const Results& results,
+std::vector<std::string> mean_speed_sentences(const Products& results,
                                               const std::string& reference) {
   struct Ratio {
     std::string label, base;
@@ -52,7 +52,7 @@ std::vector<std::string> mean_speed_sentences(const Results& results,
     bool estimate;
   };
   std::vector<Ratio> ratios;
-  for (const Results& same : by_shape(results)) {
+  for (const Products& same : by_shape(results)) {
     for (const ProductResult& r : same) {
       const ProductResult& base = reference_for(r, same, reference);
       if (&base != &r)
@@ -84,9 +84,9 @@ struct Duel {
   ProductResult cpu, gpu;
 };
 
-std::vector<Duel> duels_of(const Results& family) {
+std::vector<Duel> duels_of(const Products& family) {
   std::vector<Duel> duels;
-  for (const Results& same : by_shape(family)) {
+  for (const Products& same : by_shape(family)) {
     const ProductResult* cpu = nullptr;
     const ProductResult* gpu = nullptr;
     for (const ProductResult& r : same) {
@@ -152,13 +152,14 @@ void add_crossover(Document& document, const std::vector<Duel>& duels, const std
 
 }  // namespace
 
-const ProductResult& reference_for(const ProductResult& result, const Results& same_shape,
+const ProductResult& reference_for(const ProductResult& result, const Products& same_shape,
                                    const std::string& reference) {
-  // Among the variants of a backend, one with as many threads comes first.
+  // Among the variants of a backend, one with the same precision and threads comes first.
   const auto rank = [&](const ProductResult& other) {
     const std::array<std::string, 4> preferred{reference, "cublas", "blas", "eigen"};
     const auto preference = std::ranges::find(preferred, other.variant.gemm()) - preferred.begin();
     return std::tuple(preference > 0, other.variant.on_gpu() != result.variant.on_gpu(), preference,
+                      other.variant.tf32() != result.variant.tf32(),
                       other.variant.fields["threads"] != result.variant.fields["threads"]);
   };
   return *std::ranges::min_element(same_shape, {}, rank);
@@ -166,7 +167,7 @@ const ProductResult& reference_for(const ProductResult& result, const Results& s
 
 void add_products(Document& document, const MachineResults& machine, const std::string& reference) {
   if (machine.products.empty()) return;
-  for (const Results& family : group_by(machine.products, [](const ProductResult& r) {
+  for (const Products& family : group_by(machine.products, [](const ProductResult& r) {
          return std::tuple(r.shape.n, r.shape.k, r.shape.op());
        })) {
     if (const std::vector<Duel> duels = duels_of(family); duels.size() >= 2)

@@ -70,11 +70,13 @@ Rows distinct(const Rows& rows, Json (*fields_of)(const Json&)) {
 
 Variant make_variant(const Json& row, Rows variants) {
   Variant variant{variant_fields(row)};
+  variant.plain = !row.at("backend").contains("arithmetic");
   variant.series = static_cast<int>(std::ranges::find(variants, variant.fields) - variants.begin());
   std::erase_if(variants, [&](const Json& other) {
     return other.at("gemm") != row.at("gemm") || other.at("kind") != variant.fields["kind"];
   });
-  variant.label = variant.gemm() + differences(variant.fields, variants, {});
+  variant.label = variant.gemm() + (variant.tf32() ? " tf32" : "") +
+                  differences(variant.fields, variants, {"precision"});
   return variant;
 }
 
@@ -178,7 +180,10 @@ std::vector<std::string> notes_of(const Rows& rows) {
   for (const Rows& same : group_by(of_event(rows, "backend"),
                                    [](const Json& row) { return plain_text(row.at("reason")); })) {
     std::vector<std::string> names;
-    for (const Json& row : same) names.push_back(row.at("name"));
+    for (const Json& row : same) {
+      if (std::ranges::count(names, plain_text(row.at("name"))) == 0)
+        names.push_back(row.at("name"));
+    }
     notes.push_back(
         fmt::format("Unavailable: {} ({}).", join(names), plain_text(same[0].at("reason"))));
   }

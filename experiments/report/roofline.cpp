@@ -59,7 +59,12 @@ std::vector<Dot> dots_under(const DeviceCeilings& roof, const MachineResults& ma
 
 void add_rooflines(Document& document, const MachineResults& machine) {
   for (const DeviceCeilings& roof : machine.ceilings) {
-    const std::vector<Dot> dots = dots_under(roof, machine);
+    std::vector<Dot> dots = dots_under(roof, machine);
+    std::set<std::string> left_out;
+    for (const Dot& dot : dots) {
+      if (!dot.variant.plain) left_out.insert(dot.variant.label);
+    }
+    std::erase_if(dots, [](const Dot& dot) { return !dot.variant.plain; });
     if (dots.empty()) continue;
     const double ridge = roof.gflops / roof.gigabytes_per_second;
     const double left = std::min(dots.front().at.x, ridge) / 3;
@@ -98,7 +103,11 @@ void add_rooflines(Document& document, const MachineResults& machine) {
          fmt::format("The closest to the peak is {}, at {}{} of it ({}).", best.variant.label,
                      best.estimate ? "~" : "", format_percent(best.at.y / roof.gflops),
                      best.subject),
-         above ? "Points above the slope have operands that stay in a cache." : ""});
+         above ? "Points above the slope have operands that stay in a cache." : "",
+         left_out.empty()
+             ? ""
+             : fmt::format("That peak is of plain float32 arithmetic, and so no roof for {}.",
+                           join_in_prose({left_out.begin(), left_out.end()}))});
     document.blocks.emplace_back(line_chart(
         {"roofline", title, "GEMMs on " + join_in_prose({datasets.begin(), datasets.end()})},
         count_axis("flops a byte, moving each matrix once"), count_axis("GFLOP/s"), series));

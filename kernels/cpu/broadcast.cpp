@@ -5,7 +5,7 @@
 // all of B again, from wherever B fits.
 #include "kernels/cpu/broadcast.h"
 
-#include "kernels/cpu/vectorise.h"
+#include "support/vectorise.h"
 
 namespace mnisttrain {
 namespace {

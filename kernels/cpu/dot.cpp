@@ -5,8 +5,8 @@
 // vector's lanes for every cell.
 #include <vector>
 
-#include "kernels/cpu/vectorise.h"
 #include "kernels/gemm.h"
+#include "support/vectorise.h"
 
 namespace mnisttrain {
 namespace {

@@ -34,7 +34,7 @@ void gather_block(const std::uint8_t* pixels, std::ptrdiff_t stride, const int* 
 void bias_relu_rows(Matrix y, const float* HWY_RESTRICT bias, Range rows) {
   for (int i = rows.first(); i < rows.end; ++i) {
     float* HWY_RESTRICT row = y.row(i);
-    for (int j = 0; j < y.cols; ++j) row[j] = std::max(row[j] + bias[j], 0.0F);
+    for (int j = 0; j < y.cols; ++j) row[j] = relu(row[j] + bias[j]);
   }
 }
 

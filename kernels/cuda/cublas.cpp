@@ -1,4 +1,5 @@
-// cublas: NVIDIA's library, in true float32, with the workspace that its fastest kernels need.
+// cublas: NVIDIA's library, with the workspace that its fastest kernels need. It computes in true
+// float32 unless --precision tf32 lets it use the tensor cores.
 //
 // What limits it: its kernels are built for large products, and a small one fills few of the
 // multiprocessors or takes a second kernel to sum its parts.
@@ -23,7 +24,7 @@ SharedLibrary load_cublas() {
 
 class Cublas final : public Gemm {
  public:
-  explicit Cublas(cudaStream_t stream) {
+  Cublas(cudaStream_t stream, Precision permitted) {
     cublasHandle_t handle = nullptr;
     const auto destroy = library_.get<decltype(cublasDestroy)>("cublasDestroy_v2");
     check(library_.get<decltype(cublasCreate)>("cublasCreate_v2")(&handle), "start");
@@ -34,6 +35,13 @@ class Cublas final : public Gemm {
     check(library_.get<decltype(cublasSetWorkspace)>("cublasSetWorkspace_v2")(
               handle, workspace_.get(), kWorkspaceBytes),
           "take the workspace");
+    const auto forced = environment("NVIDIA_TF32_OVERRIDE");  // cuBLAS obeys it over any call
+    if (device_attribute(cudaDevAttrComputeCapabilityMajor) < 8 || forced == "0") return;
+    precision_ = forced == "1" ? Precision::kTf32 : permitted;
+    if (precision_ == Precision::kFp32) return;
+    check(library_.get<decltype(cublasSetMathMode)>("cublasSetMathMode")(
+              handle, CUBLAS_TF32_TENSOR_OP_MATH),
+          "switch to TF32");
   }
 
   Facts facts() const override {
@@ -45,9 +53,11 @@ class Cublas final : public Gemm {
     for (const char* name : {"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION"}) {
       if (const auto value = environment(name)) facts[name] = *value;  // they change the arithmetic
     }
-    if (environment("NVIDIA_TF32_OVERRIDE") == "1") facts["precision"] = "tf32";
+    if (precision_ == Precision::kTf32) facts["arithmetic"] = "tensor cores";
     return facts;
   }
+
+  Precision precision() const override { return precision_; }
 
  private:
   static constexpr std::size_t kWorkspaceBytes = 32 << 20;  // NVIDIA's advice for Hopper
@@ -71,12 +81,13 @@ class Cublas final : public Gemm {
   decltype(&cublasSgemm) sgemm_ = library_.get<decltype(cublasSgemm)>("cublasSgemm_v2");
   DeviceMemory workspace_ = allocate_on_gpu(kWorkspaceBytes);
   std::shared_ptr<cublasContext> handle_;
+  Precision precision_ = Precision::kFp32;
 };
 
 }  // namespace
 
 std::unique_ptr<Gemm> make_cublas(const GemmSetup& setup) {
-  return std::make_unique<Cublas>(setup.stream);
+  return std::make_unique<Cublas>(setup.stream, setup.options.precision);
 }
 
 }  // namespace mnisttrain

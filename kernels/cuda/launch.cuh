@@ -11,6 +11,23 @@
 
 namespace mnisttrain {
 
+// What the device code is being compiled for, such as 90; 0 in the pass for the host.
+#ifdef __CUDA_ARCH__
+inline constexpr int kArchitecture = __CUDA_ARCH__ / 10;
+#else
+inline constexpr int kArchitecture = 0;
+#endif
+
+inline constexpr unsigned kWholeWarp = 0xffffffff;
+
+// A kernel must ask before it is given over 48 KiB. This also loads it, so ask only when needed.
+template <class... Parameters>
+void allow_shared_bytes(void (*kernel)(Parameters...), int bytes) {
+  check(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
+                             cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+        "reserve shared memory");
+}
+
 // Every kernel that a Launcher starts calls this before it touches global memory.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
@@ -22,13 +39,19 @@ __device__ inline void await_previous_kernel() {
 struct Grid {
   int blocks, threads;
   int shared_bytes = 0;
-  bool may_start_early = true;
 };
 
 class Launcher {
  public:
-  // Throws Status::kUnavailable if this build has no code for the current GPU.
-  explicit Launcher(cudaStream_t stream);
+  // For kernels compiled like `sample`, since what counts is the architecture of the loaded code,
+  // not the card's own. Graphs can capture overlapping launches from CUDA 12.3 on.
+  template <class... Parameters>
+  Launcher(cudaStream_t stream, void (*sample)(Parameters...))
+      : stream_(stream),
+        overlaps_(compiled_architecture(reinterpret_cast<const void*>(sample)) >= 90 &&
+                  driver_version() >= 12030) {}
+
+  bool overlaps() const { return overlaps_; }
 
   template <class... Parameters, class... Arguments>
   void operator()(void (*kernel)(Parameters...), Grid grid, Arguments... arguments) const {
@@ -41,7 +64,7 @@ class Launcher {
     config.dynamicSmemBytes = grid.shared_bytes;
     config.stream = stream_;
     config.attrs = &early;
-    config.numAttrs = overlaps_ && grid.may_start_early ? 1 : 0;
+    config.numAttrs = overlaps_ ? 1 : 0;
     check(cudaLaunchKernelEx(&config, kernel, arguments...), "launch a kernel");
   }
 

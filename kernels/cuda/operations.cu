@@ -5,21 +5,16 @@
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/operations.h"
+#include "kernels/cuda/update.cuh"
 #include "support/arithmetic.h"
 
 namespace mnisttrain {
 namespace {
 
-constexpr unsigned kWholeWarp = 0xffffffff;
 constexpr int kThreads = 256;
 
-__device__ float4& vector_at(float* data) { return *reinterpret_cast<float4*>(data); }
-__device__ float4 vector_at(const float* data) { return *reinterpret_cast<const float4*>(data); }
-
-// Whether every row is a run of aligned float4.
-__device__ bool in_vectors(Matrix x) {
-  return (reinterpret_cast<std::uintptr_t>(x.data) % 16 | x.stride % 4 | x.cols % 4) == 0;
-}
+// Whether every row is a run of aligned vectors.
+HOST_DEVICE bool in_vectors(Matrix x) { return rows_aligned(x) && x.cols % 4 == 0; }
 
 // A block a row.
 __global__ void gather_kernel(Examples examples, const int* indices, Matrix x, int* labels) {
@@ -31,15 +26,13 @@ __global__ void gather_kernel(Examples examples, const int* indices, Matrix x, i
   if (in_vectors(x) && reinterpret_cast<std::uintptr_t>(pixels) % 4 == 0) {
     for (int j = 4 * threadIdx.x; j < x.cols; j += 4 * kThreads) {
       const uchar4 p = *reinterpret_cast<const uchar4*>(pixels + j);
-      vector_at(&x(i, j)) = {p.x * kPixelScale, p.y * kPixelScale, p.z * kPixelScale,
-                             p.w * kPixelScale};
+      floats_at<4>(&x(i, j)) = {p.x * kPixelScale, p.y * kPixelScale, p.z * kPixelScale,
+                                p.w * kPixelScale};
     }
   } else {
     for (int j = threadIdx.x; j < x.cols; j += kThreads) x(i, j) = pixels[j] * kPixelScale;
   }
 }
-
-__device__ float relu(float x) { return x < 0 ? 0 : x; }
 
 // A block a row.
 __global__ void bias_relu_kernel(Matrix y, const float* bias) {
@@ -47,9 +40,10 @@ __global__ void bias_relu_kernel(Matrix y, const float* bias) {
   float* row = y.row(blockIdx.x);
   if (in_vectors(y) && reinterpret_cast<std::uintptr_t>(bias) % 16 == 0) {
     for (int j = 4 * threadIdx.x; j < y.cols; j += 4 * blockDim.x) {
-      const float4 v = vector_at(row + j);
-      const float4 b = vector_at(bias + j);
-      vector_at(row + j) = {relu(v.x + b.x), relu(v.y + b.y), relu(v.z + b.z), relu(v.w + b.w)};
+      Floats<4> values = floats_at<4>(row + j);
+      values += floats_at<4>(bias + j);
+      for (float& value : values.at) value = relu(value);
+      floats_at<4>(row + j) = values;
     }
   } else {
     for (int j = threadIdx.x; j < y.cols; j += blockDim.x) row[j] = relu(row[j] + bias[j]);
@@ -149,71 +143,60 @@ __global__ __launch_bounds__(kSmallRows* kSmallLanes) void small_softmax_kernel(
   }
 }
 
-// A block takes eight columns, one 32-byte sector of each row, and many rows at once.
-constexpr int kColumns = 8;
+// A block takes a few columns, a sector or two of each row, and many rows at once. A thread takes
+// kRun neighbouring columns.
 constexpr int kColumnThreads = 512;
+constexpr int block_columns(int run) { return run == 4 ? 16 : 8; }
 
-template <bool kMask>
+template <bool kMask, int kRun>
 __global__ __launch_bounds__(kColumnThreads) void sum_columns_kernel(Matrix y, Matrix dy,
                                                                      float* sums) {
-  constexpr int kRowsAtOnce = kColumnThreads / kColumns;
-  constexpr int kInFlight = 4;
-  __shared__ float partial[kColumns][kRowsAtOnce + 32 / kColumns];  // padded against conflicts
+  constexpr int kColumns = block_columns(kRun), kAcross = kColumns / kRun;
+  constexpr int kRowsAtOnce = kColumnThreads / kAcross, kInFlight = 4;
+  __shared__ float partial[kColumns][kRowsAtOnce + 8 / kRun];  // padded against conflicts
   await_previous_kernel();
-  const int first = blockIdx.x * kColumns;
-  const int j = first + threadIdx.x % kColumns;
-  float sum = 0;
-  for (int i = threadIdx.x / kColumns; i < dy.rows && j < dy.cols; i += kInFlight * kRowsAtOnce) {
+  const int first = blockIdx.x * kColumns, own = threadIdx.x % kAcross * kRun, j = first + own;
+  Floats<kRun> sum{};
+  for (int i = threadIdx.x / kAcross; i < dy.rows && j < dy.cols; i += kInFlight * kRowsAtOnce) {
     // All loads come before any store, or each would have to wait for the store before it.
-    float gradients[kInFlight], outputs[kInFlight];
+    Floats<kRun> gradients[kInFlight]{}, outputs[kInFlight]{};
 #pragma unroll
-    for (int n = 0; n < kInFlight; ++n) {
-      const int row = i + n * kRowsAtOnce;
-      gradients[n] = row < dy.rows ? dy(row, j) : 0;
-      outputs[n] = kMask && row < dy.rows ? y(row, j) : 1;
+    for (int n = 0, row = i; n < kInFlight; ++n, row += kRowsAtOnce) {
+      if (row < dy.rows) gradients[n] = floats_at<kRun>(&dy(row, j));
+      if (kMask && row < dy.rows) outputs[n] = floats_at<kRun>(&y(row, j));
     }
 #pragma unroll
-    for (int n = 0; n < kInFlight; ++n) {
-      const int row = i + n * kRowsAtOnce;
-      if (!(outputs[n] > 0)) gradients[n] = 0;
-      if (kMask && row < dy.rows) dy(row, j) = gradients[n];
+    for (int n = 0, row = i; n < kInFlight; ++n, row += kRowsAtOnce) {
+      for (int c = 0; c < kRun; ++c) {
+        if (kMask && !(outputs[n].at[c] > 0)) gradients[n].at[c] = 0;
+      }
+      if (kMask && row < dy.rows) floats_at<kRun>(&dy(row, j)) = gradients[n];
       sum += gradients[n];
     }
   }
-  partial[threadIdx.x % kColumns][threadIdx.x / kColumns] = sum;
+  for (int c = 0; c < kRun; ++c) partial[own + c][threadIdx.x / kAcross] = sum.at[c];
   __syncthreads();
   const int column = threadIdx.x / 32;  // now a warp a column
   if (column >= kColumns || first + column >= dy.cols) return;
-  sum = 0;
-  for (int i = threadIdx.x % 32; i < kRowsAtOnce; i += 32) sum += partial[column][i];
-  sum = sum_of_lanes<32>(sum);
-  if (threadIdx.x % 32 == 0) sums[first + column] = sum;
+  float total = 0;
+#pragma unroll
+  for (int i = 0; i < kRowsAtOnce; i += 32) total += partial[column][i + threadIdx.x % 32];
+  total = sum_of_lanes<32>(total);
+  if (threadIdx.x % 32 == 0) sums[first + column] = total;
 }
 
 // A thread takes four parameters.
-template <bool kAdamW>
 __global__ void update_kernel(ParameterArrays p, const Update* update) {
   await_previous_kernel();
   const std::size_t i = 4 * (std::size_t{blockIdx.x} * kThreads + threadIdx.x);
   if (i >= p.size) return;
-  const Update u = *update;
-  const float4 gradients = vector_at(p.gradients + i);
-  float4 values = vector_at(p.values + i);
-  float4 first = vector_at(p.first_moments + i);
-  float4 second = kAdamW ? vector_at(p.second_moments + i) : float4{};
-  const auto step = [&](float float4::*lane) {
-    if (kAdamW) return u.adamw(values.*lane, gradients.*lane, first.*lane, second.*lane);
-    u.sgd(values.*lane, gradients.*lane, first.*lane);
-  };
-  step(&float4::x), step(&float4::y), step(&float4::z), step(&float4::w);
-  vector_at(p.values + i) = values;
-  vector_at(p.first_moments + i) = first;
-  if (kAdamW) vector_at(p.second_moments + i) = second;
+  update_four(*update, floats_at<4>(p.gradients + i), p.values, p.first_moments, p.second_moments,
+              i);
 }
 
 class CudaOperations final : public Operations {
  public:
-  explicit CudaOperations(cudaStream_t stream) : launch_(stream) {}
+  explicit CudaOperations(cudaStream_t stream) : launch_(stream, gather_kernel) {}
 
   void gather(Examples examples, const int* indices, Matrix x, int* labels) override {
     launch_(gather_kernel, {x.rows, kThreads}, examples, indices, x, labels);
@@ -232,21 +215,27 @@ class CudaOperations final : public Operations {
       return launch_(small_softmax_kernel, {1, threads}, softmax, bias_gradient);
     }
     launch_(softmax_kernel, {ceil_div(z.rows, kThreads / 32), kThreads}, softmax);
-    launch_(sum_columns_kernel<false>, column_grid(dz), dz, dz, bias_gradient);
+    sum_columns<false, 1>(dz, dz, bias_gradient);
   }
 
   void relu_backward(Matrix y, Matrix dy, float* bias_gradient) override {
-    launch_(sum_columns_kernel<true>, column_grid(dy), y, dy, bias_gradient);
+    constexpr int kManyColumns = 1024;  // with fewer, more blocks matter more than wider loads
+    if (dy.cols >= kManyColumns && in_vectors(y) && in_vectors(dy))
+      return sum_columns<true, 4>(y, dy, bias_gradient);
+    sum_columns<true, 1>(y, dy, bias_gradient);
   }
 
   void update(ParameterArrays parameters, const Update* update) override {
     const Grid grid{static_cast<int>(ceil_div(parameters.size, 4 * kThreads)), kThreads};
-    launch_(parameters.second_moments ? update_kernel<true> : update_kernel<false>, grid,
-            parameters, update);
+    launch_(update_kernel, grid, parameters, update);
   }
 
  private:
-  static Grid column_grid(Matrix x) { return {ceil_div(x.cols, kColumns), kColumnThreads}; }
+  template <bool kMask, int kRun>
+  void sum_columns(Matrix y, Matrix dy, float* sums) const {
+    const Grid grid{ceil_div(dy.cols, block_columns(kRun)), kColumnThreads};
+    launch_(sum_columns_kernel<kMask, kRun>, grid, y, dy, sums);
+  }
 
   Launcher launch_;
 };

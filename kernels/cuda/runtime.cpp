@@ -36,6 +36,13 @@ int compiled_architecture(const void* kernel) {
   return attributes.ptxVersion;
 }
 
+void require_architecture(int oldest, const void* kernel) {
+  if (const int compiled = compiled_architecture(kernel); compiled < oldest) {
+    fail(Status::kUnavailable, "it needs sm_{} or newer, and the code for this GPU is sm_{}",
+         oldest, compiled);
+  }
+}
+
 int driver_version() {
   int version = 0;
   cudaDriverGetVersion(&version);

@@ -28,6 +28,9 @@ int device_attribute(cudaDeviceAttr attribute);
 // Such as 90, for the code that the current GPU runs for `kernel`; Status::kUnavailable if none.
 int compiled_architecture(const void* kernel);
 
+// Throws Status::kUnavailable if that code is older than `oldest`.
+void require_architecture(int oldest, const void* kernel);
+
 int driver_version();  // 0 if there is no driver
 
 // Why the runtime found no usable GPU, from its status and the driver's version.

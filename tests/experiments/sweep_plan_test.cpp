@@ -32,6 +32,9 @@ TEST(SweepPlan, ByDefaultEveryBackendRunsOnce) {
 TEST(SweepPlan, AnAxisAppliesOnlyWhereItHasAnEffect) {
   EXPECT_THAT(jobs_for({{"gemm", "blocked_simple,cublas"}, {"tile", "8,16"}, {"threads", "3"}}),
               ElementsAre("blocked_simple 3 8", "blocked_simple 3 16", "cublas"));
+  EXPECT_THAT(jobs_for({{"gemm", "dot,cublas"}, {"precision", "fp32,tf32"}}),
+              ElementsAre("dot", "cublas fp32", "cublas tf32"));
+  EXPECT_THAT(jobs_for({{"gemm", "dot"}, {"precision", "tf32"}}), ElementsAre("dot"));
   EXPECT_THAT(jobs_for({{"gemm", "dot"}, {"model", "linear,mlp"}, {"hidden", "8/16,4\n32"}}),
               ElementsAre("dot linear", "dot 8 mlp", "dot 16,4 mlp", "dot 32 mlp"));
   EXPECT_THAT(error_of([] {

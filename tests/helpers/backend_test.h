@@ -27,13 +27,17 @@ class BackendTest : public testing::TestWithParam<std::string> {
   }
 };
 
-inline auto every_backend() {
+inline auto every_gemm_backend() {
   std::vector<std::string> names;
-  for (const BackendEntry& entry : builtin_backends().entries) names.push_back(entry.name);
+  for (const BackendEntry& entry : builtin_backends().entries) {
+    if (entry.fusion == nullptr) names.push_back(entry.name);
+  }
   return testing::ValuesIn(names);
 }
 
 inline auto a_backend_of_each_device() { return testing::Values("blocked", "cuda_tiled"); }
+
+inline auto one_of_each_kind() { return testing::Values("blocked", "cuda_tiled", "cuda_fused"); }
 
 inline std::string backend_name(const testing::TestParamInfo<std::string>& info) {
   return info.param;

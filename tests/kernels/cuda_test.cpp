@@ -1,7 +1,8 @@
 #include "kernels/check.h"
 #include "kernels/cuda/runtime.h"
-#include "kernels/cuda/tiled/tilings.h"
+#include "kernels/cuda/tiled/menu.h"
 #include "tests/helpers/backend_test.h"
+#include "tests/helpers/cuda_turing.h"
 #include "tests/helpers/fixtures.h"
 
 namespace mnisttrain {
@@ -16,29 +17,40 @@ TEST(CudaRuntime, TellsNoDriverFromAnOldOneFromNoGpu) {
 
 using CudaTest = BackendTest;
 
-void check_tilings(const Backend& backend,
-                   const std::function<std::vector<GemmCase>(const tiled::Tiling&)>& cases_for) {
-  for (int tiling = 0; tiling < std::ssize(tiled::kTilings); ++tiling) {
-    const std::unique_ptr<Gemm> gemm =
-        tiled::make_with_tiling(backend.device->gemm_setup(), tiling);
-    if (!gemm) continue;
-    EXPECT_EQ(check_gemm(*gemm, *backend.device, cases_for(tiled::kTilings[tiling])).first_failure,
-              "")
-        << "tiling " << tiling;
+class TilingTest : public BackendTest {
+ protected:
+  static std::vector<tiled::Menu> menus() {
+    if (GetParam() == "cuda_tiled") return {tiled::cuda_tiled_menu(), turing_menu()};
+    return {tiled::cuda_tensor_menu(Precision::kFp32), tiled::cuda_tensor_menu(Precision::kTf32)};
   }
-}
 
-TEST_P(CudaTest, EveryTilingPassesTheTable) {
+  static void check_tilings(
+      const std::function<std::vector<GemmCase>(const tiled::Tiling&)>& cases_for) {
+    const Backend backend = open();
+    for (const tiled::Menu& menu : menus()) {
+      for (const tiled::Choice& choice : menu.choices) {
+        const auto gemm = tiled::make_gemm({{choice}, menu.costs, menu.precision},
+                                           backend.device->gemm_setup().stream);
+        if (!gemm) continue;
+        EXPECT_EQ(check_gemm(*gemm, *backend.device, cases_for(choice.tiling)).first_failure, "")
+            << name_of(menu.precision) << " tiling " << &choice - menu.choices.data() << " of "
+            << menu.choices.size();
+      }
+    }
+  }
+};
+
+TEST_P(TilingTest, EveryTilingPassesTheTable) {
   std::vector<GemmCase> cases = gemm_cases();
   std::erase_if(
       cases, [](const GemmCase& c) { return c.shape.m > 1000 || c.values != Values::kIntegers; });
-  check_tilings(open(), [&](const tiled::Tiling&) { return cases; });
+  check_tilings([&](const tiled::Tiling&) { return cases; });
 }
 
 // A whole block and an edge, with every stage of shared memory used twice: few enough for
 // racecheck.
-TEST_P(CudaTest, EveryTilingReusesItsStages) {
-  check_tilings(open(), [](const tiled::Tiling& t) {
+TEST_P(TilingTest, EveryTilingReusesItsStages) {
+  check_tilings([](const tiled::Tiling& t) {
     std::vector<GemmCase> cases;
     for (const int op : {0, 1, 2, 3}) {
       for (const Layout layout : {Layout::kPadded, Layout::kMisaligned}) {
@@ -49,6 +61,25 @@ TEST_P(CudaTest, EveryTilingReusesItsStages) {
     }
     return cases;
   });
+}
+
+TEST_P(CudaTest, TuringsCodeIsWhatTheOldPathsTestsRun) {
+  const Backend backend = open();
+  const auto* kernel = reinterpret_cast<const void*>(turing_menu().choices[0].kernels[0].function);
+  EXPECT_EQ(compiled_architecture(kernel), 75);
+  EXPECT_THAT(error_of([&] { require_architecture(80, kernel); }, Status::kUnavailable),
+              HasSubstr("needs sm_80"));
+}
+
+using PrecisionTest = BackendTest;
+
+TEST_P(PrecisionTest, Tf32MeetsItsOwnBoundButNotThatOfFloat32) {
+  const Backend backend =
+      builtin_backends().open(GetParam(), {.gemm = {.precision = Precision::kTf32}});
+  if (backend.gemm->precision() != Precision::kTf32) GTEST_SKIP() << "this GPU has no TF32";
+  const CheckResult result = check_gemm(*backend.gemm, *backend.device);
+  EXPECT_EQ(result.first_failure, "");
+  EXPECT_GT(result.worst_error, 1e-4);
 }
 
 // Right when k and beta are 0, but for the stream it may use.
@@ -77,6 +108,8 @@ TEST_P(CudaTest, AMissingGpuIsNamed) {
               HasSubstr("no GPU 999"));
 }
 
+INSTANTIATE_TEST_SUITE_P(, TilingTest, testing::Values("cuda_tiled", "cuda_tensor"), backend_name);
+INSTANTIATE_TEST_SUITE_P(, PrecisionTest, testing::Values("cuda_tensor", "cublas"), backend_name);
 INSTANTIATE_TEST_SUITE_P(, CudaTest, testing::Values("cuda_tiled"), backend_name);
 
 }  // namespace

@@ -26,7 +26,7 @@ TEST_P(GemmTest, RefusesShapesThatDoNotFit) {
               HasSubstr("2x3 by 4x5"));
 }
 
-INSTANTIATE_TEST_SUITE_P(, GemmTest, every_backend(), backend_name);
+INSTANTIATE_TEST_SUITE_P(, GemmTest, every_gemm_backend(), backend_name);
 
 TEST(Blocked, PassesOnEveryInstructionSetOfThisCpu) {
   std::set<std::string> tested;
@@ -81,7 +81,8 @@ enum class Fault {
 
 class FaultyGemm final : public Gemm {
  public:
-  explicit FaultyGemm(Fault fault) : fault_(fault) {}
+  FaultyGemm(Fault fault, Precision claimed) : fault_(fault), claimed_(claimed) {}
+  Precision precision() const override { return claimed_; }
 
  private:
   float input(float x) const {
@@ -104,12 +105,13 @@ class FaultyGemm final : public Gemm {
   }
 
   Fault fault_;
+  Precision claimed_;
 };
 
-std::string first_failure(Fault fault, int k) {
+std::string first_failure(Fault fault, int k, Precision claimed = Precision::kFp32) {
   std::vector<GemmCase> cases = gemm_cases();
   std::erase_if(cases, [&](const GemmCase& c) { return c.shape.k != k; });
-  FaultyGemm gemm(fault);
+  FaultyGemm gemm(fault, claimed);
   return check_gemm(gemm, *open_cpu_device({}), cases).first_failure;
 }
 
@@ -121,6 +123,16 @@ TEST(Check, CatchesEachFault) {
   EXPECT_THAT(first_failure(Fault::kReadsPastRow, 13), HasSubstr("nan"));
   EXPECT_THAT(first_failure(Fault::kWritesPastRow, 13), HasSubstr("outside C"));
   EXPECT_THAT(first_failure(Fault::kTf32, 1031), HasSubstr("norm-wise"));
+  EXPECT_EQ(first_failure(Fault::kTf32, 1031, Precision::kTf32), "");
+  EXPECT_THAT(first_failure(Fault::kSkipsLastK, 13, Precision::kTf32), HasSubstr(", not "));
+}
+
+TEST(Registry, WithTf32AutoTriesThoseThatCanUseItFirst) {
+  Registry registry = builtin_backends();
+  registry.ranking = {"cuda_tiled", "cublas", "blocked"};
+  EXPECT_EQ(registry.ranking_for(Precision::kFp32), registry.ranking);
+  EXPECT_THAT(registry.ranking_for(Precision::kTf32),
+              ElementsAre("cublas", "cuda_tiled", "blocked"));
 }
 
 TEST(Registry, AutoPassesOverWhatIsUnavailable) {

@@ -12,8 +12,16 @@ using testing::FloatNear;
 using testing::Pointwise;
 using Floats = std::vector<float>;
 
-constexpr std::array<std::array<int, 2>, 9> kSizes{
-    {{1, 1}, {3, 2}, {128, 10}, {256, 16}, {257, 10}, {96, 17}, {33, 256}, {700, 47}, {5, 4099}}};
+constexpr std::array<std::array<int, 2>, 10> kSizes{{{1, 1},
+                                                     {3, 2},
+                                                     {128, 10},
+                                                     {256, 16},
+                                                     {257, 10},
+                                                     {96, 17},
+                                                     {33, 256},
+                                                     {700, 47},
+                                                     {5, 4099},
+                                                     {600, 1028}}};
 
 Floats noise(int count, float limit, int seed) {
   Random random(seed, Purpose::kMatrices);

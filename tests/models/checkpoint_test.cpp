@@ -156,7 +156,7 @@ TEST_P(ResumeTest, FromTheMiddleOfAnEpochIsBitIdenticalAndWorksOnAnotherBackend)
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, ResumeTest, a_backend_of_each_device(), backend_name);
+INSTANTIATE_TEST_SUITE_P(, ResumeTest, one_of_each_kind(), backend_name);
 
 }  // namespace
 }  // namespace mnisttrain

@@ -66,7 +66,14 @@ TEST_P(TrainerTest, ARerunIsBitIdenticalWithOrWithoutGraphs) {
   EXPECT_FALSE(first == train(settings, data, open()).model.values);
 }
 
-INSTANTIATE_TEST_SUITE_P(, TrainerTest, every_backend(), backend_name);
+TEST_P(TrainerTest, AModelTooLargeIsRefused) {
+  const auto allocate = [] {
+    train({.hidden = std::vector(31, kMaxWidth)}, synthetic_digits(10, 10), open());
+  };
+  EXPECT_THAT(error_of(allocate), AllOf(HasSubstr("TiB"), HasSubstr("--hidden")));
+}
+
+INSTANTIATE_TEST_SUITE_P(, TrainerTest, every_gemm_backend(), backend_name);
 
 using DeviceTrainerTest = BackendTest;
 
@@ -126,28 +133,20 @@ TEST_P(DeviceTrainerTest, EvaluatesTheWholeTestSetAndMeasuresWithoutTouchingTheM
   Backend backend = open();
   Trainer trainer(settings, data, backend);
   trainer.train_epoch();
-  EXPECT_EQ(trainer.profile().size(), 10);
+  EXPECT_EQ(trainer.profile().size(), backend.fusion != nullptr ? 0 : 10);
   const EpochResult result = trainer.train_epoch();
   const Model model = trainer.state().model;
   EXPECT_TRUE(model.values == train(settings, data, open()).model.values);
 
-  std::vector<int> all(data.test.size());
-  std::iota(all.begin(), all.end(), 0);
+  const std::vector<int> all = in_order(data.test.size());
   EXPECT_NEAR(result.test.value().loss,
               reference_loss(model.architecture, widen(model.values), data.test, all), 1e-6);
-  EXPECT_GT(result.gemm_seconds, 0);
+  EXPECT_EQ(result.gemm_seconds > 0, backend.fusion == nullptr);
 }
 
 TEST_P(DeviceTrainerTest, DivergenceStopsTheRun) {
   const auto diverge = [] { train({.lr = 1e30}, synthetic_digits(500, 10), open()); };
   EXPECT_THAT(error_of(diverge, Status::kFailed), HasSubstr("lower --lr"));
-}
-
-TEST_P(DeviceTrainerTest, AModelTooLargeIsRefused) {
-  const auto allocate = [] {
-    train({.hidden = std::vector(31, kMaxWidth)}, synthetic_digits(10, 10), open());
-  };
-  EXPECT_THAT(error_of(allocate), AllOf(HasSubstr("TiB"), HasSubstr("--hidden")));
 }
 
 TEST_P(DeviceTrainerTest, ReachesTheAccuracyTargetsOnMnist) {
@@ -163,7 +162,51 @@ TEST_P(DeviceTrainerTest, ReachesTheAccuracyTargetsOnMnist) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(, DeviceTrainerTest, a_backend_of_each_device(), backend_name);
+INSTANTIATE_TEST_SUITE_P(, DeviceTrainerTest, one_of_each_kind(), backend_name);
+
+using FusedTrainerTest = BackendTest;
+
+// 20 steps, of which two are short.
+TEST_P(FusedTrainerTest, TrainsAsTheLayeredStepsDo) {
+  const Dataset data = synthetic_digits(1900, 20);
+  for (const char* model : {"linear", "mlp"}) {
+    for (const char* optimizer : {"sgd", "adamw"}) {
+      const Settings settings{.model = model,
+                              .hidden = {40},
+                              .epochs = 2,
+                              .batch_size = 200,
+                              .optimizer = optimizer,
+                              .lr = 0.001,
+                              .weight_decay = 0.1,
+                              .schedule = "cosine"};
+      const std::vector<float> fused = train(settings, data, open()).model.values;
+      const TrainingState layered =
+          train(settings, data, builtin_backends().open("cuda_tiled", {}));
+      EXPECT_THAT(widen(fused), Pointwise(DoubleNear(2e-6), widen(layered.model.values)))
+          << model << optimizer;
+      EXPECT_TRUE(fused == train(settings, data, open()).model.values);
+    }
+  }
+}
+
+TEST_P(FusedTrainerTest, AnEpochOfSeveralLaunchesEqualsOneOfSingleSteps) {
+  const Dataset data = noise_dataset(4200, 4, 4, 4, 3);
+  const Settings settings{
+      .hidden = {20}, .epochs = 1, .batch_size = 1, .lr = 0.001, .schedule = "linear"};
+  Backend backend = open();
+  Trainer stepwise(settings, data, backend);
+  while (!stepwise.finished()) stepwise.train_epoch({}, 0);
+  EXPECT_TRUE(stepwise.state().model.values == train(settings, data, open()).model.values);
+}
+
+TEST_P(FusedTrainerTest, RefusesASecondHiddenLayerAndNamesABackendForIt) {
+  EXPECT_THAT(error_of([] {
+                train({.hidden = {8, 8}}, synthetic_digits(10, 10), open());
+              }),
+              AllOf(HasSubstr("at most one hidden layer"), HasSubstr("--gemm cuda_tiled")));
+}
+
+INSTANTIATE_TEST_SUITE_P(, FusedTrainerTest, testing::Values("cuda_fused"), backend_name);
 
 TEST(Schedule, WarmsUpThenDecays) {
   const auto rates = [](const char* schedule, double warmup) {

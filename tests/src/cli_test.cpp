@@ -71,5 +71,31 @@ TEST(Cli, CheckExits1ForAWrongBackendOfTheCallersOwn) {
   EXPECT_THAT(out, testing::ContainsRegex("blocked .*passed.*\nidle .*FAILED"));
 }
 
+TEST(Cli, AFusedBackendSaysWhatItCannotDo) {
+  Registry registry = builtin_backends();
+  const Fusion picky{[](const StepShape& shape) -> std::string {
+    return shape.layers.size() > 1 ? "too deep" : "";
+  }};
+  registry.entries.push_back(
+      {"picky", DeviceKind::kCpu, registry.find("blocked").make, "an idea", {}, &picky});
+  registry.ranking = {"blocked"};
+  const TempFolder folder;
+  const std::string data = folder.write_dataset("noise", noise_dataset(20, 5, 4, 4, 3));
+  const auto says = [&](const std::vector<std::string>& arguments, int status) {
+    testing::internal::CaptureStdout();
+    testing::internal::CaptureStderr();
+    EXPECT_EQ(run_command_line(arguments, registry), status) << arguments[0];
+    const std::string out = testing::internal::GetCapturedStdout();
+    return out + testing::internal::GetCapturedStderr();
+  };
+  EXPECT_THAT(says({"--gemm", "picky", "--data", data}, 2), HasSubstr("too deep"));
+  EXPECT_THAT(says({"--gemm", "picky", "--data", data, "--profile"}, 2),
+              HasSubstr("no separate parts"));
+  EXPECT_THAT(says({"bench", "--gemm", "picky,dot", "--shapes", "2x2x2"}, 0),
+              HasSubstr("picky has no row"));
+  EXPECT_THAT(says({"--data", data, "--model", "linear"}, 0), HasSubstr("also fits --gemm picky"));
+  EXPECT_THAT(says({"--data", data}, 0), Not(HasSubstr("picky")));
+}
+
 }  // namespace
 }  // namespace mnisttrain

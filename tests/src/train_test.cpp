@@ -77,6 +77,23 @@ TEST_F(TrainCommand, ACsvLogGrowsAndKeepsTextAsText) {
   EXPECT_EQ(contents(folder / "mine.csv"), "a,b\n");
 }
 
+TEST_F(TrainCommand, Tf32IsPermittedAndTheLogSaysWhatRan) {
+  const auto log_after = [&](const std::string& path) {
+    EXPECT_EQ(
+        run(with_data({"--gemm", "blocked", "--precision", "tf32", "--epochs", "1", "--log", path}))
+            .status,
+        0);
+    return split(trim(contents(path)), '\n');
+  };
+  const std::vector<std::string> lines = log_after(folder / "new.csv");
+  EXPECT_THAT(lines, ElementsAre(testing::EndsWith(",precision"), testing::EndsWith(",fp32")));
+
+  // One begun without that column.
+  const std::string header = lines[0].substr(0, lines[0].rfind(','));
+  EXPECT_EQ(split(log_after(folder.write("old.csv", header + '\n')).at(1)).size(),
+            split(lines[1]).size() - 1);
+}
+
 TEST_F(TrainCommand, FlagsOverrideTheConfig) {
   const std::string config =
       folder.write("run.toml", "epochs = 9\nhidden = [16, 8]\njson = true\n");

@@ -1,6 +1,7 @@
 #include <sys/resource.h>
 
 #include <csignal>
+#include <numeric>
 
 #include "support/files.h"
 #include "support/random.h"
@@ -42,12 +43,26 @@ TEST(Timing, QuantilesInterpolate) {
   EXPECT_EQ(quantile({5}, 1), 5);
 }
 
+// A stored run resumes on the batches that its seed stood for.
+TEST(Random, AShuffleIsFisherYatesFromTheLastPlaceDown) {
+  for (const int size : {0, 1, 2, 256, 257, 258, 1000}) {
+    std::vector<int> items(size);
+    std::iota(items.begin(), items.end(), 0);
+    std::vector<int> expected = items;
+    Random plain(7, Purpose::kShuffle), random = plain;
+    for (int i = size - 1; i > 0; --i) std::swap(expected[i], expected[plain.below(i + 1)]);
+    random.shuffle(items);
+    EXPECT_EQ(items, expected);
+    EXPECT_EQ(random.next(), plain.next());
+  }
+}
+
 TEST(Random, ShufflesEveryItemToEveryPlaceEquallyOften) {
   Random random(1, Purpose::kShuffle);
   std::array<std::array<int, 4>, 4> counts{};
   for (int round = 0; round < 8000; ++round) {
     std::array items{0, 1, 2, 3};
-    random.shuffle<int>(items);
+    random.shuffle(items);
     for (int place = 0; place < 4; ++place) ++counts[place][items[place]];
   }
   for (const auto& place : counts)

@@ -1,166 +1,163 @@
-// The kernel of cuda_tiled, for any tiling. It has the three steps of the textbook tiled kernel:
+// The kernel of cuda_tiled and cuda_tensor. It has the three steps of the textbook tiled kernel:
 //
 //   load      tiles of A and B into shared memory, asynchronously and several tiles ahead
-//   multiply  fragments of them, each thread into its own register tile of C
+//   multiply  fragments of them, each thread into its own tile of C, while the next are being read
 //   store     the block's tile of C, summing the slices that shared out k
+//
+// The two backends differ in the multiplying, which is their ThreadTile.
 #pragma once
 
 #include <algorithm>
+#include <utility>
 
-#include "kernels/cuda/async_copy.cuh"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/tiled/tilings.h"
-#include "kernels/gemm.h"
-#include "support/arithmetic.h"
+#include "kernels/cuda/tiled/menu.h"
+#include "kernels/cuda/tiled/shared_tile.cuh"
 
 namespace mnisttrain::tiled {
 
-// One operand's tile in shared memory: kSize rows of A or columns of B ("lines"), by the depth. It
-// keeps the layout of global memory, since an asynchronous copy cannot transpose. Either way a
-// thread reads its kOwned lines four floats at a time, and without bank conflicts.
-template <Tiling T, int kSize, int kOwned, bool kAlongK>
-struct SharedTile {
-  static constexpr int kOwners = kSize / kOwned;
-  static constexpr int kHeight = kAlongK ? kSize : T.depth;
-  static constexpr int kWidth = kAlongK ? T.depth : kSize;
-  static constexpr int kPitch = kWidth + (kAlongK ? 4 : 0);  // shifts each line by four banks
-  static constexpr int kFloats = kHeight * kPitch;
-  static_assert(kOwned % 4 == 0 && kOwners % 2 == 0 && T.depth % 8 == 0);
-
-  // The i-th line of an owner. Neighbouring owners read neighbouring lines, or runs of four.
-  static __device__ int line(int owner, int i) {
-    return kAlongK ? i * kOwners + owner : (i / 4 * kOwners + owner) * 4 + i % 4;
-  }
-
-  // `x` is [lines, k], from this tile's first line on.
-  static __device__ __forceinline__ void load(float* tile, const Operand& x, int k) {
-    using Copy = TileCopy<kHeight, kWidth, kPitch, T.threads()>;
-    const bool aligned = (reinterpret_cast<std::uintptr_t>(x.data) % 16 | x.stride % 4) == 0;
-    if (kAlongK) return Copy::start(tile, x.data + k, x.stride, x.rows, x.cols - k, aligned);
-    Copy::start(tile, x.data + k * x.stride, x.stride, x.cols - k, x.rows, aligned);
-  }
-
-  // An owner's lines at k, k + 1, k + 2 and k + 3.
-  static __device__ __forceinline__ void read(const float* tile, int owner, int k,
-                                              float (&fragment)[4][kOwned]) {
-#pragma unroll
-    for (int i = 0; i < kOwned; ++i) {
-      if constexpr (kAlongK) {
-        const float4 v = *reinterpret_cast<const float4*>(tile + line(owner, i) * kPitch + k);
-        fragment[0][i] = v.x, fragment[1][i] = v.y, fragment[2][i] = v.z, fragment[3][i] = v.w;
-      } else {
-        const int step = i / (kOwned / 4), run = i % (kOwned / 4) * 4;
-        const float4 v =
-            *reinterpret_cast<const float4*>(tile + (k + step) * kPitch + line(owner, run));
-        float* four = fragment[step] + run;
-        four[0] = v.x, four[1] = v.y, four[2] = v.z, four[3] = v.w;
-      }
-    }
-  }
-};
-
-template <Tiling T, bool kTransposeA, bool kTransposeB>
-struct Block {
-  using TileA = SharedTile<T, T.rows, T.thread_rows, !kTransposeA>;
-  using TileB = SharedTile<T, T.cols, T.thread_cols, kTransposeB>;
+// A Family names a backend's kTilings, its ThreadTile and the kOldestArchitecture that runs it.
+template <class Family, int kTiling, bool kTransposeA, bool kTransposeB>
+class Block {
+  static constexpr Tiling T = Family::kTilings[kTiling];
+  using ThreadTile = typename Family::template ThreadTile<T, kTransposeA, kTransposeB>;
+  using TileA = typename ThreadTile::TileA;
+  using TileB = typename ThreadTile::TileB;
   static constexpr int kStageFloats = TileA::kFloats + TileB::kFloats;
-  static constexpr int kSumFloats = T.slices * T.rows * T.cols;
-  static constexpr int kSharedBytes = sizeof(float) * std::max(T.stages * kStageFloats, kSumFloats);
   static constexpr int kSliceDepth = T.depth / T.slices;
-  static_assert(kSliceDepth % 4 == 0 && T.stages >= 2);
+  static constexpr int kSumPitch = T.cols + 4;
+  static constexpr int kSumFloats = T.rows * kSumPitch;
+  static_assert(kSliceDepth % T.step == 0 && T.stages >= 2);
 
-  Product p;  // from this block's first cell of C on
-  float* shared;
-  int slice, down, across;  // this thread's place
-  float sums[T.thread_rows][T.thread_cols] = {};
+ public:
+  static constexpr int kSharedBytes =
+      sizeof(float) * std::max(T.stages * kStageFloats, T.slices* kSumFloats);
 
-  __device__ Block(const Product& whole, float* shared_memory) : shared(shared_memory) {
+  __device__ Block(const Product& whole, float* shared) : p_(own_part(whole)), shared_(shared) {}
+
+  __device__ __forceinline__ void run() {
+#pragma unroll 1
+    for (int stage = 0; stage < T.stages - 1; ++stage) load(stage);
+    await_stage();
+    typename ThreadTile::Fragments next;
+    read(0, 0, next);
+
+    int stage = 0, free_stage = T.stages - 1;
+#pragma unroll 1
+    for (int left = p_.k(); left > 0; left -= T.depth) {
+      load(free_stage);
+#pragma unroll
+      for (int k = T.step; k <= kSliceDepth; k += T.step) {
+        const typename ThreadTile::Fragments current = next;
+        if (k == kSliceDepth) {  // the next fragments are in the next stage
+          await_stage();
+          free_stage = stage;
+          stage = stage == T.stages - 1 ? 0 : stage + 1;
+        }
+        read(stage, k % kSliceDepth, next);
+        tile_.multiply(current);
+      }
+      tile_.end_stage();
+    }
+    store();
+  }
+
+ private:
+  // From this block's first cell of C on.
+  static __device__ Product own_part(const Product& whole) {
     const int blocks_across = ceil_div(whole.n(), T.cols);
     const int i = blockIdx.x / blocks_across * T.rows;
     const int j = blockIdx.x % blocks_across * T.cols;
-    p = whole.block(i, j, whole.m() - i, whole.n() - j);
-    // Four consecutive threads form a 2×2 square. Shared memory serves a warp's 16-byte reads in
-    // two passes instead of four when neighbours ask for the same address.
-    const int thread = threadIdx.x % T.slice_threads();
-    slice = threadIdx.x / T.slice_threads();
-    down = thread / (2 * T.threads_across()) * 2 + thread / 2 % 2;
-    across = thread / 4 % (T.threads_across() / 2) * 2 + thread % 2;
+    return whole.block(i, j, whole.m() - i, whole.n() - j);
   }
 
-  __device__ __forceinline__ void load(int stage, int k) {
-    if (k < p.k()) {
-      TileA::load(shared + stage * kStageFloats, p.a, k);
-      TileB::load(shared + stage * kStageFloats + TileA::kFloats, transpose(p.b), k);
+  __device__ __forceinline__ void load(int stage) {
+    if (unloaded_ > 0) {
+      a_.load_next(shared_ + stage * kStageFloats, unloaded_);
+      b_.load_next(shared_ + stage * kStageFloats + TileA::kFloats, unloaded_);
+      unloaded_ -= T.depth;
     }
     commit_copies();  // even if empty, so that groups can be counted
   }
 
-  __device__ __forceinline__ void multiply(int stage) {
-    const float* tile_a = shared + stage * kStageFloats;
-    const float* tile_b = tile_a + TileA::kFloats;
-#pragma unroll
-    for (int k = 0; k < kSliceDepth; k += 4) {
-      float a[4][T.thread_rows], b[4][T.thread_cols];
-      TileA::read(tile_a, down, slice * kSliceDepth + k, a);
-      TileB::read(tile_b, across, slice * kSliceDepth + k, b);
-#pragma unroll
-      for (int step = 0; step < 4; ++step) {
-#pragma unroll
-        for (int i = 0; i < T.thread_rows; ++i) {
-#pragma unroll
-          for (int j = 0; j < T.thread_cols; ++j) sums[i][j] += a[step][i] * b[step][j];
-        }
-      }
-    }
+  // Afterwards the oldest stage in flight is whole, and nobody still reads the one before it.
+  static __device__ __forceinline__ void await_stage() {
+    await_copies<T.stages - 2>();
+    __syncthreads();
+  }
+
+  __device__ __forceinline__ void read(int stage, int k, typename ThreadTile::Fragments& to) const {
+    const float* a = shared_ + stage * kStageFloats;
+    tile_.read(a, a + TileA::kFloats, slice_ * kSliceDepth + k, to);
   }
 
   // Through shared memory, so that the slices add up in a fixed order and the writes coalesce.
   __device__ __forceinline__ void store() {
-    constexpr int kCells = T.rows * T.cols;
     __syncthreads();
+    float* own = shared_ + slice_ * kSumFloats;
 #pragma unroll
     for (int i = 0; i < T.thread_rows; ++i) {
 #pragma unroll
-      for (int j = 0; j < T.thread_cols; ++j) {
-        shared[slice * kCells + TileA::line(down, i) * T.cols + TileB::line(across, j)] =
-            sums[i][j];
-      }
+      for (int j = 0; j < T.thread_cols; ++j)
+        own[tile_.row(i) * kSumPitch + tile_.col(j)] = tile_.sums[i][j];
     }
     __syncthreads();
+    constexpr bool kEnoughCells = T.rows * T.cols >= 4 * T.threads();
+    if (kEnoughCells && p_.n() >= T.cols && rows_aligned(p_.c)) return store_in_runs<4>();
+    store_in_runs<1>();
+  }
+
+  template <int kRun>
+  __device__ __forceinline__ void store_in_runs() const {
 #pragma unroll 4
-    for (int cell = threadIdx.x; cell < kCells; cell += T.threads()) {
-      float sum = shared[cell];
-#pragma unroll
-      for (int other = 1; other < T.slices; ++other) sum += shared[other * kCells + cell];
+    for (int cell = kRun * threadIdx.x; cell < T.rows * T.cols; cell += kRun * T.threads()) {
       const int i = cell / T.cols, j = cell % T.cols;
-      if (i < p.m() && j < p.n()) p.store(i, j, sum);
+      if (i >= p_.m() || j >= p_.n()) continue;
+      Floats<kRun> sum = floats_at<kRun>(shared_ + i * kSumPitch + j);
+#pragma unroll
+      for (int slice = 1; slice < T.slices; ++slice)
+        sum += floats_at<kRun>(shared_ + slice * kSumFloats + i * kSumPitch + j);
+      Floats<kRun>& c = floats_at<kRun>(&p_.c(i, j));
+      sum *= p_.alpha;
+      if (p_.beta != 0) sum += Floats<kRun>(c) *= p_.beta;
+      c = sum;
     }
   }
+
+  Product p_;
+  float* shared_;
+  TileLoader<TileA, !kTransposeA, T.threads()> a_{p_.a};
+  TileLoader<TileB, kTransposeB, T.threads()> b_{transpose(p_.b)};
+  int unloaded_ = p_.k();
+  int slice_ = T.slices == 1 ? 0 : threadIdx.x / T.slice_threads();
+  ThreadTile tile_{static_cast<int>(threadIdx.x % T.slice_threads())};
 };
 
 // The tiling comes as an index, since nvcc cannot pass a struct to a kernel's template.
-template <int kTiling, bool kTransposeA, bool kTransposeB>
-__global__ __launch_bounds__(kTilings[kTiling].threads(),
-                             kTilings[kTiling].resident) void kernel(Product p) {
-  constexpr Tiling T = kTilings[kTiling];
-  extern __shared__ __align__(16) float shared[];
-  Block<T, kTransposeA, kTransposeB> block(p, shared);
-  await_previous_kernel();
-
-  constexpr int kAhead = T.stages - 1;
-#pragma unroll 1
-  for (int stage = 0; stage < kAhead; ++stage) block.load(stage, stage * T.depth);
-  int stage = 0, free_stage = kAhead;
-#pragma unroll 1
-  for (int k = 0; k < p.k(); k += T.depth) {
-    await_copies<kAhead - 1>();
-    __syncthreads();  // now `stage` is whole, and nobody still reads `free_stage`
-    block.load(free_stage, k + kAhead * T.depth);
-    block.multiply(stage);
-    free_stage = stage;
-    stage = stage == kAhead ? 0 : stage + 1;
+template <class Family, int kTiling, bool kTransposeA, bool kTransposeB>
+__global__ __launch_bounds__(Family::kTilings[kTiling].threads(),
+                             Family::kTilings[kTiling].resident) void kernel(Product p) {
+  if constexpr (kArchitecture >= Family::kOldestArchitecture) {
+    extern __shared__ __align__(16) float shared[];
+    Block<Family, kTiling, kTransposeA, kTransposeB> block(p, shared);
+    await_previous_kernel();
+    block.run();
   }
-  block.store();
+}
+
+template <class Family, int kTiling, int... kOps>
+Choice choice_of(std::integer_sequence<int, kOps...>) {
+  return {Family::kTilings[kTiling],
+          {Kernel{kernel<Family, kTiling, kOps / 2, kOps % 2>,
+                  Block<Family, kTiling, kOps / 2, kOps % 2>::kSharedBytes}...}};
+}
+
+template <class Family>
+std::vector<Choice> choices_of() {
+  return []<int... kTilings>(std::integer_sequence<int, kTilings...>) {
+    return std::vector{choice_of<Family, kTilings>(std::make_integer_sequence<int, 4>())...};
+  }
+  (std::make_integer_sequence<int, Family::kTilings.size()>());
 }
 
 }  // namespace mnisttrain::tiled

@@ -1,0 +1,130 @@
+// cuda_fused: one kernel runs a whole epoch, with the weights in shared memory throughout
+// (kernel.cuh). There is no launch between steps, no grid barrier, and no GEMM to swap.
+//
+// What limits it: latency. A step is a chain of short phases, and two or three times in it the
+// blocks wait for each other's numbers to cross the L2 cache.
+#include <algorithm>
+
+#include "kernels/cuda/fused/kernel.cuh"
+#include "support/arithmetic.h"
+
+namespace mnisttrain {
+namespace fused {
+namespace {
+
+constexpr int kGatherRows = 8, kGatherThreads = 256;
+
+// Lays the launch's batches out as the blocks will read them. Neighbouring threads take
+// neighbouring rows, and the threads of a row share out its slabs.
+__global__ void gather_kernel(const Launch launch) {
+  const Plan& p = launch.plan;
+  const int slot = blockIdx.x * kGatherRows + threadIdx.x % kGatherRows;
+  const int chunk = slot / p.rows, row = slot % p.rows;
+  const int in_batch = chunk % p.chunks * p.rows + row;
+  const int position = chunk / p.chunks * p.batch_size + in_batch;
+  const bool real = in_batch < p.batch_size && position < launch.examples;
+  const std::ptrdiff_t example = real ? launch.order[position] : 0;
+  if (threadIdx.x < kGatherRows)
+    launch.labels[slot] = real ? launch.memory.examples.labels[example] : -1;
+
+  const int inputs = p.first.inputs;
+  for (int slab = threadIdx.x / kGatherRows; slab < p.slabs; slab += kGatherThreads / kGatherRows) {
+    const std::uint8_t* from = launch.memory.examples.pixels + example * inputs + slab * kSlab;
+    const int left = inputs - slab * kSlab;
+    union {
+      uint4 whole;
+      std::uint8_t bytes[kSlab];
+    } pixels;
+    if (left >= kSlab && reinterpret_cast<std::uintptr_t>(from) % kSlab == 0) {
+      pixels.whole = *reinterpret_cast<const uint4*>(from);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kSlab; ++i) pixels.bytes[i] = i < left ? from[i] : i == left ? 255 : 0;
+    }
+    reinterpret_cast<uint4*>(launch.pixels)[(chunk * p.slabs + slab) * p.rows + row] = pixels.whole;
+  }
+}
+
+class FusedSteps final : public Steps {
+ public:
+  FusedSteps(const Plan& plan, const StepMemory& memory, Device& device, void (*kernel)(Launch))
+      : plan_(plan), memory_(memory), device_(device), kernel_(kernel) {
+    allow_shared_bytes(kernel_, plan.shared_bytes);
+  }
+
+  void run(std::span<const int> order, const Update* updates) override {
+    const std::size_t most = std::size_t{1} * most_steps_ * plan_.batch_size;
+    for (std::size_t first = 0; first < order.size(); first += most, updates += most_steps_)
+      launch(order.subspan(first, std::min(most, order.size() - first)), updates);
+  }
+
+ private:
+  static constexpr int kGatheredBytes = 64 << 20;  // an epoch of MNIST, with room for padding
+
+  // A cooperative launch fails unless all blocks are resident at once, so they cannot wait in vain.
+  void launch(std::span<const int> order, const Update* updates) {
+    const int examples = static_cast<int>(order.size());
+    float* const mail = mailboxes_.data();
+    Launch launch{.plan = plan_,
+                  .memory = memory_,
+                  .order = order.data(),
+                  .updates = updates,
+                  .examples = examples,
+                  .steps = ceil_div(examples, plan_.batch_size),
+                  .pixels = pixels_.data(),
+                  .labels = labels_.data(),
+                  .partial_units = mail + (1 + plan_.logit_parts) * logit_floats_,
+                  .partial_logits = mail + logit_floats_,
+                  .logit_gradients = mail,
+                  .overflow = overflow_.data()};
+    const cudaStream_t stream = device_.gemm_setup().stream;
+    mailboxes_.zero();
+    gather_kernel<<<launch.steps * step_rows_ / kGatherRows, kGatherThreads, 0, stream>>>(launch);
+    void* arguments[] = {&launch};
+    check(cudaLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel_), plan_.blocks,
+                                      kThreads, arguments, plan_.shared_bytes, stream),
+          "launch cuda_fused's blocks all at once");
+  }
+
+  Plan plan_;
+  StepMemory memory_;
+  Device& device_;
+  void (*kernel_)(Launch);
+  int step_rows_ = plan_.chunks * plan_.rows;
+  int step_bytes_ = step_rows_ * plan_.slabs * kSlab;
+  int most_steps_ = std::clamp(kGatheredBytes / step_bytes_, 1, kMaxChunksALaunch / plan_.chunks);
+  std::size_t logit_floats_ = plan_.rows * plan_.bands * kBand;
+  std::size_t unit_floats_ = plan_.rows * plan_.own_groups * kGroup;
+  Buffer<std::uint8_t> pixels_{device_, std::size_t{1} * most_steps_* step_bytes_};
+  Buffer<int> labels_{device_, std::size_t{1} * most_steps_* step_rows_};
+  Buffer<float> mailboxes_{
+      device_, (1 + plan_.logit_parts) * logit_floats_ + 2 * plan_.blocks* unit_floats_};
+  Buffer<float> overflow_{device_, std::size_t{4} * plan_.blocks* plan_.floats};
+};
+
+}  // namespace
+
+Kernels compiled_kernels() { return kernels_of<FusedSteps>(); }
+
+Gpu current_gpu() {
+  return {device_attribute(cudaDevAttrMultiProcessorCount),
+          device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)};
+}
+
+std::unique_ptr<Steps> make_steps(const StepShape& shape, const StepMemory& memory, Device& device,
+                                  const Gpu& gpu, const Kernels& kernels) {
+  const Plan plan = make_plan(shape, gpu);
+  const auto size = std::find(kChunkRows.begin(), kChunkRows.end(), plan.rows) - kChunkRows.begin();
+  return std::make_unique<FusedSteps>(plan, memory, device, kernels[size]);
+}
+
+}  // namespace fused
+
+const Fusion kCudaFusion{
+    [](const StepShape& shape) { return fused::find_obstacle(shape, fused::current_gpu()); },
+    [](const StepShape& shape, const StepMemory& memory, Device& device) {
+      return fused::make_steps(shape, memory, device, fused::current_gpu(),
+                               fused::compiled_kernels());
+    }};
+
+}  // namespace mnisttrain

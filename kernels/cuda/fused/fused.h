@@ -1,0 +1,36 @@
+// What cuda_fused's kernel is given, and how to run it on less than the whole GPU.
+#pragma once
+
+#include "kernels/cuda/fused/plan.h"
+
+namespace mnisttrain::fused {
+
+// The arguments of one launch. Pointers are to global memory.
+struct Launch {
+  Plan plan;
+  StepMemory memory;
+  const int* order;       // [examples]
+  const Update* updates;  // [steps]
+  int examples, steps;
+
+  // The batches, gathered before the kernel starts. Rows that pad a chunk have the label -1.
+  std::uint8_t* pixels;  // [chunks, slabs, rows, kSlab]
+  int* labels;           // [chunks, rows]
+
+  // Mailboxes, and how many slots they have.
+  float* partial_units;    // [2, teams, own_groups, rows / 8, members, 32]
+  float* partial_logits;   // [rows / 2, logit_parts, bands, 8]
+  float* logit_gradients;  // [rows / 8, bands, 32]
+
+  float* overflow;  // [blocks, 4, floats], for the arrays that shared memory has no room for
+};
+
+using Kernels = std::array<void (*)(Launch), kChunkRows.size()>;
+
+Kernels compiled_kernels();
+Gpu current_gpu();
+
+std::unique_ptr<Steps> make_steps(const StepShape& shape, const StepMemory& memory, Device& device,
+                                  const Gpu& gpu, const Kernels& kernels);
+
+}  // namespace mnisttrain::fused

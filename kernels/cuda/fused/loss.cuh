@@ -1,0 +1,132 @@
+// From the blocks' parts of the logits to the loss's gradient: the only place where blocks need
+// each other. Every other block waits meanwhile, so what counts here is the number of instructions.
+#pragma once
+
+#include "kernels/cuda/fused/mailbox.cuh"
+#include "kernels/cuda/fused/tiles.cuh"
+
+namespace mnisttrain::fused {
+
+// A slot of logits has classes c and c + 8 of a pair of rows, as a lane holds them in two tiles.
+template <int kRows>
+class Loss {
+ public:
+  __device__ Loss(const Launch& launch, float* shared)
+      : gradients(shared + launch.plan.logit_gradients_at), launch_(launch), plan_(launch.plan) {}
+
+  // A part of Zᵀ, for a band and the warp's eight rows.
+  __device__ __forceinline__ void send_logits(int part, int band, const Floats<4>& z,
+                                              const Chunk& chunk) const {
+    const unsigned pair = 4 * warp() + lane() % 4;
+    Mailbox<Floats<4>>(launch_.partial_logits, chunk.index)
+        .send(((pair * plan_.logit_parts + part) * plan_.bands + band) * 8 + lane() / 4, z);
+  }
+
+  // The pairs of rows are dealt out to the blocks, a warp each.
+  __device__ __forceinline__ void find_gradients(const Chunk& chunk) {
+#pragma unroll 1
+    for (unsigned pair = first_pair(); pair < kRows / 2; pair += kWarps * plan_.blocks) {
+      const int2 labels =
+          __ldg(reinterpret_cast<const int2*>(launch_.labels) + (chunk.index * kRows / 2 + pair));
+      const Floats<4> z = add_up_logits(pair, chunk);
+      softmax(pair, z, {labels.x, labels.y}, chunk);
+    }
+  }
+
+  // Each warp gets those of its own rows.
+  __device__ __forceinline__ void receive_gradients(const Chunk& chunk) const {
+    __syncthreads();  // asking before this block has sent its own would only slow the cache down
+    if (!warp_has_rows<kRows>()) return;
+    const Mailbox<TwoTiles> inbox(launch_.logit_gradients, chunk.index);
+#pragma unroll 1
+    for (int band = 0; band < plan_.bands; ++band) {
+      TwoTiles dz[1];
+      inbox.receive((warp() * plan_.bands + band) * 32 + lane(), 0, dz);
+      for (int i = 0; i < 2; ++i) gradients.own(2 * band + i) = dz[0].at[i];
+    }
+  }
+
+  __device__ void store_tally() const {
+    Tally total = tally_;
+    for (int step = 1; step < 32; step *= 2) {
+      total.loss += __shfl_xor_sync(kWholeWarp, total.loss, step);
+      total.correct += __shfl_xor_sync(kWholeWarp, total.correct, step);
+    }
+    if (lane() != 0 || 2 * first_pair() >= min(kRows, plan_.batch_size)) return;
+    launch_.memory.tallies[first_pair()].loss += total.loss;
+    launch_.memory.tallies[first_pair()].correct += total.correct;
+  }
+
+  const TileMatrix<kRows> gradients;  // dZᵀ, of the summed loss
+
+ private:
+  __device__ unsigned first_pair() const { return warp() * plan_.blocks + blockIdx.x; }
+
+  // A part's slots for a pair take this many lanes; further lanes read the next part.
+  __device__ unsigned class_lanes() const { return 8 * plan_.bands; }
+
+  __device__ __forceinline__ Floats<4> add_up_logits(unsigned pair, const Chunk& chunk) const {
+    constexpr int kAtOnce = 9;  // one trip for an H100's 33 teams
+    const Mailbox<Floats<4>> inbox(launch_.partial_logits, chunk.index);
+    const unsigned slots = plan_.logit_parts * class_lanes(), end = (pair + 1) * slots;
+    Floats<4> z = inbox.sum<kAtOnce>(end - slots + lane(), end);
+#pragma unroll
+    for (unsigned step = 16; step >= 8; step /= 2) {
+      if (step < class_lanes()) break;
+      for (float& value : z.at) value += __shfl_xor_sync(kWholeWarp, value, step);
+    }
+    return z;
+  }
+
+  // For both rows, over all classes.
+  template <class Combine>
+  __device__ __forceinline__ Floats<2> reduce(const Floats<4>& x, Combine combine) const {
+    Floats<2> total{combine(x.at[0], x.at[2]), combine(x.at[1], x.at[3])};
+#pragma unroll
+    for (unsigned step = 1; step < 32; step *= 2) {
+      if (step >= 8 && step >= class_lanes()) break;
+      for (float& value : total.at)
+        value = combine(value, __shfl_xor_sync(kWholeWarp, value, step));
+    }
+    return total;
+  }
+
+  // Sends dZ = softmax(Z) − one_hot(label), and only then tallies.
+  __device__ __forceinline__ void softmax(unsigned pair, Floats<4> z, const int (&labels)[2],
+                                          const Chunk& chunk) {
+    const unsigned band = lane() / 8 & plan_.bands - 1, g = lane() % 8;
+    const auto class_of = [&](int i) { return static_cast<int>(band * kBand + i / 2 * 8 + g); };
+    for (int i = 0; i < 4; ++i) z.at[i] = class_of(i) < plan_.last.outputs ? z.at[i] : -INFINITY;
+    const Floats<2> top = reduce(z, [](float x, float y) { return fmaxf(x, y); });
+    Floats<4> dz;
+    for (int i = 0; i < 4; ++i) dz.at[i] = __expf(z.at[i] - top.at[i % 2]);
+    const Floats<2> sum = reduce(dz, [](float x, float y) { return x + y; });
+    for (int i = 0; i < 4; ++i) {
+      const int label = labels[i % 2];
+      dz.at[i] = dz.at[i] * (1 / sum.at[i % 2]) * (label >= 0) - (class_of(i) == label);
+    }
+    const bool speaks = lane() < class_lanes();
+    if (speaks) {
+      Mailbox<TwoTiles>(launch_.logit_gradients, chunk.index)
+          .send((pair / 4 * plan_.bands + band) * 32 + 4 * g + pair % 4, split(dz));
+    }
+
+#pragma unroll
+    for (int row = 0; row < 2; ++row) {
+      const auto beats_label = [&](int i) {
+        return (z.at[i] == top.at[row]) & (class_of(i) < labels[row]);
+      };
+      const bool beaten = __any_sync(kWholeWarp, beats_label(row) | beats_label(row + 2));
+      const bool own = speaks & (labels[row] & ~8) == class_of(0);
+      const float margin = top.at[row] - (labels[row] & 8 ? z.at[row + 2] : z.at[row]);
+      tally_.loss += own ? __logf(sum.at[row]) + margin : 0;
+      tally_.correct += own & margin == 0 & !beaten;
+    }
+  }
+
+  const Launch& launch_;
+  const Plan& plan_;
+  Tally tally_;  // of the rows whose label was among this lane's classes
+};
+
+}  // namespace mnisttrain::fused

@@ -1,0 +1,63 @@
+// How cuda_fused shares a model out to blocks, and lays out each block's shared memory.
+#pragma once
+
+#include <array>
+#include <string>
+
+#include "kernels/steps.h"
+
+namespace mnisttrain::fused {
+
+inline constexpr int kThreads = 512, kWarps = kThreads / 32;
+
+// The sizes of a tensor-core product decide the units in which things are counted.
+inline constexpr int kSlab = 16;  // pixels
+inline constexpr int kGroup = 8;  // outputs of the first layer
+inline constexpr int kBand = 16;  // classes
+
+inline constexpr int kMaxClasses = 64;  // two for each lane of a warp
+inline constexpr int kMlpTeam = 4;      // blocks
+
+// The rows of a chunk, which is as much of a batch as is in shared memory at once.
+inline constexpr std::array kChunkRows{32, 64, 128};
+
+// A chunk takes microseconds, so a launch ends long before a desktop's watchdog would end it.
+inline constexpr int kMaxChunksALaunch = 4096;
+
+struct Gpu {
+  int multiprocessors, shared_bytes;
+};
+
+// A team of blocks has some of the first layer's outputs, and each member a part of the pixels. A
+// linear model is one team. One more pixel and one more hidden unit are always 1, and carry the
+// biases.
+struct Plan {
+  bool has_hidden;
+  Layer first, last;
+  int batch_size;
+
+  int rows;    // of a chunk
+  int chunks;  // of a step
+  int slabs;   // of an example
+  int bands;   // 1, 2 or 4
+
+  int teams, members, blocks;  // a block a multiprocessor at most
+  int logit_parts;             // that add up to a logit
+  int own_slabs, own_groups;   // of each block
+  int first_floats, floats;    // its parameters: of the first layer, and of both
+
+  // Where things start in shared memory, in floats.
+  int pixels_at, weights_at, logit_gradients_at, units_at, unit_gradients_at;
+  // The values, first moments, sums of gradients and second moments. Those that do not fit are -1,
+  // and lie in global memory.
+  int arrays_at[4];
+  int shared_bytes;
+};
+
+// The limit that the shape is past, or nothing.
+std::string find_obstacle(const StepShape& shape, const Gpu& gpu);
+
+// For a shape without an obstacle.
+Plan make_plan(const StepShape& shape, const Gpu& gpu);
+
+}  // namespace mnisttrain::fused

@@ -1,0 +1,35 @@
+// The kernels that a tiled backend is compiled for, and the GEMM that picks one for each product.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <vector>
+
+#include "kernels/cuda/tiled/tiling.h"
+
+namespace mnisttrain::tiled {
+
+struct Kernel {
+  void (*function)(Product);
+  int shared_bytes;
+};
+
+struct Choice {
+  Tiling tiling;
+  std::array<Kernel, 4> kernels;  // NN, NT, TN, TT
+};
+
+struct Menu {
+  std::vector<Choice> choices;
+  Costs costs;
+  Precision precision = Precision::kFp32;
+  Facts facts{};
+};
+
+Menu cuda_tiled_menu();
+Menu cuda_tensor_menu(Precision precision);
+
+// Leaves out the choices that need more shared memory than the GPU has; null if that is all.
+std::unique_ptr<Gemm> make_gemm(Menu menu, CUstream_st* stream);
+
+}  // namespace mnisttrain::tiled

@@ -1,0 +1,49 @@
+// How a kernel shares a product out to blocks and threads, and what that is expected to cost.
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/gemm.h"
+#include "support/arithmetic.h"
+
+namespace mnisttrain::tiled {
+
+struct Tiling {
+  int rows, cols;                // a block's tile of C
+  int thread_rows, thread_cols;  // a thread's tile of C
+  int slices;                    // groups of threads that each cover the tile for part of k
+  int depth;                     // how much of k a stage holds
+  int step;                      // how much of k a thread multiplies at a time
+  int stages;                    // tiles of A and B in shared memory at once
+  int resident;                  // blocks that must fit a multiprocessor, which caps the registers
+
+  constexpr int threads_down() const { return rows / thread_rows; }
+  constexpr int threads_across() const { return cols / thread_cols; }
+  constexpr int slice_threads() const { return threads_down() * threads_across(); }
+  constexpr int threads() const { return slices * slice_threads(); }
+  constexpr std::int64_t blocks(const Shape& shape) const {
+    return std::int64_t{ceil_div(shape.m, rows)} * ceil_div(shape.n, cols);
+  }
+};
+
+// In cycles of a multiprocessor. A backend's were fitted on an H200 to 66 shapes, on which they
+// pick within 3% of the best tiling on average.
+struct Costs {
+  double multiply_add, shared_read, load, partial_sum;  // for each float
+  double stage;  // the wait for one, which the blocks that are resident together share
+};
+
+// Roughly what the busiest multiprocessor needs; what matters is the order of the tilings.
+constexpr double estimated_cycles(const Tiling& t, const Shape& shape, int multiprocessors,
+                                  const Costs& costs) {
+  const std::int64_t blocks = ceil_div(t.blocks(shape), multiprocessors);
+  const double stages = ceil_div(shape.k, t.depth), cells = t.rows * t.cols;
+  const double reads_a_cell = 1.0 / t.thread_rows + 1.0 / t.thread_cols;
+  const double each_k = cells * (costs.multiply_add + reads_a_cell * costs.shared_read) +
+                        (t.rows + t.cols) * costs.load;
+  const double each_block = stages * t.depth * each_k + cells * t.slices * costs.partial_sum;
+  return static_cast<double>(blocks) * each_block +
+         static_cast<double>(ceil_div(blocks, t.resident)) * stages * costs.stage;
+}
+
+}  // namespace mnisttrain::tiled

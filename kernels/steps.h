@@ -1,0 +1,69 @@
+// The level above the GEMM: "train on these batches". The layered trainer implements it with a GEMM
+// and a device's operations, and a fused backend with a kernel of its own.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "kernels/device.h"
+
+namespace mnisttrain {
+
+// Where a layer's weights [inputs, outputs] and its bias lie in the flat arrays of parameters.
+struct Layer {
+  int inputs, outputs;
+  std::ptrdiff_t weights, bias;
+
+  // The bias counts as the weights of one more input, which is always 1. Past that, -1.
+  HOST_DEVICE std::ptrdiff_t at(int input, int output) const {
+    if (input > inputs || output >= outputs) return -1;
+    return (input == inputs ? bias : weights + std::ptrdiff_t{input} * outputs) + output;
+  }
+};
+
+struct StepShape {
+  std::vector<Layer> layers;  // with a ReLU between them
+  int batch_size;
+  bool adamw;
+};
+
+// What steps read and change, in the device's memory.
+struct StepMemory {
+  Examples examples;
+  ParameterArrays parameters;
+  Tally* tallies;  // [batch_size]
+};
+
+// What one operation of the step took over a run of steps.
+struct OperationTime {
+  std::string name;
+  int layer;
+  std::optional<Shape> shape;  // of a GEMM, on a full batch
+  double seconds, flops;
+};
+
+class Steps {
+ public:
+  virtual ~Steps() = default;
+
+  // Queues a step for each batch of `order`, of which the last may be short, with the next of
+  // `updates`. Both are in the device's memory. It neither allocates nor waits.
+  virtual void run(std::span<const int> order, const Update* updates) = 0;
+
+  // Steps that consist of separate operations can tell where their time went since restart_timing.
+  virtual void restart_timing() {}
+  virtual std::optional<double> gemm_seconds() { return std::nullopt; }
+  virtual std::vector<OperationTime> profile() { return {}; }
+};
+
+// A backend that runs whole steps. Both functions are about the device that was opened last.
+struct Fusion {
+  std::string (*obstacle)(const StepShape&);  // the limit that the shape is past; empty if none
+  std::unique_ptr<Steps> (*make)(const StepShape&, const StepMemory&, Device&);
+};
+
+extern const Fusion kCudaFusion;
+
+}  // namespace mnisttrain

@@ -1,0 +1,12 @@
+// Kernels compiled only to a T4's PTX, so that a newer GPU runs the paths that a T4 would.
+#pragma once
+
+#include "kernels/cuda/fused/fused.h"
+#include "kernels/cuda/tiled/menu.h"
+
+namespace mnisttrain {
+
+tiled::Menu turing_menu();
+fused::Kernels turing_fused_kernels();
+
+}  // namespace mnisttrain
