@@ -4,7 +4,7 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(fmt 8 REQUIRED)
 find_package(hwy REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
-find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Threads REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)
 

@@ -10,7 +10,8 @@ namespace mnisttrain {
 // ends only that work; either becomes an Error here. `while_waiting` is called ten times a second,
 // and may throw to abandon it.
 //
-// Neither CUDA nor OpenMP's threads survive a fork, so the calling process must not have used them.
+// Neither CUDA nor a device's threads survive a fork, so the calling process must not have used
+// them.
 Json isolated(const std::function<Json()>& work, const std::function<void()>& while_waiting);
 
 }  // namespace mnisttrain

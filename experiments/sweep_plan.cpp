@@ -167,6 +167,10 @@ std::vector<Job> expand(const SweepPlan& plan, const Registry& registry) {
   }
   for (const Grid& grid : plan.grids) {
     for (const auto& [name, values] : grid) {
+      for (const std::string& value : values) {
+        if (only_permits(name) && value != "default")
+          parse_settings({{name, value}});  // or refuses
+      }
       if (effective.contains(name) || only_permits(name) ||
           values == std::vector<std::string>{"default"})
         continue;

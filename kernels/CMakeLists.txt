@@ -1,16 +1,17 @@
 include(Backends)
 
 add_library(mnisttrain_kernels backends.cpp check.cpp check_fusion.cpp gemm.cpp host_product.cpp
-                               registry.cpp cpu/ceilings.cpp cpu/device.cpp cpu/operations.cpp)
-target_link_libraries(mnisttrain_kernels PUBLIC mnisttrain_support OpenMP::OpenMP_CXX
+                               registry.cpp cpu/ceilings.cpp cpu/device.cpp cpu/operations.cpp cpu/team.cpp)
+target_link_libraries(mnisttrain_kernels PUBLIC mnisttrain_support Threads::Threads
                                          PRIVATE hwy::hwy)
+target_compile_options(mnisttrain_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fopenmp-simd>)
 target_include_directories(mnisttrain_kernels PRIVATE ${PROJECT_BINARY_DIR})
 # Register tiles are arrays of vectors, which the instruction sets of unknown width do not allow.
 target_compile_definitions(mnisttrain_kernels PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3)")
 # Highway includes these again for each instruction set, so they cannot share a translation unit.
-set_source_files_properties(cpu/blocked/blocked.cpp cpu/ceilings.cpp cpu/operations.cpp PROPERTIES
-                            SKIP_UNITY_BUILD_INCLUSION ON)
+set_source_files_properties(cpu/blocked/blocked.cpp cpu/ceilings.cpp cpu/operations.cpp
+                            cpu/sparse.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Lets loops with sqrt and comparisons vectorise. Neither flag changes a result.
 set_source_files_properties(cpu/operations.cpp PROPERTIES
                             COMPILE_OPTIONS "-fno-math-errno;-fno-trapping-math")
@@ -33,9 +34,10 @@ add_backend(naive cpu/naive.cpp)
 add_backend(dot cpu/dot.cpp)
 add_backend(broadcast cpu/broadcast.cpp)
 add_backend(blocked_simple cpu/blocked_simple.cpp)
-add_backend(blocked cpu/blocked/blocked.cpp)
+add_backend(blocked cpu/blocked/blocked.cpp cpu/blocked/on_threads.cpp)
 add_backend(eigen cpu/eigen/eigen.cpp)
 add_backend(blas cpu/blas.cpp)
+add_backend(sparse cpu/sparse.cpp)
 add_cuda_backend(cuda_naive cuda/naive.cu)
 add_cuda_backend(cuda_dot cuda/dot.cu)
 add_cuda_backend(cuda_tiled_simple cuda/tiled_simple.cu)

@@ -16,6 +16,7 @@ Registry builtin_backends() {
               {"blocked", kCpu, make_blocked, "register tiles, SIMD, packing, threads"},
               {"eigen", kCpu, make_eigen, "Eigen, vectorised and threaded"},
               {"blas", kCpu, make_blas, "the system's OpenBLAS, BLIS or MKL", {"blas"}},
+              {"sparse", kCpu, make_sparse, "blocked that skips zeros"},
               {"cuda_naive", kCuda, make_cuda_naive, "a thread a cell"},
               {"cuda_dot", kCuda, make_cuda_dot, "a warp a cell: multiply, then reduce"},
               {"cuda_tiled_simple",
@@ -33,7 +34,7 @@ Registry builtin_backends() {
                {},
                &kCudaFusion},
           },
-      .ranking = {"cuda_tensor", "cuda_tiled", "cublas", "blocked"},
+      .ranking = {"cuda_tensor", "cuda_tiled", "cublas", "sparse"},
   };
 }
 

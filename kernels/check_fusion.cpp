@@ -20,7 +20,8 @@ using Vector = std::vector<double>;
 // Makes up a case's examples, and trains on them in float64.
 class Reference {
  public:
-  explicit Reference(const StepCase& c) : shape{{}, c.batch_size, c.adamw} {
+  explicit Reference(const StepCase& c)
+      : shape{{}, c.batch_size, c.adamw}, brightest_(c.brightest) {
     for (std::size_t l = 0; l + 1 < c.widths.size(); ++l) {
       const int inputs = c.widths[l], outputs = c.widths[l + 1];
       const auto append = [&](int count) {
@@ -61,7 +62,7 @@ class Reference {
   std::vector<Vector> draw_example() {
     while (true) {
       std::vector<std::uint8_t> image(shape.layers[0].inputs);
-      for (std::uint8_t& pixel : image) pixel = random_.below(2) * random_.below(256);
+      for (std::uint8_t& pixel : image) pixel = random_.below(2) * random_.below(brightest_ + 1);
       std::vector<Vector> x{Vector(image.begin(), image.end())};
       for (double& value : x[0]) value /= 255;
       bool near_kink = false;
@@ -132,6 +133,7 @@ class Reference {
     }
   }
 
+  int brightest_;
   Random random_{1, Purpose::kMatrices};
 };
 
@@ -198,7 +200,7 @@ std::vector<StepCase> step_cases() {
       // The least of everything.
       {{1, 2}, 1},
       {{1, 1, 2}, 1},
-      // Around the sizes of slabs, groups, quads and chunks.
+      // Around the sizes of slabs, groups, bands and chunks.
       {{15, 3}, 31},
       {{16, 4}, 32},
       {{17, 5}, 33},
@@ -208,13 +210,15 @@ std::vector<StepCase> step_cases() {
       // Much of one thing.
       {{3072, 47}, 100},
       {{101, 64}, 300},
-      {{3072, 20, 10}, 40},
+      {{9000, 8, 10}, 40},
       {{784, 100, 64}, 512},
       {{784, 1024, 10}, 9},
       {{50, 2000, 33}, 70},
+      {.widths = {64, 32, 10}, .batch_size = 128, .brightest = 16},
   };
   std::vector<StepCase> cases;
-  for (const StepCase& c : shapes) cases.insert(cases.end(), {c, {c.widths, c.batch_size, true}});
+  for (const StepCase& c : shapes)
+    cases.insert(cases.end(), {c, {c.widths, c.batch_size, true, c.brightest}});
   return cases;
 }
 

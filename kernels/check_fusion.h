@@ -13,6 +13,7 @@ struct StepCase {
   std::vector<int> widths;  // the inputs, any hidden layers, the classes
   int batch_size;
   bool adamw = false;
+  int brightest = 255;  // pixel
 };
 
 std::vector<StepCase> step_cases();

@@ -105,11 +105,15 @@ class Gemm {
   void operator()(const Product& product);
 
   // What a reader of the results should know: library versions, the instruction set. A backend
-  // that does not do every multiply-add on the ordinary float32 units says so as "arithmetic".
+  // that does not do every multiply-add on the ordinary float32 units says how it does
+  // multiply, as "arithmetic".
   virtual Facts facts() const { return {}; }
 
   // What it may compute in, which decides the bounds that it is checked against.
   virtual Precision precision() const { return Precision::kFp32; }
+
+  // False where it runs, but `auto` should pass over it.
+  virtual bool recommended() const { return true; }
 
  private:
   // Called with m and n of at least 1; k may be 0. A GPU backend only queues work on its stream,
@@ -124,11 +128,14 @@ struct GemmOptions {
   Precision precision = Precision::kFp32;  // the least that is permitted
 };
 
+class Team;
+
 // What a backend is built from.
 struct GemmSetup {
   int threads = 1;                // on a CPU
   CUstream_st* stream = nullptr;  // on a GPU
   GemmOptions options;
+  Team* team = nullptr;  // the CPU's threads (cpu/team.h), which outlive the backend
 };
 
 // For a backend that cannot work with an option. Unlike support/error.h, nvcc can compile this.

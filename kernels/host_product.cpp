@@ -68,8 +68,8 @@ HostProduct::Stored HostProduct::store(int rows, int cols, bool transposed, int 
   Random random(which, Purpose::kMatrices, stored.floats.size());
   for (int i = 0; i < height; ++i) {
     std::generate_n(stored.floats.begin() + stored.offset + i * stored.shape.stride, width, [&] {
-      return case_.values == Values::kRandom ? random.within(1)
-                                             : static_cast<float>(random.below(9) - 4);
+      if (case_.values == Values::kRandom) return random.within(1);
+      return which == 0 && random.below(4) > 0 ? 0 : static_cast<float>(random.below(9) - 4);
     });
   }
   return stored;

@@ -17,7 +17,7 @@ enum class Layout {
 
 enum class Values {
   kRandom,    // uniform in ±1
-  kIntegers,  // so small that float32 makes no error at all
+  kIntegers,  // so small that float32 makes no error at all; three quarters of A are zeros
 };
 
 struct GemmCase {

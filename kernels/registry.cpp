@@ -1,7 +1,5 @@
 #include "kernels/registry.h"
 
-#include <algorithm>
-
 #include "support/error.h"
 #include "support/text.h"
 
@@ -32,15 +30,6 @@ std::string BackendEntry::why_unavailable(const BackendOptions& options) const {
   }
 }
 
-std::vector<std::string> Registry::ranking_for(Precision permitted) const {
-  std::vector<std::string> names = ranking;
-  if (permitted == Precision::kFp32) return names;
-  std::ranges::stable_partition(names, [&](const std::string& name) {
-    return std::ranges::count(find(name).takes, "precision") > 0;
-  });
-  return names;
-}
-
 const BackendEntry& Registry::find(const std::string& name) const {
   std::vector<std::string> names;
   for (const BackendEntry& entry : entries) {
@@ -69,7 +58,8 @@ Backend Registry::open_first(const std::vector<std::string>& names,
   std::string reason;
   for (const std::string& name : names) {
     try {
-      return find(name).open(options);
+      Backend backend = find(name).open(options);
+      if (backend.gemm->recommended() || name == names.back()) return backend;
     } catch (const Error& error) {
       if (error.status() != Status::kUnavailable) throw;
       reason = error.what();

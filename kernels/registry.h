@@ -47,16 +47,13 @@ struct Registry {
   std::vector<BackendEntry> entries;
   std::vector<std::string> ranking;  // what `auto` tries, best first
 
-  // The ranking, but where TF32 is permitted, those that can use it come first.
-  std::vector<std::string> ranking_for(Precision permitted) const;
-
   // Refuses an unknown name, listing the known ones.
   const BackendEntry& find(const std::string& name) const;
 
   // Opens the named backend, or says why not and what would run.
   Backend open(const std::string& name, const BackendOptions& options) const;
 
-  // Opens the first of these that is available.
+  // Opens the first of these that is available and recommended, or else the last.
   Backend open_first(const std::vector<std::string>& names, const BackendOptions& options) const;
 };
 

@@ -48,8 +48,8 @@ class Steps {
  public:
   virtual ~Steps() = default;
 
-  // Queues a step for each batch of `order`, of which the last may be short, with the next of
-  // `updates`. Both are in the device's memory. It neither allocates nor waits.
+  // Queues a step for each batch of `order`, of which only an epoch's last is short, with the next
+  // of `updates`. Both are in the device's memory. It neither allocates nor waits.
   virtual void run(std::span<const int> order, const Update* updates) = 0;
 
   // Steps that consist of separate operations can tell where their time went since restart_timing.

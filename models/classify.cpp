@@ -12,6 +12,7 @@ namespace mnisttrain {
 void classify(const Model& model, const Split& split, Backend& backend, const Listener& listener,
               const std::function<void(int, const Prediction&)>& visit) {
   const Architecture& architecture = model.architecture;
+  if (backend.fusion != nullptr) refuse("{} only trains; use --gemm cuda_tiled", backend.name);
   Device& device = *backend.device;
   const int batch_size =
       std::min(kTestBatchSize, split.size());  // as in training, so the same bits

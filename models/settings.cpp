@@ -233,6 +233,8 @@ SettingTexts stored_texts(const Settings& settings) {
     if (is_stored(setting) && setting.voided_by(settings) == nullptr && !value.is_null())
       texts[setting.name] = plain_text(value);
   }
+  // Versions without this setting can then read the checkpoint too.
+  if (settings.options.precision == Precision::kFp32) texts.erase("precision");
   return texts;
 }
 
@@ -259,7 +261,7 @@ Backend open_backend(const Registry& registry, const Settings& settings) {
     }
     return registry.open(settings.gemm, settings.backend_options());
   }
-  std::vector<std::string> candidates = registry.ranking_for(settings.options.precision);
+  std::vector<std::string> candidates = registry.ranking;
   std::erase_if(candidates,
                 [&](const auto& backend) { return first_not_taken(backend) != given.end(); });
   if (candidates.empty()) {

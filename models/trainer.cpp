@@ -35,6 +35,7 @@ Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend
     : settings_(settings),
       data_(data),
       device_(*backend.device),
+      fused_(backend.fusion != nullptr),
       architecture_(architecture_for(settings, data, backend)),
       engine_(architecture_, data, settings.batch_size, settings.adamw(), backend),
       total_steps_(std::int64_t{settings.epochs} * engine_.steps_per_epoch()),
@@ -134,8 +135,9 @@ Evaluation Trainer::evaluate(int epoch, const Listener& listener) {
 }
 
 void Trainer::diverged(int epoch, double loss) const {
-  fail(Status::kFailed, "training diverged in epoch {}: the loss is {}\nTry a lower --lr than {}",
-       epoch, std::isnan(loss) ? "NaN" : "infinite", settings_.lr);
+  fail(Status::kFailed, "training diverged in epoch {}: the loss is {}\nTry a lower --lr than {}{}",
+       epoch, std::isnan(loss) ? "NaN" : "infinite", settings_.lr,
+       fused_ ? "; this backend also takes a weight or activation over 65,504 for infinite" : "");
 }
 
 }  // namespace mnisttrain

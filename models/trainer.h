@@ -59,6 +59,7 @@ class Trainer {
   Settings settings_;
   const Dataset& data_;
   Device& device_;
+  bool fused_;
   Architecture architecture_;
   Engine engine_;
   std::int64_t step_ = 0, total_steps_;

@@ -7,3 +7,7 @@ target_link_libraries(mnisttrain_cli PUBLIC mnisttrain_experiments PRIVATE CLI11
 add_executable(mnisttrain main.cpp)
 target_link_libraries(mnisttrain PRIVATE mnisttrain_cli)
 set_target_properties(mnisttrain PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+add_executable(mnisttrain_onednn EXCLUDE_FROM_ALL ../experiments/peers/onednn.cpp)
+target_link_libraries(mnisttrain_onednn PRIVATE mnisttrain_cli)
+set_target_properties(mnisttrain_onednn PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

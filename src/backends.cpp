@@ -1,5 +1,3 @@
-#include <algorithm>
-
 #include "src/command.h"
 #include "support/json.h"
 
@@ -11,16 +9,10 @@ Status list_backends(Invocation& invocation) {
   const Registry& registry = invocation.registry;
   Terminal& terminal = invocation.terminal;
 
-  std::map<std::string, std::string> reasons;
+  const std::string chosen = registry.open_first(registry.ranking, settings.backend_options()).name;
   for (const BackendEntry& entry : registry.entries) {
-    reasons[entry.name] = entry.why_unavailable(settings.backend_options());
-  }
-  const auto chosen = std::ranges::find_if(registry.ranking,
-                                           [&](const auto& name) { return reasons[name].empty(); });
-
-  for (const BackendEntry& entry : registry.entries) {
-    const std::string& reason = reasons[entry.name];
-    const bool is_auto = chosen != registry.ranking.end() && *chosen == entry.name;
+    const std::string reason = entry.why_unavailable(settings.backend_options());
+    const bool is_auto = entry.name == chosen;
     if (settings.json) {
       terminal.print(json_line({{"event", "backend"},
                                 {"name", entry.name},

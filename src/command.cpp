@@ -43,10 +43,8 @@ BackendChoice Invocation::choose_backends() {
     }
   } else {
     for (const std::string& listed : split(list)) {
-      const Backend backend =
-          listed == "auto"
-              ? registry.open_first(registry.ranking_for(options.gemm.precision), options)
-              : registry.open(listed, options);
+      const Backend backend = listed == "auto" ? registry.open_first(registry.ranking, options)
+                                               : registry.open(listed, options);
       if (std::ranges::count(choice.names, backend.name) == 0) choice.names.push_back(backend.name);
     }
   }

@@ -42,6 +42,8 @@ Log::Log(const Path& path) : columns_(columns_of(path)), file_(path) {
 void Log::write(const Json& event) {
   if (columns_.empty()) return file_.append(json_line(event));
   if (event.at("event") == "start") run_ = event;
+  if (columns_.back() != "precision" && run_.at("precision") != "fp32")
+    refuse("the --log file has no column for the precision; name a new file");
   if (event.at("event") != "epoch") return;
   std::vector<std::string> cells;
   for (const std::string& column : columns_) {

@@ -115,12 +115,12 @@ Status train(Invocation& invocation) {
   Start start = gather_start(invocation);
   const Settings& settings = start.settings;
   const Listener listener = invocation.terminal.listener();
+  if (!settings.save.empty()) require_checkpoint_path(settings.save);
   BackgroundLoad loading([&](const Listener& l) { return load_data(start, l); }, listener);
   Backend backend = open_backend(invocation.registry, settings);
   if (settings.profile && backend.fusion != nullptr)
     refuse("--profile has no effect on {}, whose step has no separate parts", backend.name);
   if (!settings.dump_weights.empty()) prepare_folder(settings.dump_weights);
-  if (!settings.save.empty()) require_checkpoint_path(settings.save);
   TrainOutput output(settings, invocation.terminal);
 
   const Dataset data = loading.get();

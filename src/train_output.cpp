@@ -40,6 +40,8 @@ void TrainOutput::start(const Json& event, const Architecture& architecture) {
     where += fmt::format(", {} thread{}", threads.get<int>(), threads == 1 ? "" : "s");
   }
   if (backend.contains("simd")) where += ", " + plain_text(backend["simd"]);
+  if (backend.contains("arithmetic"))
+    where += "\n       it multiplies " + plain_text(backend["arithmetic"]);
   const auto text = [&](const char* field) { return plain_text(event[field]); };
   terminal_.print(fmt::format("gemm   {} in {} on {}", terminal_.styled(Style::kBold, text("gemm")),
                               text("precision"), where));

@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
@@ -68,6 +69,11 @@ Facts describe_machine() {
           {"system", fmt::format("{} {}", system.sysname, system.machine)},
           {"compiler", compiler},
           {"mnisttrain", version()}};
+}
+
+int cache_bytes(int level) {
+  const long bytes = ::sysconf(level == 1 ? _SC_LEVEL1_DCACHE_SIZE : _SC_LEVEL2_CACHE_SIZE);
+  return bytes > 0 ? static_cast<int>(bytes) : level == 1 ? 32 << 10 : 512 << 10;
 }
 
 int usable_cores() {

@@ -16,8 +16,11 @@ std::string cpu_name();
 // The processor, system, compiler and program version.
 Facts describe_machine();
 
-// The smaller of the affinity count and the container's CPU quota, which OpenMP ignores.
+// The smaller of the affinity count and the container's CPU quota.
 int usable_cores();
+
+// Of one core's level 1 or 2 data cache, or a small guess.
+int cache_bytes(int level);
 
 // What can still be allocated, within the container's and the process's limits.
 std::size_t free_memory_bytes();

@@ -70,7 +70,7 @@ Rows distinct(const Rows& rows, Json (*fields_of)(const Json&)) {
 
 Variant make_variant(const Json& row, Rows variants) {
   Variant variant{variant_fields(row)};
-  variant.plain = !row.at("backend").contains("arithmetic");
+  variant.arithmetic = plain_text(row.at("backend").value("arithmetic", Json()));
   variant.series = static_cast<int>(std::ranges::find(variants, variant.fields) - variants.begin());
   std::erase_if(variants, [&](const Json& other) {
     return other.at("gemm") != row.at("gemm") || other.at("kind") != variant.fields["kind"];

@@ -28,9 +28,9 @@ struct Timing {
 // A backend or a peer, with its options.
 struct Variant {
   Json fields;
-  std::string label;  // the name, TF32 if so, and the options that differ between its results
-  bool plain = true;  // whether it does every multiply-add on the units that the peak is of
-  int series = 0;     // which colour and marker it has in charts
+  std::string label;       // the name, TF32 if so, and the options that differ between its results
+  std::string arithmetic;  // empty if it does every multiply-add, on the units that the peak is of
+  int series = 0;          // which colour and marker it has in charts
 
   std::string gemm() const { return fields.at("gemm"); }
   bool on_gpu() const { return fields.at("kind") == "cuda"; }

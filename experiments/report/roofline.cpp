@@ -62,9 +62,9 @@ void add_rooflines(Document& document, const MachineResults& machine) {
     std::vector<Dot> dots = dots_under(roof, machine);
     std::set<std::string> left_out;
     for (const Dot& dot : dots) {
-      if (!dot.variant.plain) left_out.insert(dot.variant.label);
+      if (!dot.variant.arithmetic.empty()) left_out.insert(dot.variant.label);
     }
-    std::erase_if(dots, [](const Dot& dot) { return !dot.variant.plain; });
+    std::erase_if(dots, [](const Dot& dot) { return !dot.variant.arithmetic.empty(); });
     if (dots.empty()) continue;
     const double ridge = roof.gflops / roof.gigabytes_per_second;
     const double left = std::min(dots.front().at.x, ridge) / 3;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 #include <span>
 
 #include "experiments/report/charts.h"
@@ -170,6 +171,14 @@ void add_training(Document& document, const MachineResults& machine) {
     for (const Results& results : some) add_rows(table, results, some.size() > 1);
     table.drop_empty_columns();
     document.blocks.emplace_back(table);
+    std::set<std::string> notes;
+    for (const Results& results : some) {
+      for (const TrainingResult& r : results) {
+        if (!r.variant.arithmetic.empty())
+          notes.insert(fmt::format("{} multiplies {}.", r.variant.label, r.variant.arithmetic));
+      }
+    }
+    if (!notes.empty()) document.add_sentences({notes.begin(), notes.end()});
   };
 
   // Of many workloads, only those with more backends than the others get a section of their own.

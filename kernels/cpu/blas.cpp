@@ -28,7 +28,7 @@ SharedLibrary load_blas(const std::string& file) {
 class Blas final : public Gemm {
  public:
   explicit Blas(const GemmSetup& setup)
-      : threads_(setup.threads), library_(load_blas(setup.options.blas)) {
+      : team_(*setup.team), library_(load_blas(setup.options.blas)) {
     if (auto* set = library_.find<void(int)>("openblas_set_num_threads")) set(1);
     if (auto* set = library_.find<void(std::int64_t)>("bli_thread_set_num_threads")) set(1);
     if (auto* set = library_.find<void(int)>("MKL_Set_Num_Threads")) set(1);
@@ -45,7 +45,7 @@ class Blas final : public Gemm {
  private:
   // BLAS is column-major, so to it our matrices are transposed: it computes Cᵀ = Bᵀ · Aᵀ.
   void multiply(const Product& whole) override {
-    multiply_in_blocks(whole, threads_, [this](const Product& p) {
+    multiply_in_blocks(whole, team_, [this](const Product& p) {
       const auto op = [](const Operand& x) { return x.transposed ? "T" : "N"; };
       const auto lead = [](const Operand& x) { return std::max(1, static_cast<int>(x.stride)); };
       const int m = p.m(), n = p.n(), k = p.k(), lda = lead(p.a), ldb = lead(p.b), ldc = lead(p.c);
@@ -54,7 +54,7 @@ class Blas final : public Gemm {
     });
   }
 
-  int threads_;
+  Team& team_;
   SharedLibrary library_;
   Sgemm* sgemm_ = library_.get<Sgemm>("sgemm_");
 };

@@ -42,7 +42,7 @@ HWY_EXPORT(spin);
 Ceilings measure_cpu_ceilings(Device& device) {
   const int threads = device.gemm_setup().threads;
   const auto on_all_threads = [&](const auto& body) {
-    return best_seconds(device, [&] { run_parts(threads, threads, body); });
+    return best_seconds(device, [&] { device.gemm_setup().team->run(threads, body); });
   };
 
   std::vector<float> values(threads, 0.5F);

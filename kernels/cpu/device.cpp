@@ -12,11 +12,12 @@ namespace {
 
 class CpuDevice final : public Device {
  public:
-  explicit CpuDevice(int threads) : threads_(threads), operations_(make_cpu_operations(threads)) {}
+  explicit CpuDevice(int threads)
+      : team_(std::make_unique<Team>(threads)), operations_(make_cpu_operations(*team_)) {}
 
   DeviceKind kind() const override { return DeviceKind::kCpu; }
   Facts facts() const override { return {{"device", cpu_name()}}; }
-  GemmSetup gemm_setup() const override { return {.threads = threads_}; }
+  GemmSetup gemm_setup() const override { return {.threads = team_->size(), .team = team_.get()}; }
   Operations& operations() override { return *operations_; }
 
   std::size_t free_bytes() const override { return free_memory_bytes(); }
@@ -32,6 +33,7 @@ class CpuDevice final : public Device {
   }
 
   std::shared_ptr<const void> mirror(std::span<const std::byte> bytes) override {
+    move_to_huge_pages(bytes);
     return {bytes.data(), [](const void*) {}};
   }
 
@@ -48,7 +50,7 @@ class CpuDevice final : public Device {
   Ceilings measure_ceilings() override { return measure_cpu_ceilings(*this); }
 
  private:
-  int threads_;
+  std::unique_ptr<Team> team_;
   std::unique_ptr<Operations> operations_;
 };
 

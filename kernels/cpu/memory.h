@@ -5,16 +5,27 @@
 #include <cstddef>
 #include <memory>
 #include <new>
+#include <span>
 
 #include "support/arithmetic.h"
 
 namespace mnisttrain {
 
+inline constexpr int kHugePage = 2 << 20;
+
+// For an array that is read at random. Linux does it from 6.1 on, and otherwise nothing happens.
+inline void move_to_huge_pages(std::span<const std::byte> bytes) {
+  constexpr int kCollapse = 25;  // MADV_COLLAPSE, which older headers lack
+  void* start = const_cast<std::byte*>(bytes.data());
+  std::size_t size = bytes.size();
+  if (std::align(kHugePage, kHugePage, start, size) != nullptr)
+    ::madvise(start, size - size % kHugePage, kCollapse);
+}
+
 // Uninitialised memory on a cache line's boundary. Larger arrays ask for huge pages: a column of a
 // matrix otherwise takes a TLB entry for every few cells.
 template <class T>
 std::shared_ptr<T[]> allocate_aligned(std::size_t count) {
-  constexpr int kHugePage = 2 << 20;
   const bool huge = count * sizeof(T) >= kHugePage / 8;
   const int alignment = huge ? kHugePage : 64;
   const std::size_t bytes = round_up(count * sizeof(T), alignment);

@@ -13,6 +13,9 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
+// This must follow the two above.
+#include <hwy/contrib/math/math-inl.h>
+
 HWY_BEFORE_NAMESPACE();
 namespace mnisttrain::HWY_NAMESPACE {
 
@@ -38,26 +41,49 @@ void bias_relu_rows(Matrix y, const float* HWY_RESTRICT bias, Range rows) {
   }
 }
 
+// Smaller results would change no sum, but their products would be slow denormals.
+void exponentiate(float* x, std::ptrdiff_t count) {
+  namespace hn = hwy::HWY_NAMESPACE;
+  const auto run = [&](auto d, std::ptrdiff_t first, std::ptrdiff_t end) HWY_ATTR {
+    for (std::ptrdiff_t i = first; i < end; i += hn::MaxLanes(d)) {
+      const auto v = hn::LoadU(d, x + i);
+      const auto zero_or_nan = hn::Sub(v, v);
+      hn::StoreU(hn::IfThenElse(hn::Gt(v, hn::Set(d, -40)), hn::Exp(d, v), zero_or_nan), d, x + i);
+    }
+  };
+  const hn::ScalableTag<float> d;
+  const std::ptrdiff_t whole = count - count % hn::MaxLanes(d);
+  run(d, 0, whole);
+  run(hn::CappedTag<float, 1>(), whole, count);
+}
+
+// Rows are short, so the exponentials of many are taken in one run.
 void softmax_rows(Matrix z, const float* bias, const int* labels, Tally* tallies, Matrix dz,
                   Range rows) {
-  // Smaller probabilities change no sum, but their products would be slow denormals.
-  constexpr float kLeastExponent = -40;
+  for (int i = rows.first(); i < rows.end; ++i) {
+    float* row = dz.row(i);
+    const int label = labels[i];
+    float top = -INFINITY;
+    int best = 0;
+    for (int j = 0; j < z.cols; ++j) {
+      const float logit = z(i, j) + bias[j];
+      best += (j - best) * (logit > top ? 1 : 0);  // a branch here could not be predicted
+      top = std::max(top, logit);
+    }
+    for (int j = 0; j < z.cols; ++j) row[j] = z(i, j) + bias[j] - top;
+    tallies[i].loss -= row[label];
+    tallies[i].correct += best == label ? 1 : 0;
+    if (dz.stride != dz.cols) exponentiate(row, dz.cols);
+  }
+  if (dz.stride == dz.cols) exponentiate(dz.row(rows.first()), rows.size() * dz.stride);
   const float mean = 1 / static_cast<float>(z.rows);
   for (int i = rows.first(); i < rows.end; ++i) {
     float* row = dz.row(i);
-    for (int j = 0; j < z.cols; ++j) row[j] = z(i, j) + bias[j];
-    const auto best = std::max_element(row, row + z.cols) - row;
-    const float top = row[best];
-    const float margin = top - row[labels[i]];
-    float sum = 0;
-    for (int j = 0; j < z.cols; ++j) {
-      row[j] = row[j] - top < kLeastExponent ? 0 : std::exp(row[j] - top);
-      sum += row[j];
-    }
-    for (int j = 0; j < z.cols; ++j) row[j] *= mean / sum;
-    row[labels[i]] -= mean;
-    tallies[i].loss += std::log(sum) + margin;
-    tallies[i].correct += best == labels[i] ? 1 : 0;
+    const float sum = std::accumulate(row, row + z.cols, 0.0F);
+    const float scale = mean / sum;
+    const int label = labels[i];
+    for (int j = 0; j < z.cols; ++j) row[j] = row[j] * scale - (j == label ? mean : 0);
+    tallies[i].loss += std::log(sum);
   }
 }
 
@@ -112,14 +138,14 @@ HWY_EXPORT(update_range);
 
 class CpuOperations final : public Operations {
  public:
-  explicit CpuOperations(int threads) : threads_(threads) {}
+  explicit CpuOperations(Team& team) : team_(team) {}
 
   void gather(Examples examples, const int* indices, Matrix x, int* labels) override {
     // By columns while the runs stay long: the first layer's two products share out the pixels that
     // way, so each core then reads what it wrote.
     const int parts = parts_for(static_cast<double>(x.rows) * x.cols);
-    const int across = x.cols / parts >= 128 ? parts : 1;
-    run_parts(threads_, parts, [&](int part) {
+    const int across = shared_by_columns(x.cols, parts) ? parts : 1;
+    team_.run(parts, [&](int part) {
       const Range rows = share(x.rows, 1, part / across, parts / across);
       const Range cols = share(x.cols, kLineFloats, part % across, across);
       HWY_DYNAMIC_DISPATCH(gather_block)
@@ -138,7 +164,7 @@ class CpuOperations final : public Operations {
 
   void softmax_loss(Matrix z, const float* bias, const int* labels, Tally* tallies, Matrix dz,
                     float* bias_gradient) override {
-    constexpr int kExpCost = 32;  // in vectorised cells
+    constexpr int kExpCost = 16;  // in vectorised cells
     split(z.rows, 1, z.cols * kExpCost, [&](Range rows) {
       HWY_DYNAMIC_DISPATCH(softmax_rows)(z, bias, labels, tallies, dz, rows);
     });
@@ -149,7 +175,7 @@ class CpuOperations final : public Operations {
     const int parts = std::min(y.rows, parts_for(static_cast<double>(y.rows) * y.cols));
     for (int j = 0; j < y.cols; j += kMaxColumns) {
       const Matrix sums{part_sums_.get(), parts, std::min(kMaxColumns, y.cols - j), kMaxColumns};
-      run_parts(threads_, parts, [&](int part) {
+      team_.run(parts, [&](int part) {
         const Range rows = share(y.rows, 1, part, parts);
         const auto mine = [&](Matrix x) {
           return x.block(rows.first(), j, rows.size(), sums.cols);
@@ -161,7 +187,7 @@ class CpuOperations final : public Operations {
   }
 
   void update(ParameterArrays parameters, const Update* update) override {
-    split(static_cast<std::ptrdiff_t>(parameters.size), kLineFloats, 1, [&](Range range) {
+    split(static_cast<std::ptrdiff_t>(parameters.size), kLineFloats, 2, [&](Range range) {
       HWY_DYNAMIC_DISPATCH(update_range)(parameters, *update, range);
     });
   }
@@ -171,26 +197,23 @@ class CpuOperations final : public Operations {
 
   static constexpr int kMaxColumns = 4096;  // that relu_backward sums at a time
 
-  int parts_for(double cells) const {
-    constexpr double kLeastCells = 8192;  // a few microseconds, which is what waking a thread costs
-    return worthwhile_parts(threads_, cells, kLeastCells);
-  }
+  int parts_for(double cells) const { return worthwhile_parts(team_.size(), cells, kLeastCells); }
 
   // Shares out `size` items of `cells` cells each, at multiples of `unit`.
   template <class Body>
   void split(std::ptrdiff_t size, int unit, int cells, const Body& body) const {
     const int parts = parts_for(static_cast<double>(size) * cells);
-    run_parts(threads_, parts, [&](int part) { body(share(size, unit, part, parts)); });
+    team_.run(parts, [&](int part) { body(share(size, unit, part, parts)); });
   }
 
-  int threads_;
-  std::shared_ptr<float[]> part_sums_ = allocate_aligned<float>(threads_ * kMaxColumns);
+  Team& team_;
+  std::shared_ptr<float[]> part_sums_ = allocate_aligned<float>(team_.size() * kMaxColumns);
 };
 
 }  // namespace
 
-std::unique_ptr<Operations> make_cpu_operations(int threads) {
-  return std::make_unique<CpuOperations>(threads);
+std::unique_ptr<Operations> make_cpu_operations(Team& team) {
+  return std::make_unique<CpuOperations>(team);
 }
 
 }  // namespace mnisttrain

@@ -2,10 +2,11 @@
 
 #include <memory>
 
+#include "kernels/cpu/team.h"
 #include "kernels/operations.h"
 
 namespace mnisttrain {
 
-std::unique_ptr<Operations> make_cpu_operations(int threads);
+std::unique_ptr<Operations> make_cpu_operations(Team& team);
 
 }  // namespace mnisttrain

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <limits>
 
+#include "kernels/cpu/team.h"
 #include "kernels/gemm.h"
 #include "support/arithmetic.h"
 
@@ -23,14 +24,14 @@ inline Range share(std::ptrdiff_t size, int unit, int part, int parts) {
           std::min(size, units * (part + 1) / parts * unit)};
 }
 
-// Runs body(part) for `parts` ≤ `threads` parts. The whole team starts even for a few parts:
-// GCC's OpenMP ends the threads that a smaller team leaves out, and would have to start them again.
-template <class Body>
-void run_parts(int threads, int parts, const Body& body) {
-  if (parts <= 1) return body(0);
-#pragma omp parallel for num_threads(threads) schedule(static, 1)
-  for (int part = 0; part < parts; ++part) body(part);
+// A product's part for a stretch of k. Those that do not start at 0 add to what is in C.
+inline Product slice(const Product& p, Range k) {
+  return {p.a.block(0, k.first(), p.m(), k.size()), p.b.block(k.first(), 0, k.size(), p.n()), p.c,
+          p.alpha, k.begin == 0 ? p.beta : 1};
 }
+
+// Of a pass over memory. With fewer, moving them to another core would take longer than the pass.
+inline constexpr double kLeastCells = 4096;
 
 // As many parts as have at least `least` of the work each.
 inline int worthwhile_parts(int threads, double work, double least) {
@@ -61,24 +62,40 @@ struct Partition {
   }
 };
 
-// The cut with the least arithmetic and traffic for a thread. It slices k only into blocks of at
-// most `max_sliced_cells`.
+// Whether a pass over a batch gives each thread some columns, and otherwise some rows.
+inline bool shared_by_columns(int cols, int parts) { return cols / parts >= 256; }
+
+// The cut with the least arithmetic and traffic for a thread. It expects each matrix in the caches
+// of the threads that a pass over it would have. It slices k only into blocks of at most
+// `max_sliced_cells`.
 inline Partition partition(const Product& p, int threads, int tile_rows, int tile_cols,
                            int max_sliced_cells = 0) {
-  constexpr double kLeastFlops = 2e5;  // a few microseconds, which is what waking a thread costs
-  constexpr double kFetchCost = 16;    // of a float from another cache, in multiply-adds
+  constexpr double kLeastFlops =
+      1e5;  // about a microsecond, which is what a thread takes to join in
+  constexpr double kReadCost = 4, kFetchCost = 16;  // of a float, in multiply-adds
   const int parts = worthwhile_parts(threads, p.shape().flops(), kLeastFlops);
   Partition best{tile_rows, tile_cols};
+  if (parts == 1) return best;
+
+  // For a block of a matrix that is cut `cuts` times the way that it lies in the caches.
+  const auto traffic = [=](double floats, int cuts) {
+    return floats * (kReadCost + kFetchCost * (1 - 1.0 * cuts / parts));
+  };
+  const bool a_lies_by_k =
+      p.a.transposed != shared_by_columns(p.a.transposed ? p.m() : p.k(), parts);
   double least = std::numeric_limits<double>::infinity();
-  for (int slices = 1; slices <= parts; slices *= 2) {
-    for (int down = parts / slices; down >= 1; --down) {
-      const int across = parts / slices / down;
-      const double rows = ceil_div(ceil_div(p.m(), tile_rows), down) * tile_rows;
-      const double cols = ceil_div(ceil_div(p.n(), tile_cols), across) * tile_cols;
+  for (int slices = 1; slices <= parts && (slices == 1 || 16 * slices <= p.k()); slices *= 2) {
+    for (int across = 1; across * slices <= parts; across += 1 + across / 4) {
+      const int down = parts / slices / across;
+      const double rows = std::min(p.m(), ceil_div(ceil_div(p.m(), tile_rows), down) * tile_rows);
+      const double cols =
+          round_up(std::min(p.n(), ceil_div(ceil_div(p.n(), tile_cols), across) * tile_cols), 16);
       const double depth = ceil_div(p.k(), slices);
       if (slices > 1 && rows * cols > max_sliced_cells) continue;
-      const double cost = rows * cols * depth +
-                          kFetchCost * ((rows + cols) * depth + (slices > 1 ? rows * cols : 0));
+      const double cost = rows * cols * depth + traffic(rows * depth, a_lies_by_k ? slices : down) +
+                          traffic(cols * depth, p.b.transposed ? across : slices) +
+                          traffic(rows * cols, down) +
+                          (slices > 1 ? 2 * traffic(rows * cols, down) + kLeastFlops / 2 : 0);
       if (cost < least) {
         least = cost;
         best = {tile_rows, tile_cols, down, across, slices};
@@ -90,9 +107,9 @@ inline Partition partition(const Product& p, int threads, int tile_rows, int til
 
 // Threads a GEMM that has none: each gets a block of C, in whole vectors of any instruction set.
 template <class Multiply>
-void multiply_in_blocks(const Product& p, int threads, const Multiply& multiply) {
-  const Partition cut = partition(p, threads, 4, 16);
-  run_parts(threads, cut.blocks(), [&](int part) {
+void multiply_in_blocks(const Product& p, Team& team, const Multiply& multiply) {
+  const Partition cut = partition(p, team.size(), 4, 16);
+  team.run(cut.blocks(), [&](int part) {
     const Product block = cut.block(p, part);
     if (block.m() > 0 && block.n() > 0) multiply(block);
   });

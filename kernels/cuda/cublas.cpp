@@ -53,7 +53,7 @@ class Cublas final : public Gemm {
     for (const char* name : {"NVIDIA_TF32_OVERRIDE", "CUBLAS_EMULATE_SINGLE_PRECISION"}) {
       if (const auto value = environment(name)) facts[name] = *value;  // they change the arithmetic
     }
-    if (precision_ == Precision::kTf32) facts["arithmetic"] = "tensor cores";
+    if (precision_ == Precision::kTf32) facts["arithmetic"] = "on tensor cores";
     return facts;
   }
 

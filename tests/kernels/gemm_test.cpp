@@ -28,19 +28,63 @@ TEST_P(GemmTest, RefusesShapesThatDoNotFit) {
 
 INSTANTIATE_TEST_SUITE_P(, GemmTest, every_gemm_backend(), backend_name);
 
-TEST(Blocked, PassesOnEveryInstructionSetOfThisCpu) {
+using SimdTest = BackendTest;
+
+// Each way of multiplying, with more than one of each of its blocks.
+std::vector<GemmCase> cases_with_many_blocks() {
+  std::vector<GemmCase> cases = gemm_cases();
+  for (Shape shape : {Shape{1900, 40, 530},
+                      {25, 2100, 600},
+                      {11, 333, 2500},
+                      {1200, 10, 1100},
+                      {2, 7, 60000},
+                      {64, 140, 1024},
+                      {1024, 140, 64}}) {
+    for (const int op : {0, 1, 2, 3}) {
+      shape.transpose_a = op / 2 == 1, shape.transpose_b = op % 2 == 1;
+      cases.push_back({shape, 2, -0.25, Layout::kDense, Values::kIntegers});
+    }
+  }
+  return cases;
+}
+
+TEST_P(SimdTest, PassesOnEveryInstructionSetOfThisCpu) {
   std::set<std::string> tested;
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     hwy::SetSupportedTargetsForTest(target | HWY_STATIC_TARGET);
     hwy::GetChosenTarget().Update(hwy::SupportedTargets());
-    const Backend backend = builtin_backends().open("blocked", {});
+    const Backend backend = open({.threads = 1});
     if (!tested.insert(backend.facts().at("simd")).second) continue;
-    EXPECT_EQ(check_gemm(*backend.gemm, *backend.device).first_failure, "")
+    EXPECT_EQ(check_gemm(*backend.gemm, *backend.device, cases_with_many_blocks()).first_failure,
+              "")
         << hwy::TargetName(target);
   }
   hwy::SetSupportedTargetsForTest(0);
   hwy::GetChosenTarget().Update(hwy::SupportedTargets());
   EXPECT_GE(tested.size(), hwy::SupportedAndGeneratedTargets().size() > 2 ? 2 : 1);
+}
+
+TEST_P(SimdTest, PassesOnManyThreads) {
+  const Backend backend = open({.threads = 16});
+  EXPECT_EQ(check_gemm(*backend.gemm, *backend.device, cases_with_many_blocks()).first_failure, "");
+}
+
+INSTANTIATE_TEST_SUITE_P(, SimdTest, testing::Values("blocked", "sparse"), backend_name);
+
+TEST(Sparse, SkipsZerosOnlyWhereTheyAreMany) {
+  constexpr int kSize = 128;
+  const auto first_cell = [](const char* backend, float most_of_a, float a_at_infinity) {
+    std::vector<float> a(kSize * kSize, most_of_a), b(a.size(), 1), c(a.size());
+    a[0] = a_at_infinity, a[1] = 3, b[0] = INFINITY;
+    (*builtin_backends().open(backend, {}).gemm)({{a.data(), kSize, kSize, kSize},
+                                                  {b.data(), kSize, kSize, kSize},
+                                                  {c.data(), kSize, kSize}});
+    return c[0];
+  };
+  EXPECT_EQ(first_cell("sparse", 0, 0), 3);
+  EXPECT_TRUE(std::isnan(first_cell("blocked", 0, 0)));
+  EXPECT_TRUE(std::isnan(first_cell("sparse", 1, 0)));
+  EXPECT_TRUE(std::isnan(first_cell("sparse", 0, NAN)));
 }
 
 using TileTest = BackendTest;
@@ -127,18 +171,18 @@ TEST(Check, CatchesEachFault) {
   EXPECT_THAT(first_failure(Fault::kSkipsLastK, 13, Precision::kTf32), HasSubstr(", not "));
 }
 
-TEST(Registry, WithTf32AutoTriesThoseThatCanUseItFirst) {
-  Registry registry = builtin_backends();
-  registry.ranking = {"cuda_tiled", "cublas", "blocked"};
-  EXPECT_EQ(registry.ranking_for(Precision::kFp32), registry.ranking);
-  EXPECT_THAT(registry.ranking_for(Precision::kTf32),
-              ElementsAre("cublas", "cuda_tiled", "blocked"));
-}
+class ShyGemm final : public Gemm {
+  bool recommended() const override { return false; }
+  void multiply(const Product&) override {}
+};
 
 TEST(Registry, AutoPassesOverWhatIsUnavailable) {
   Registry registry = builtin_backends();
   registry.entries.push_back({"absent", DeviceKind::kCpu, nullptr, "was not built"});
-  EXPECT_EQ(registry.open_first({"absent", "naive", "blocked"}, {}).name, "naive");
+  registry.entries.push_back({"shy", DeviceKind::kCpu,
+                              [](const GemmSetup&) { return std::make_unique<ShyGemm>(); },
+                              "is not recommended"});
+  EXPECT_EQ(registry.open_first({"absent", "shy", "naive", "blocked"}, {}).name, "naive");
   EXPECT_THAT(error_of([&] { registry.open("absent", {}); }, Status::kUnavailable),
               AllOf(HasSubstr("absent is unavailable: not built"), HasSubstr("run here: naive")));
 }

@@ -40,7 +40,7 @@ TEST(Settings, AFlagWithoutEffectIsAnError) {
 }
 
 TEST(Settings, AutoPicksABackendThatTakesTheFlags) {
-  EXPECT_EQ(open_backend(builtin_backends(), parse_settings({{"threads", "2"}})).name, "blocked");
+  EXPECT_EQ(open_backend(builtin_backends(), parse_settings({{"threads", "2"}})).name, "sparse");
 }
 
 SettingTexts read_config(const std::string& toml) {

@@ -23,7 +23,7 @@ TEST_F(TrainCommand, PrintsATableWithoutEscapeCodesIntoAPipe) {
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out,
               AllOf(HasSubstr("784-256-10"), HasSubstr("GFLOP/s"), HasSubstr("test accuracy")));
-  EXPECT_EQ(outcome.err, "--gemm auto chose blocked\n");
+  EXPECT_EQ(outcome.err, "--gemm auto chose sparse\n");
   EXPECT_THAT(outcome.out, Not(HasSubstr("\x1b")));
 }
 
@@ -32,7 +32,7 @@ TEST_F(TrainCommand, JsonHasTheContractsFieldsAndTheModelLearns) {
       run(with_data({"--json", "--log", folder / "run.jsonl", "--batch-size", "32"}));
   const Json start = outcome.events("start").at(0);
   EXPECT_EQ(start["schema"], 1);
-  EXPECT_EQ(start["gemm"], "blocked");
+  EXPECT_EQ(start["gemm"], "sparse");
   EXPECT_EQ(start["train_examples"], 2000);
   EXPECT_EQ(start["test_examples"], 200);
   EXPECT_EQ(start["batch_size"], 32);
@@ -71,7 +71,7 @@ TEST_F(TrainCommand, ACsvLogGrowsAndKeepsTextAsText) {
   const std::vector<std::string> lines = split(trim(contents(folder / "runs.csv")), '\n');
   ASSERT_EQ(lines.size(), 5);
   EXPECT_THAT(lines[0], testing::StartsWith("gemm,dataset,"));
-  EXPECT_THAT(lines[4], testing::StartsWith(R"(blocked,"'=digits, ""ours""",)"));
+  EXPECT_THAT(lines[4], testing::StartsWith(R"(sparse,"'=digits, ""ours""",)"));
 
   EXPECT_EQ(run(with_data({"--log", folder.write("mine.csv", "a,b\n")})).status, 2);
   EXPECT_EQ(contents(folder / "mine.csv"), "a,b\n");

@@ -1,18 +1,20 @@
 // blocked: a block size for every level of the machine, from the threads down to the registers.
 //
-//   a thread     a rectangle of C, or a slice of k if C is small   partition (threads.h)
-//   L2 cache     kDepth × kWidth of B, packed into panels        multiply_block (here)
-//   L1 cache     a strip of A, kTileRows × kDepth                multiply_strip (tile-inl.h)
-//   registers    a tile of C, kTileRows × kTileCols              multiply_tile (tile-inl.h)
+//   a thread     a rectangle of C, or a slice of k if C is small   on_threads.cpp
+//   L2 cache     a block of B, packed into panels                  in_packed_blocks
+//   L1 cache     a strip of A                                      multiply_strip (tile-inl.h)
+//   registers    a tile of C                                       multiply_tile (tile-inl.h)
 //
-// What limits it: the fused multiply-add units on large products. On small ones it is packing B,
-// and the idle lanes when N is no multiple of the vector width.
+// Packing pays only for what is used often, and a narrow C leaves a tile's lanes idle. So
+// multiply_block, at the end, has other ways for products with few rows or few columns.
+//
+// What limits it: the fused multiply-add units on large products. On small ones it is moving the
+// operands from one core's cache to another's.
+#include "kernels/cpu/blocked/blocked.h"
 
 #include <algorithm>
 
-#include "kernels/cpu/memory.h"
 #include "kernels/cpu/threads.h"
-#include "kernels/gemm.h"
 
 // Highway includes this file again for each instruction set, and picks one at run time.
 #undef HWY_TARGET_INCLUDE
@@ -20,112 +22,171 @@
 #include <hwy/foreach_target.h>
 #include <hwy/highway.h>
 
-#include "kernels/cpu/blocked/pack-inl.h"
+#include "kernels/cpu/blocked/dots-inl.h"
 #include "kernels/cpu/blocked/tile-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mnisttrain::HWY_NAMESPACE {
 
-constexpr int kDepth = 256;  // a strip of A and a panel of B together fit a 32 KiB L1 cache
-constexpr int kWidth = 256;  // packed B takes 256 KiB, half of a small L2 cache
-constexpr int kHeight = 48;  // rows of A packed at a time: whole strips and whole cache lines
-static_assert(kWidth % kTileCols == 0 && kHeight % kTileRows == 0);
-
-// Up to kHeight rows of C, from packed B. Each strip of A meets every panel while it is in L1.
-void multiply_rows(const Product& p, const float* packed_b, float* packed_a) {
-  // A is read where it lies, with one exception. A transposed strip takes a few floats from each of
-  // many cache lines, and at a stride of a multiple of 64 those compete for a few sets of the
-  // cache.
-  const bool pack = p.a.transposed && p.n() > kTileCols && p.a.stride % 64 == 0;
-  if (pack) pack_strips(p.a, packed_a);
-  for (int i = 0; i < p.m(); i += kTileRows) {
-    const int rows = std::min(kTileRows, p.m() - i);
-    const Operand strip =
-        pack ? packed_strip(packed_a, i, rows, p.k()) : p.a.block(i, 0, rows, p.k());
-    multiply_strip({strip, packed_panels(packed_b, p.n(), p.k()), p.c.block(i, 0, rows, p.n()),
-                    p.alpha, p.beta});
+// All strips of a product, from B as it lies. A row or two get wider tiles, to have enough sums.
+void in_strips(const Product& p) {
+  if (p.m() == 1) return multiply_strip<1, 8>(p, 8 * kLanes);
+  if (p.m() == 2) return multiply_strip<2, 4>(p, 4 * kLanes);
+  for (int i = 0, rows = 0; i < p.m(); i += rows) {
+    rows = strip_rows(p.m() - i);
+    multiply_strip(p.block(i, 0, rows, p.n()), kTileCols);
   }
 }
 
-// One thread's part of the product.
-void multiply_block(const Product& p, float* scratch) {
-  float* packed_b = scratch;
-  float* packed_a = scratch + std::ptrdiff_t{kDepth} * kWidth;
-  const int passes = std::max(1, ceil_div(p.k(), kDepth));  // with k == 0, one applies beta
-  for (int j = 0; j < p.n(); j += kWidth) {
-    const int cols = std::min(kWidth, p.n() - j);
-    for (int pass = 0; pass < passes; ++pass) {
-      const Range depth = share(p.k(), 1, pass, passes);
-      const Operand b = p.b.block(depth.first(), j, depth.size(), cols);
-      pack_panels(b, packed_b);
-      for (int i = 0; i < p.m(); i += kHeight) {
-        const int rows = std::min(kHeight, p.m() - i);
-        multiply_rows({p.a.block(i, depth.first(), rows, depth.size()), b,
-                       p.c.block(i, j, rows, cols), p.alpha, pass == 0 ? p.beta : 1},
-                      packed_b, packed_a);
+// The strips of A one after another, each in the order that it was stored.
+Operand packed_strip(const Operand& a, float* packed, int i, int rows) {
+  const int pitch = round_up(a.cols, kLineFloats) | kLineFloats;
+  return a.transposed ? Operand{packed + i * pitch, rows, a.cols, rows, true}
+                      : Operand{packed + i * pitch, rows, a.cols, pitch};
+}
+
+void pack_strips(const Operand a, float* packed) {
+  if (!a.transposed) {
+    copy_rows(a, packed, packed_strip(a, packed, 0, 0).stride);
+    return;
+  }
+  constexpr int kStreams = 8;
+  for (int first = 0; first < a.cols; first += kStreams) {
+    const int last = std::min(first + kStreams, a.cols);
+    for (int i = 0, rows = 0; i < a.rows; i += rows) {
+      rows = strip_rows(a.rows - i);
+      float* to = const_cast<float*>(packed_strip(a, packed, i, rows).data) + first * rows;
+      for (int k = first; k < last; ++k, to += rows) {
+        const float* from = a.data + k * a.stride + i;
+        if (rows == kTileRows) {
+          __builtin_memcpy(to, from, sizeof(float) * kTileRows);
+        } else {
+          std::copy_n(from, rows, to);
+        }
       }
     }
   }
 }
 
-// Adds up the slices' partial sums for some rows of a block, in a fixed order.
-void add_slices(const Product& block, Range rows, Matrix partial, int slices,
-                std::ptrdiff_t slice_step) {
-  const Floats d;
-  for (int i = rows.first(); i < rows.end; ++i) {
-    for (int j = 0; j < block.n(); j += kLanes) {
-      Vector sums = hn::Zero(d);
-      for (int slice = 0; slice < slices; ++slice)
-        sums = hn::Add(sums, hn::Load(d, &partial(i, j) + slice * slice_step));
-      store_vector<true>(block, i, j, sums);
+// The classic way. Each strip of A meets every panel of a block of B while it is in the L1 cache.
+void in_packed_blocks(const Product& whole, const Workspace& w) {
+  const int deepest = std::min(256, w.l1_floats / 32);
+  const int passes = std::max(1, ceil_div(whole.k(), deepest));  // with k == 0, one applies beta
+  const int widest = w.l2_floats / 2 / std::max(32, ceil_div(whole.k(), passes)) / kTileCols;
+  const int col_blocks = ceil_div(ceil_div(whole.n(), kTileCols), widest);
+  const int row_blocks = ceil_div(whole.m(), Workspace::kFloats / (deepest + 2 * kLineFloats));
+  // A is read where it lies, unless it would be fetched again and again, or in columns from beyond
+  // the L2 cache, or its strips would crowd into a few sets of the L1 cache.
+  const bool far = whole.a.transposed && 1.0 * whole.m() * whole.k() > w.l2_floats * 0.5;
+  const bool crowded = whole.a.stride % (whole.a.transposed ? 64 : 1024) == 0;
+  const bool pack_a = col_blocks > 2 || (whole.n() > 2 * kTileCols && (far || crowded));
+
+  for (int row_block = 0; row_block < row_blocks; ++row_block) {
+    const Range rows = share(whole.m(), 1, row_block, row_blocks);
+    for (int pass = 0; pass < passes; ++pass) {
+      const Product p = slice(whole.block(rows.first(), 0, rows.size(), whole.n()),
+                              share(whole.k(), 1, pass, passes));
+      if (pack_a) pack_strips(p.a, w.a);
+      for (int col_block = 0; col_block < col_blocks; ++col_block) {
+        const Range cols = share(p.n(), kTileCols, col_block, col_blocks);
+        Product block = p.block(0, cols.first(), p.m(), cols.size());
+        pack_panels<kTileCols>(block.b, w.b);
+        block.b = {w.b, p.k(), block.n(), kTileCols};
+        for (int i = 0, height = 0; i < p.m(); i += height) {
+          height = strip_rows(p.m() - i);
+          Product strip = block.block(i, 0, height, block.n());
+          if (pack_a) strip.a = packed_strip(p.a, w.a, i, height);
+          multiply_strip(strip, kTileCols * p.k());
+        }
+      }
     }
   }
 }
 
-class Blocked final : public Gemm {
- public:
-  explicit Blocked(int threads)
-      : threads_(threads), scratch_(allocate_aligned<float>(threads * kScratchFloats)) {}
+// For few rows, and a B that is not transposed. B is read where it lies, a few of its rows at a
+// time, which the prefetcher can follow. A row's last vector may reach into the next row, but not
+// past the end of B: the rows for which it would are packed.
+void in_place(const Product& whole, const Workspace& w) {
+  const auto overreach = static_cast<int>(ceil_div(round_up(whole.n(), kLanes) - whole.n(),
+                                                   std::max<std::ptrdiff_t>(whole.b.stride, 1)));
+  const int depth = std::max(0, whole.k() - overreach);
+  const int passes =
+      ceil_div(depth, std::max(whole.m() <= 2 ? 16 : 64, w.l1_floats / 2 / whole.n()));
+  for (int pass = 0; pass < passes; ++pass) in_strips(slice(whole, share(depth, 1, pass, passes)));
+  if (depth < whole.k() || depth == 0) in_packed_blocks(slice(whole, {depth, whole.k()}), w);
+}
 
-  Facts facts() const override {
-    return {{"simd", kLanes == 16 ? "AVX-512" : hwy::TargetName(HWY_TARGET)}};
-  }
-
- private:
-  static constexpr int kPackedFloats = kDepth * (kWidth + kHeight);
-  static constexpr int kPartialFloats = 48 << 10;
-  static constexpr std::ptrdiff_t kScratchFloats = kPackedFloats + kPartialFloats;  // a thread
-
-  void multiply(const Product& p) override {
-    const Partition cut = partition(p, threads_, kTileRows, kTileCols, kPartialFloats);
-    const auto scratch = [&](int part) { return scratch_.get() + part * kScratchFloats; };
-    if (cut.slices == 1) {
-      return run_parts(threads_, cut.blocks(),
-                       [&](int part) { multiply_block(cut.block(p, part), scratch(part)); });
+// For few columns, and a transposed A: Cᵀ = Bᵀ · Aᵀ has few rows, and Aᵀ is not transposed.
+void in_mirror_image(const Product& p, const Workspace& w) {
+  const int most = w.l1_floats / 2 / p.n() / kTileCols * kTileCols + kTileCols;
+  float* const sums = w.a + Workspace::kFloats / 2;  // out of the way of a few packed rows
+  for (int i = 0; i < p.m(); i += most) {
+    const Product block = p.block(i, 0, std::min(most, p.m() - i), p.n());
+    const Matrix mirrored{sums, block.n(), block.m(), most};
+    in_place({transpose(block.b), transpose(block.a), mirrored}, w);
+    if (p.alpha == 1 && p.beta == 0) {
+      copy_rows(transpose(mirrored), block.c.data, block.c.stride);
+      continue;
     }
-    const auto partial = [&](const Product& block, int part) {
-      return Matrix{scratch(part) + kPackedFloats, block.m(), round_up(block.n(), kLanes)};
-    };
-    run_parts(threads_, cut.blocks() * cut.slices, [&](int part) {
-      const Product block = cut.block(p, part);
-      const Range k = cut.depth(p, part);
-      multiply_block({block.a.block(0, k.first(), block.m(), k.size()),
-                      block.b.block(k.first(), 0, k.size(), block.n()),
-                      partial(block, part).block(0, 0, block.m(), block.n())},
-                     scratch(part));
-    });
-    run_parts(threads_, cut.blocks() * cut.slices, [&](int part) {
-      const Product block = cut.block(p, part);
-      add_slices(block, share(block.m(), 1, part / cut.blocks(), cut.slices),
-                 partial(block, part % cut.blocks()), cut.slices, cut.blocks() * kScratchFloats);
-    });
+    for (int row = 0; row < block.m(); ++row) {
+      for (int j = 0; j < block.n(); ++j) block.store(row, j, mirrored(j, row));
+    }
   }
+}
 
-  int threads_;
-  std::shared_ptr<float[]> scratch_;
-};
+// For an A that is not transposed, and few columns or a transposed B.
+void in_dot_products(Product whole, const Workspace& w) {
+  if (!whole.b.transposed)
+    whole.b = transpose(
+        copy_rows(transpose(whole.b), w.b, round_up(whole.k(), kLineFloats) | kLineFloats));
+  const bool few_rows = whole.m() < whole.n();  // then A stays in the L1 cache, and otherwise B
+  const int deepest = w.l1_floats * 7 / 8 / (std::min(whole.m(), whole.n()) + kDotRows);
+  const int passes = std::min(ceil_div(whole.k(), deepest), whole.k() / kLanes / 2);
+  const int height = 48, width = few_rows ? kDotCols : whole.n();
+  for (int top = 0; top < whole.m(); top += height) {
+    for (int pass = 0; pass < passes; ++pass) {
+      const Product p = slice(whole.block(top, 0, std::min(height, whole.m() - top), whole.n()),
+                              share(whole.k(), kLanes, pass, passes));
+      for (int left = 0; left < p.n(); left += width) {
+        for (int i = 0, rows = 0; i < p.m(); i += rows) {
+          rows = p.m() - i < kDotRows ? 1 : kDotRows;
+          for (int j = left; j < std::min(left + width, p.n()); j += kDotCols)
+            (rows == 1 ? multiply_dots<1> : multiply_dots<kDotRows>)(p.block(
+                i, j, rows, std::min(kDotCols, p.n() - j)));
+        }
+      }
+    }
+  }
+}
 
-std::unique_ptr<Gemm> make_for_target(int threads) { return std::make_unique<Blocked>(threads); }
+void multiply_block(const Product& p, const Workspace& w) {
+  // The cycles that a tile's idle lanes cost a cell of C, against what the other ways cost one.
+  const double idle =
+      p.n() > 32 ? 0 : p.k() * (1.0 * round_up(p.n(), kLanes) / p.n() - 1) / (2 * kLanes);
+  const double transposing_b = 0.3 * p.k() / p.m();
+  constexpr double kAddingLanes = 4, kTransposingC = 2;
+
+  if (p.a.transposed) {
+    if (idle > kTransposingC && p.m() >= kTileCols) return in_mirror_image(p, w);
+  } else if (p.k() >= 4 * kLanes) {
+    const bool b_fits = std::ptrdiff_t{p.n()} * (p.k() + 2 * kLineFloats) <= Workspace::kFloats;
+    const bool few_rows = p.m() <= 2 * kTileRows;
+    if (p.b.transposed ? idle + (few_rows ? transposing_b : 0) > kAddingLanes
+                       : b_fits && idle > kAddingLanes + transposing_b)
+      return in_dot_products(p, w);
+  }
+  // A stride of a multiple of 4 KiB puts all of a column into one set of the L1 cache.
+  if (!p.b.transposed && p.m() <= (p.b.stride % 1024 == 0 ? 3 : 8) * kTileRows)
+    return in_place(p, w);
+  in_packed_blocks(p, w);
+}
+
+BlockKernel dense_kernel_for_target() {
+  return {multiply_block,
+          kTileRows,
+          kTileCols,
+          {{"simd", kLanes == 16 ? "AVX-512" : hwy::TargetName(HWY_TARGET)}}};
+}
 
 }  // namespace mnisttrain::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -133,10 +194,12 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace mnisttrain {
 
-HWY_EXPORT(make_for_target);
+HWY_EXPORT(dense_kernel_for_target);
+
+BlockKernel dense_kernel() { return HWY_DYNAMIC_DISPATCH(dense_kernel_for_target)(); }
 
 std::unique_ptr<Gemm> make_blocked(const GemmSetup& setup) {
-  return HWY_DYNAMIC_DISPATCH(make_for_target)(setup.threads);
+  return on_threads(dense_kernel(), setup);
 }
 
 }  // namespace mnisttrain

@@ -11,61 +11,41 @@
 
 #include <hwy/highway.h>
 
-#include "kernels/gemm.h"
-#include "support/arithmetic.h"
+#include "kernels/cpu/blocked/pack-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace mnisttrain::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-using Floats = hn::ScalableTag<float>;
-using Vector = hn::Vec<Floats>;
-
-// The tile, one row of B and one value of A fill the registers: 15 of 16, or 29 of the 32 that
-// AVX-512 and NEON have.
-constexpr int kLanes = hn::MaxLanes(Floats());
+// The tile, one row of B and one value of A fill the registers: 15 of 16, or 29 of 32.
 constexpr int kTileRows = 6;
-constexpr int kTileVectors = kLanes == 16 || HWY_ARCH_ARM_A64 ? 4 : 2;
+constexpr int kTileVectors = kManyRegisters ? 4 : 2;
 constexpr int kTileCols = kTileVectors * kLanes;
 
-// Finishes the cells of C from (i, j) that one vector of sums covers. Only at C's edge may those be
-// fewer than the vector has.
-template <bool kAtEdge>
-HWY_INLINE void store_vector(const Product& p, int i, int j, Vector sums) {
-  const Floats d;
-  if (!kAtEdge || j + kLanes <= p.n()) {
-    Vector cells = hn::Mul(sums, hn::Set(d, p.alpha));
-    if (p.beta != 0) cells = hn::MulAdd(hn::LoadU(d, &p.c(i, j)), hn::Set(d, p.beta), cells);
-    hn::StoreU(cells, d, &p.c(i, j));
-  } else {
-    HWY_ALIGN float lanes[kLanes];
-    hn::Store(sums, d, lanes);
-    for (int lane = 0; j + lane < p.n(); ++lane) p.store(i, j + lane, lanes[lane]);
-  }
-}
-
-// The tile of a strip of C that starts at column j. The loops over it are unrolled, so that each
-// sum is a register of its own.
+// The tile of a strip of C that starts at column j, from the panel of B at `b`. The loops over it
+// are unrolled, so that each sum is a register of its own.
 template <int kRows, int kVectors, bool kAtEdge>
-HWY_INLINE void multiply_tile(const Product& p, int j) {
+HWY_INLINE void multiply_tile(const Product& p, int j, const float* b) {
   const Floats d;
   Vector sums[kRows][kVectors];
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
-    __builtin_prefetch(&p.c(i, j));  // it has the whole loop over k to arrive
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) sums[i][v] = hn::Zero(d);
+    for (int v = 0; v < kVectors; ++v) {
+      sums[i][v] = hn::Zero(d);
+      // Cells have the whole loop over k to arrive. The tile before has fetched the first.
+      if ((kVectors - 1 - v) * kLanes % kLineFloats == 0)
+        __builtin_prefetch(&p.c(i, j) + (v + 1) * kLanes - 1);
+    }
   }
 
   const float* a = p.a.data;
-  const float* b = p.b.data + std::ptrdiff_t{j} * p.k();
   const std::ptrdiff_t a_down = p.a.row_step();
   const std::ptrdiff_t a_across = p.a.col_step();
 #pragma GCC unroll 4
-  for (int k = p.k(); k > 0; --k, a += a_across, b += kTileCols) {
+  for (int k = p.k(); k > 0; --k, a += a_across, b += p.b.stride) {
     Vector b_row[kVectors];
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) b_row[v] = hn::Load(d, b + std::ptrdiff_t{v} * kLanes);
+    for (int v = 0; v < kVectors; ++v) b_row[v] = hn::LoadU(d, b + std::ptrdiff_t{v} * kLanes);
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
       const Vector a_value = hn::Set(d, a[i * a_down]);
@@ -77,30 +57,44 @@ HWY_INLINE void multiply_tile(const Product& p, int j) {
 #pragma GCC unroll 8
   for (int i = 0; i < kRows; ++i) {
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) store_vector<kAtEdge>(p, i, j + v * kLanes, sums[i][v]);
+    for (int v = 0; v < kVectors; ++v) {
+      if (kAtEdge && v == kVectors - 1) {
+        store_vector<true>(p, i, j + v * kLanes, sums[i][v]);
+      } else {
+        store_vector<false>(p, i, j + v * kLanes, sums[i][v]);
+      }
+    }
   }
 }
 
 // The last tile of a strip gets a kernel of its own width.
-template <int kRows, int kVectors = kTileVectors>
-HWY_NOINLINE void multiply_last_tile(Product p, int j) {
+template <int kRows, int kVectors>
+HWY_NOINLINE void multiply_last_tile(const Product& strip, int j, const float* b) {
   if constexpr (kVectors > 1) {
-    if (ceil_div(p.n() - j, kLanes) < kVectors)
-      return multiply_last_tile<kRows, kVectors - 1>(p, j);
+    if (ceil_div(strip.n() - j, kLanes) < kVectors)
+      return multiply_last_tile<kRows, kVectors - 1>(strip, j, b);
   }
-  multiply_tile<kRows, kVectors, true>(p, j);
+  multiply_tile<kRows, kVectors, true>(Product(strip), j, b);
 }
 
-// A product of at most kTileRows rows, whose B is packed into panels. It is passed by value, so
-// that the stores to C cannot be suspected of changing it.
-template <int kRows = kTileRows>
-HWY_NOINLINE void multiply_strip(Product p) {
+// A product of at most kRows rows. B's panels are `panel_step` apart, and can be read in whole
+// vectors.
+template <int kRows = kTileRows, int kVectors = kTileVectors>
+HWY_NOINLINE void multiply_strip(const Product& strip, std::ptrdiff_t panel_step) {
   if constexpr (kRows > 1) {
-    if (p.m() < kRows) return multiply_strip<kRows - 1>(p);
+    if (strip.m() < kRows) return multiply_strip<kRows - 1, kVectors>(strip, panel_step);
   }
+  const Product p = strip;  // so that the stores to C cannot be suspected of changing it
+  const float* b = p.b.data;
   int j = 0;
-  for (; j + kTileCols <= p.n(); j += kTileCols) multiply_tile<kRows, kTileVectors, false>(p, j);
-  if (j < p.n()) multiply_last_tile<kRows>(p, j);
+  for (; j + kVectors * kLanes <= p.n(); j += kVectors * kLanes, b += panel_step)
+    multiply_tile<kRows, kVectors, false>(p, j, b);
+  if (j < p.n()) multiply_last_tile<kRows, kVectors>(strip, j, b);
+}
+
+// The last two strips share their rows evenly, since a low one would wait for its own sums.
+HWY_INLINE int strip_rows(int left) {
+  return left <= kTileRows ? left : left < 2 * kTileRows ? ceil_div(left, 2) : kTileRows;
 }
 
 }  // namespace mnisttrain::HWY_NAMESPACE

@@ -12,7 +12,7 @@ namespace {
 
 class EigenGemm final : public Gemm {
  public:
-  explicit EigenGemm(int threads) : threads_(threads) {
+  explicit EigenGemm(Team& team) : team_(team) {
 #ifdef __x86_64__
     if (__builtin_cpu_supports("avx512dq")) {
       eigen_ = eigen_avx512();
@@ -30,9 +30,9 @@ class EigenGemm final : public Gemm {
   }
 
  private:
-  void multiply(const Product& p) override { multiply_in_blocks(p, threads_, eigen_.multiply); }
+  void multiply(const Product& p) override { multiply_in_blocks(p, team_, eigen_.multiply); }
 
-  int threads_;
+  Team& team_;
   EigenVariant eigen_ = eigen_baseline();
   const char* simd_ = "baseline";
 };
@@ -40,7 +40,7 @@ class EigenGemm final : public Gemm {
 }  // namespace
 
 std::unique_ptr<Gemm> make_eigen(const GemmSetup& setup) {
-  return std::make_unique<EigenGemm>(setup.threads);
+  return std::make_unique<EigenGemm>(*setup.team);
 }
 
 }  // namespace mnisttrain

@@ -44,6 +44,7 @@ class FirstLayer {
     Sums sums[kGroups];
 #pragma unroll 4 / kGroups
     for (int s = 0; s < plan_.own_slabs; ++s) {
+      // A row is four words, so lane 4g + t of warp w gets pixels 4t to 4t + 3 of row 8w + g.
       const unsigned x = __float_as_uint(slab(chunk.index, s)[threadIdx.x]);
       for (int i = 0; i < kGroups; ++i)
         sums[i].add(parameters.tiles(parameters.of_first(first_group + i, s)), even_bytes(x),

@@ -99,7 +99,7 @@ class FusedSteps final : public Steps {
   Buffer<int> labels_{device_, std::size_t{1} * most_steps_* step_rows_};
   Buffer<float> mailboxes_{
       device_, (1 + plan_.logit_parts) * logit_floats_ + 2 * plan_.blocks* unit_floats_};
-  Buffer<float> overflow_{device_, std::size_t{4} * plan_.blocks* plan_.floats};
+  Buffer<float> overflow_{device_, std::size_t{kArrays} * plan_.blocks* plan_.floats};
 };
 
 }  // namespace

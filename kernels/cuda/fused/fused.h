@@ -22,7 +22,7 @@ struct Launch {
   float* partial_logits;   // [rows / 2, logit_parts, bands, 8]
   float* logit_gradients;  // [rows / 8, bands, 32]
 
-  float* overflow;  // [blocks, 4, floats], for the arrays that shared memory has no room for
+  float* overflow;  // [blocks, kArrays, floats], for the arrays that shared memory has no room for
 };
 
 using Kernels = std::array<void (*)(Launch), kChunkRows.size()>;

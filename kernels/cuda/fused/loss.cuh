@@ -1,5 +1,10 @@
-// From the blocks' parts of the logits to the loss's gradient: the only place where blocks need
-// each other. Every other block waits meanwhile, so what counts here is the number of instructions.
+// From the blocks' parts of the logits to the loss's gradient. Every other block waits meanwhile,
+// so what counts here is the number of instructions.
+//
+// One set of slots is enough for each of the two mailboxes. A warp sends a row's next logits only
+// after it has received that row's dZ, which was made from the last ones. And the next dZ needs
+// those logits, which need every block's part in the next chunk, which follows its receipt of this
+// dZ.
 #pragma once
 
 #include "kernels/cuda/fused/mailbox.cuh"
@@ -35,14 +40,13 @@ class Loss {
 
   // Each warp gets those of its own rows.
   __device__ __forceinline__ void receive_gradients(const Chunk& chunk) const {
-    __syncthreads();  // asking before this block has sent its own would only slow the cache down
+    __syncthreads();  // only for speed: asking too early would slow the cache down
     if (!warp_has_rows<kRows>()) return;
     const Mailbox<TwoTiles> inbox(launch_.logit_gradients, chunk.index);
 #pragma unroll 1
     for (int band = 0; band < plan_.bands; ++band) {
-      TwoTiles dz[1];
-      inbox.receive((warp() * plan_.bands + band) * 32 + lane(), 0, dz);
-      for (int i = 0; i < 2; ++i) gradients.own(2 * band + i) = dz[0].at[i];
+      const TwoTiles dz = inbox.receive((warp() * plan_.bands + band) * 32 + lane());
+      for (int i = 0; i < 2; ++i) gradients.own(2 * band + i) = dz.at[i];
     }
   }
 
@@ -94,7 +98,7 @@ class Loss {
   // Sends dZ = softmax(Z) − one_hot(label), and only then tallies.
   __device__ __forceinline__ void softmax(unsigned pair, Floats<4> z, const int (&labels)[2],
                                           const Chunk& chunk) {
-    const unsigned band = lane() / 8 & plan_.bands - 1, g = lane() % 8;
+    const unsigned band = (lane() / 8) & (plan_.bands - 1), g = lane() % 8;
     const auto class_of = [&](int i) { return static_cast<int>(band * kBand + i / 2 * 8 + g); };
     for (int i = 0; i < 4; ++i) z.at[i] = class_of(i) < plan_.last.outputs ? z.at[i] : -INFINITY;
     const Floats<2> top = reduce(z, [](float x, float y) { return fmaxf(x, y); });
@@ -117,10 +121,10 @@ class Loss {
         return (z.at[i] == top.at[row]) & (class_of(i) < labels[row]);
       };
       const bool beaten = __any_sync(kWholeWarp, beats_label(row) | beats_label(row + 2));
-      const bool own = speaks & (labels[row] & ~8) == class_of(0);
+      const bool own = speaks & ((labels[row] & ~8) == class_of(0));
       const float margin = top.at[row] - (labels[row] & 8 ? z.at[row + 2] : z.at[row]);
       tally_.loss += own ? __logf(sum.at[row]) + margin : 0;
-      tally_.correct += own & margin == 0 & !beaten;
+      tally_.correct += own & (margin == 0) & !beaten;
     }
   }
 

@@ -1,8 +1,10 @@
 // Numbers that one block hands to another through the L2 cache, without a barrier or a fence.
 //
-// A slot is 8 or 16 bytes, which travel as one. Its last bit is the parity of the round, so a
-// reader knows from the data itself that it is new; a separate flag would take twice the trips. So
-// every slot must be written in every round, and not before all its readers have had the last one.
+// A slot is 8 or 16 aligned bytes, which the hardware moves as one, though PTX promises that only
+// from CUDA 12.3 on, for the same instruction spelt .b128. Its last bit is the parity of the round,
+// so a reader knows from the data itself that it is new; a separate flag would take twice the
+// trips. So every slot must be written in every round, and not before all its readers have had the
+// last one.
 #pragma once
 
 namespace mnisttrain::fused {
@@ -20,7 +22,34 @@ class Mailbox {
     store(slots_ + index, letter.words);
   }
 
-  // Waits for the slots first, first + 32, and so on. Those from `end` on are zeros.
+  __device__ __forceinline__ Slot receive(unsigned index) const {
+    Slot slot[1];
+    receive(index, index + 1, slot);
+    return slot[0];
+  }
+
+  // Adds up the slots first, first + 32, and so on below `end`, waiting for kAtOnce at a time.
+  template <int kAtOnce>
+  __device__ __forceinline__ Slot sum(unsigned first, unsigned end) const {
+    Slot total{};
+#pragma unroll 1
+    for (; first < end; first += 32 * kAtOnce) {
+      Slot parts[kAtOnce];
+      receive(first, end, parts);
+      for (const Slot& part : parts) total += part;
+    }
+    return total;
+  }
+
+ private:
+  static constexpr int kLast = sizeof(Slot) / 4 - 1;
+
+  union Letter {
+    unsigned words[kLast + 1];
+    Slot slot;
+  };
+
+  // Waits for kCount such slots. Those from `end` on, which is past `first`, are zeros.
   template <int kCount>
   __device__ __forceinline__ void receive(unsigned first, unsigned end,
                                           Slot (&slots)[kCount]) const {
@@ -46,27 +75,6 @@ class Mailbox {
       slots[i] = letters[i].slot;
     }
   }
-
-  // Adds those slots up in order, waiting for kAtOnce at a time.
-  template <int kAtOnce>
-  __device__ __forceinline__ Slot sum(unsigned first, unsigned end) const {
-    Slot total{};
-#pragma unroll 1
-    for (; first < end; first += 32 * kAtOnce) {
-      Slot parts[kAtOnce];
-      receive(first, end, parts);
-      for (const Slot& part : parts) total += part;
-    }
-    return total;
-  }
-
- private:
-  static constexpr int kLast = sizeof(Slot) / 4 - 1;
-
-  union Letter {
-    unsigned words[kLast + 1];
-    Slot slot;
-  };
 
   static __device__ __forceinline__ void store(Slot* to, const unsigned (&w)[2]) {
     asm volatile("st.relaxed.gpu.global.v2.u32 [%0], {%1, %2};" ::"l"(to), "r"(w[0]), "r"(w[1]));

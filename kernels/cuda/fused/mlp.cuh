@@ -58,6 +58,7 @@ class Mlp {
       const unsigned slot = first_slot(group, chunk);
       Floats<2> h = team_mail(chunk).template sum<kMlpTeam>(slot, slot + 32 * plan_.members);
       const int unit = (team_ * plan_.own_groups + group) * kGroup + lane() / 4;
+      // The unit that carries the bias has weights too, which are neither used nor stored.
       for (float& value : h.at) value = unit == plan_.first.outputs ? 1 : relu(value);
       h_.own(group) = split(h.at[0], h.at[1]);
     }
@@ -96,7 +97,8 @@ class Mlp {
   __device__ __forceinline__ void descend_second_layer(const Chunk& chunk) const {
 #pragma unroll 1
     for (int task = kWarps - 1 - warp(); task < plan_.own_groups * plan_.bands; task += kWarps) {
-      const int group = task >> plan_.bands / 2, band = task & plan_.bands - 1;  // 1, 2 or 4 bands
+      const int group = task >> (plan_.bands / 2),
+                band = task & (plan_.bands - 1);  // 1, 2 or 4 bands
       Sums dw[2][2];
 #pragma unroll
       for (int row = 0; row < kRows; row += 16) {
@@ -116,7 +118,8 @@ class Mlp {
   const Plan& plan_;
   TileMatrix<kRows> h_, dh_;
   int team_ = team(plan_), member_ = member(plan_);
-  bool speaks_ = warp() / 4 % plan_.members == member_;  // for the team, about this warp's rows
+  // Whether this warp sends its rows' logits for the team. Four in a row run side by side.
+  bool speaks_ = warp() / 4 % plan_.members == member_;
 };
 
 }  // namespace mnisttrain::fused

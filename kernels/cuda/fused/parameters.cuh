@@ -1,4 +1,5 @@
-// A block's share of the parameters, which stays on chip for the whole launch.
+// A block's share of the parameters. The weights that it multiplies stay in shared memory for the
+// whole launch, and so does the optimizer's state if there is room.
 #pragma once
 
 #include "kernels/cuda/fused/tiles.cuh"
@@ -18,10 +19,11 @@ class Parameters {
         split_values_(shared + plan_.weights_at) {
     const auto array = [&](int which) {
       const int at = plan_.arrays_at[which];
-      return at >= 0 ? shared + at : launch.overflow + (4 * blockIdx.x + which) * plan_.floats;
+      return at >= 0 ? shared + at
+                     : launch.overflow + (kArrays * blockIdx.x + which) * plan_.floats;
     };
-    values_ = array(0), first_moments_ = array(1), sums_ = array(2);
-    second_moments_ = global_.second_moments ? array(3) : nullptr;
+    values_ = array(kValues), first_moments_ = array(kFirstMoments), sums_ = array(kSums);
+    second_moments_ = global_.second_moments ? array(kSecondMoments) : nullptr;
 
 #pragma unroll 1
     for (int i = threadIdx.x; i < plan_.floats; i += kThreads) {

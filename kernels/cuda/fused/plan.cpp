@@ -40,9 +40,11 @@ void lay_out(Plan& p, bool adamw, int available_bytes) {
   p.logit_gradients_at = reserve(p.bands * kBand * p.rows);
   p.units_at = reserve(units * p.rows);
   p.unit_gradients_at = reserve(units * p.rows);
-  int* at = p.arrays_at;
-  for (const bool needed : {true, true, p.chunks > 1, adamw})
-    *at++ = needed && 4 * (used + p.floats) <= available_bytes ? reserve(p.floats) : -1;
+  for (int which = 0; which < kArrays; ++which) {
+    const bool needed = (which != kSums || p.chunks > 1) && (which != kSecondMoments || adamw);
+    p.arrays_at[which] =
+        needed && 4 * (used + p.floats) <= available_bytes ? reserve(p.floats) : -1;
+  }
   p.shared_bytes = 4 * used;
 }
 

@@ -24,6 +24,9 @@ inline constexpr std::array kChunkRows{32, 64, 128};
 // A chunk takes microseconds, so a launch ends long before a desktop's watchdog would end it.
 inline constexpr int kMaxChunksALaunch = 4096;
 
+// The optimizer's, in the order of their claim to shared memory. The sums are of gradients.
+enum Array { kValues, kFirstMoments, kSums, kSecondMoments, kArrays };
+
 struct Gpu {
   int multiprocessors, shared_bytes;
 };
@@ -48,9 +51,7 @@ struct Plan {
 
   // Where things start in shared memory, in floats.
   int pixels_at, weights_at, logit_gradients_at, units_at, unit_gradients_at;
-  // The values, first moments, sums of gradients and second moments. Those that do not fit are -1,
-  // and lie in global memory.
-  int arrays_at[4];
+  int arrays_at[kArrays];  // -1 for those that do not fit, and so lie in global memory
   int shared_bytes;
 };
 

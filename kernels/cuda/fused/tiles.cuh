@@ -63,7 +63,8 @@ class Sums {
     }
   }
 
-  // += A · Bᵀ, but for the product of the tails, which is 2⁻²² of it.
+  // += A · Bᵀ, as heads += a.heads · b.heads and tails += a.tails · b.heads + a.heads · b.tails.
+  // The product of the tails, which is left out, is 2⁻²² of the whole.
   __device__ __forceinline__ void add(Tile a, Tile b) { add({a, {0, a.heads}}, b.heads, b.tails); }
 
   __device__ float operator[](int column) const {
@@ -81,13 +82,15 @@ class Sums {
   float heads_[2] = {}, tails_[2] = {};
 };
 
-// A matrix [8 · groups, kRows] in shared memory, with a column for each row of the chunk.
+// A matrix [8 · groups, kRows] in shared memory, with a column for each row of the chunk. It lies
+// as [groups, kRows / 16, lanes] of TwoTiles.
 template <int kRows>
 class TileMatrix {
  public:
   __device__ explicit TileMatrix(float* data)
       : tiles_(reinterpret_cast<TwoTiles*>(data) + lane()) {}
 
+  // Of 16 rows, from a multiple of 16 on; and of the warp's eight.
   __device__ TwoTiles& at(int group, int row) const { return tiles_[(group * kRows + row) * 2]; }
   __device__ Tile& own(int group) const { return at(group, warp() / 2 * 16).at[warp() % 2]; }
 

@@ -19,6 +19,7 @@ struct Family {
   using ThreadTile = tensor::MmaTile<T, kTransposeA, kTransposeB, kPrecision>;
 
   static constexpr std::array kTilings{
+      // tile of a block, of a thread, slices, depth, step, stages, resident
       Tiling{16, 8, 2, 2, 16, 256, 8, 4, 1},  // few cells and a long k, as in an output layer
       Tiling{16, 16, 2, 4, 8, 128, 8, 4, 2},   Tiling{32, 16, 4, 4, 8, 128, 8, 3, 1},
       Tiling{32, 32, 2, 4, 1, 16, 8, 3, 4},  // a short k
@@ -26,6 +27,12 @@ struct Family {
       Tiling{128, 128, 4, 16, 1, 32, 8, 3, 1},
   };
 };
+
+// On cards for desktops, by NVIDIA's figures, three TF32 passes take longer than plain float32.
+bool has_fast_tensor_cores() {
+  return device_attribute(cudaDevAttrComputeCapabilityMajor) <= 10 &&
+         device_attribute(cudaDevAttrComputeCapabilityMinor) == 0;
+}
 
 }  // namespace
 
@@ -35,9 +42,14 @@ Menu cuda_tensor_menu(Precision precision) {
                        reinterpret_cast<const void*>(kernel<Family<kFp32>, 0, false, false>));
   const bool one_pass = precision == kTf32;
   return {one_pass ? choices_of<Family<kTf32>>() : choices_of<Family<kFp32>>(),
-          {one_pass ? 0.001 : 0.0031, 0.0054, 0.053, 0.313, 177},
+          {.multiply_add = one_pass ? 0.001 : 0.0031,
+           .shared_read = 0.0054,
+           .load = 0.053,
+           .partial_sum = 0.313,
+           .stage = 177},
           precision,
-          {{"arithmetic", "tensor cores"}}};
+          {{"arithmetic", "on tensor cores"}},
+          one_pass || has_fast_tensor_cores()};
 }
 
 }  // namespace tiled

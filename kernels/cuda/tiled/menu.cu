@@ -13,6 +13,7 @@ class TiledGemm final : public Gemm {
       : menu_(std::move(menu)), launch_(stream, menu_.choices[0].kernels[0].function) {}
 
   Facts facts() const override { return menu_.facts; }
+  bool recommended() const override { return menu_.recommended; }
   Precision precision() const override { return menu_.precision; }
 
  private:

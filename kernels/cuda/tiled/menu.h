@@ -24,6 +24,7 @@ struct Menu {
   Costs costs;
   Precision precision = Precision::kFp32;
   Facts facts{};
+  bool recommended = true;
 };
 
 Menu cuda_tiled_menu();

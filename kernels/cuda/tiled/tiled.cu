@@ -20,6 +20,7 @@ struct Family {
   // From small to large. A smaller tile makes more blocks; a larger one uses each loaded value
   // more.
   static constexpr std::array kTilings{
+      // tile of a block, of a thread, slices, depth, step, stages, resident
       Tiling{8, 8, 2, 2, 16, 128, 4, 7, 2},  // few cells and a long k, as in an output layer
       Tiling{8, 16, 2, 4, 16, 128, 4, 3, 2},   Tiling{16, 16, 2, 2, 4, 64, 4, 3, 4},
       Tiling{16, 16, 4, 4, 16, 128, 4, 3, 2},  Tiling{32, 32, 2, 2, 1, 16, 4, 2, 4},  // a short k
@@ -33,7 +34,14 @@ struct Family {
 
 }  // namespace
 
-Menu cuda_tiled_menu() { return {choices_of<Family>(), {0.0076, 0.0126, 0.041, 0.156, 307}}; }
+Menu cuda_tiled_menu() {
+  return {choices_of<Family>(),
+          {.multiply_add = 0.0076,
+           .shared_read = 0.0126,
+           .load = 0.041,
+           .partial_sum = 0.156,
+           .stage = 307}};
+}
 
 }  // namespace tiled
 

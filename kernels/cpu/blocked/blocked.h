@@ -1,0 +1,30 @@
+// What `blocked` and `sparse` share: a kernel for one thread's block of a product, and the backend
+// that shares products out to it.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "kernels/gemm.h"
+
+namespace mnisttrain {
+
+// A thread's own memory, aligned to cache lines, and the caches that blocks should fit.
+struct Workspace {
+  static constexpr int kFloats = 512 << 10;
+  float *a, *b;  // that many each
+  int l1_floats, l2_floats;
+};
+
+struct BlockKernel {
+  std::function<void(const Product&, const Workspace&)> multiply;
+  int tile_rows, tile_cols;  // that blocks should be multiples of
+  Facts facts;
+};
+
+// For the best instruction set of this CPU.
+BlockKernel dense_kernel();
+
+std::unique_ptr<Gemm> on_threads(BlockKernel kernel, const GemmSetup& setup);
+
+}  // namespace mnisttrain

@@ -1,0 +1,68 @@
+// The other kernel of `blocked`, which vectorises along k: a tile of dot products, whose lanes are
+// added up at the end. No lane idles however narrow C is, but A's rows and B's columns must both be
+// contiguous.
+
+// Highway's include guard, which opens again for each instruction set.
+#if defined(MNISTTRAIN_BLOCKED_DOTS_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef MNISTTRAIN_BLOCKED_DOTS_INL_H
+#undef MNISTTRAIN_BLOCKED_DOTS_INL_H
+#else
+#define MNISTTRAIN_BLOCKED_DOTS_INL_H
+#endif
+
+#include <hwy/highway.h>
+
+#include "kernels/cpu/blocked/pack-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace mnisttrain::HWY_NAMESPACE {
+
+constexpr int kDotRows = kManyRegisters ? 4 : 2;
+constexpr int kDotCols = 5;
+
+// For a k of at least kLanes.
+template <int kRows, int kCols = kDotCols>
+HWY_NOINLINE void multiply_dots(const Product& tile) {
+  if constexpr (kCols > 1) {
+    if (tile.n() < kCols) return multiply_dots<kRows, kCols - 1>(tile);
+  }
+  const Product p = tile;
+  const Floats d;
+  Vector sums[kRows][kCols];
+#pragma GCC unroll 32
+  for (int cell = 0; cell < kRows * kCols; ++cell) sums[cell / kCols][cell % kCols] = hn::Zero(d);
+
+  const auto add = [&](int k, const auto& load) HWY_ATTR {
+    Vector a[kRows];
+#pragma GCC unroll 8
+    for (int i = 0; i < kRows; ++i) {
+      a[i] = load(p.a.data + i * p.a.stride + k);
+      __builtin_prefetch(p.a.data + (i + 2 * kRows) * p.a.stride + k);
+    }
+#pragma GCC unroll 8
+    for (int j = 0; j < kCols; ++j) {
+      const Vector b = load(p.b.data + j * p.b.stride + k);
+#pragma GCC unroll 8
+      for (int i = 0; i < kRows; ++i) sums[i][j] = hn::MulAdd(a[i], b, sums[i][j]);
+    }
+  };
+  int k = 0;
+  for (; k + kLanes <= p.k(); k += kLanes)
+    add(k, [&](const float* from) HWY_ATTR { return hn::LoadU(d, from); });
+  if (k < p.k()) {  // a last vector that overlaps the one before
+    const auto counted = hn::FirstN(d, k + kLanes - p.k());
+    add(p.k() - kLanes, [&](const float* from)
+                            HWY_ATTR { return hn::IfThenZeroElse(counted, hn::LoadU(d, from)); });
+  }
+
+#pragma GCC unroll 32
+  for (int cell = 0; cell < kRows * kCols; ++cell) {
+    const int i = cell / kCols, j = cell % kCols;
+    p.store(i, j, hn::GetLane(hn::SumOfLanes(d, sums[i][j])));
+  }
+}
+
+}  // namespace mnisttrain::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

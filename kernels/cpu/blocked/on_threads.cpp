@@ -1,0 +1,75 @@
+// The top level of `blocked`: each thread takes a rectangle of C, or a slice of k if C is small.
+#include <algorithm>
+#include <utility>
+
+#include "kernels/cpu/blocked/blocked.h"
+#include "kernels/cpu/memory.h"
+#include "kernels/cpu/threads.h"
+#include "support/vectorise.h"
+
+namespace mnisttrain {
+namespace {
+
+// Adds the other slices' partial sums to some rows of a block, in a fixed order.
+FOR_EACH_VECTOR_WIDTH void add_slices(Matrix c, Range rows, Matrix partial, int slices,
+                                      std::ptrdiff_t slice_step) {
+  for (int slice = 1; slice < slices; ++slice) {
+    for (int i = rows.first(); i < rows.end; ++i) {
+      float* __restrict to = c.row(i);
+      const float* __restrict from = partial.row(i) + slice * slice_step;
+      for (int j = 0; j < c.cols; ++j) to[j] += from[j];
+    }
+  }
+}
+
+class OnThreads final : public Gemm {
+ public:
+  OnThreads(BlockKernel kernel, Team& team) : kernel_(std::move(kernel)), team_(team) {}
+
+  Facts facts() const override { return kernel_.facts; }
+
+ private:
+  static constexpr int kLineFloats = 16;
+  static constexpr int kPartialFloats = 64 << 10;
+  static constexpr std::ptrdiff_t kOwnFloats = 2 * Workspace::kFloats + kPartialFloats;
+
+  void multiply(const Product& p) override {
+    const Partition cut =
+        partition(p, team_.size(), p.a.transposed ? kLineFloats : kernel_.tile_rows,
+                  kernel_.tile_cols, kPartialFloats);
+    const int parts = cut.blocks() * cut.slices;
+    team_.run(parts, [&](int part) {
+      Product own = slice(cut.block(p, part), cut.depth(p, part));
+      if (own.m() == 0 || own.n() == 0) return;
+      if (part >= cut.blocks()) own.c = partial_sums(own, part), own.beta = 0;
+      float* const memory = memory_.get() + part * kOwnFloats + kPartialFloats;
+      kernel_.multiply(own, {memory, memory + Workspace::kFloats, l1_floats_, l2_floats_});
+    });
+    if (cut.slices == 1) return;
+    const int adders =
+        worthwhile_parts(cut.slices, 1.0 * p.m() * p.n() * cut.slices / cut.blocks(), kLeastCells);
+    team_.run(cut.blocks() * adders, [&](int part) {
+      const Product block = cut.block(p, part);
+      add_slices(block.c, share(block.m(), 1, part / cut.blocks(), adders),
+                 partial_sums(block, part % cut.blocks()), cut.slices, cut.blocks() * kOwnFloats);
+    });
+  }
+
+  Matrix partial_sums(const Product& block, int part) const {
+    return {memory_.get() + part * kOwnFloats, block.m(), block.n()};
+  }
+
+  BlockKernel kernel_;
+  Team& team_;
+  std::shared_ptr<float[]> memory_ = allocate_aligned<float>(team_.size() * kOwnFloats);
+  int l1_floats_ = std::clamp(cache_bytes(1) / 4, 4 << 10, 16 << 10);
+  int l2_floats_ = std::clamp(cache_bytes(2) / 4, 64 << 10, Workspace::kFloats);
+};
+
+}  // namespace
+
+std::unique_ptr<Gemm> on_threads(BlockKernel kernel, const GemmSetup& setup) {
+  return std::make_unique<OnThreads>(std::move(kernel), *setup.team);
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,39 @@
+#include "kernels/cpu/team.h"
+
+#include <gtest/gtest.h>
+
+#include <chrono>
+
+namespace mnisttrain {
+namespace {
+
+TEST(Team, RunsEachPartOnceAndReturnsWhenAllAreDone) {
+  Team team(5);
+  std::vector<int> runs(team.size()), expected(team.size());
+  for (int job = 0; job < 20000; ++job) {
+    if (job % 5000 == 0)
+      std::this_thread::sleep_for(std::chrono::milliseconds(10));  // they doze off
+    const int parts = 1 + job % team.size();
+    team.run(parts, [&](int part) { ++runs[part]; });
+    for (int part = 0; part < parts; ++part) ++expected[part];
+    ASSERT_EQ(runs, expected) << "job " << job;
+  }
+}
+
+TEST(Team, SleepingThreadsWakeAndTakePart) {
+  Team team(3);
+  std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  bool together = false;
+  for (int attempt = 0; attempt < 100 && !together; ++attempt) {
+    std::vector<std::thread::id> threads(3);
+    team.run(3, [&](int part) {
+      threads[part] = std::this_thread::get_id();
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    });
+    together = threads[0] != threads[1] && threads[0] != threads[2] && threads[1] != threads[2];
+  }
+  EXPECT_TRUE(together);
+}
+
+}  // namespace
+}  // namespace mnisttrain
