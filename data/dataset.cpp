@@ -40,10 +40,10 @@ void Split::count_labels_from(int first) {
   first_label = first;
 }
 
-Split Split::hold_out() {
+Split Split::hold_out(int count) {
   const int examples = size();
   std::vector<int> held(examples);
-  std::fill_n(held.begin(), std::max(1, examples / 10), 1);
+  std::fill_n(held.begin(), count, 1);
   Random(0, Purpose::kHoldOut).shuffle(held);
 
   Split test{height, width, {}, {}, first_label, format};

@@ -46,8 +46,8 @@ struct Split {
   // Numbers the classes as another split or a model does. Refuses labels below its first.
   void count_labels_from(int first);
 
-  // Moves a random tenth of the examples, always the same, into the split it returns.
-  Split hold_out();
+  // Moves `count` random examples, always the same, into the split it returns.
+  Split hold_out(int count);
 
   bool sorted_by_class() const;
 
@@ -61,6 +61,7 @@ struct Dataset {
   std::string source;  // where it came from
   Split train, test;
   int classes = 0;
+  Split validation{};  // empty unless it was asked for
 };
 
 // The order of an epoch's examples. It depends on nothing but the seed and the epoch.

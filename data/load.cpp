@@ -218,7 +218,7 @@ Dataset load_dataset(const DataRequest& request, const Listener& listener,
     const int examples = data.train.size();
     if (examples < 2)
       refuse("{} has one example, which is too few to train and test on", data.source);
-    data.test = data.train.hold_out();
+    data.test = data.train.hold_out(std::max(1, examples / 10));
     listener.notice(fmt::format(
         "No labelled test data: holding out {} of the {} examples, at random but always the same. "
         "--test-data names a test set.",
@@ -240,6 +240,11 @@ Dataset load_dataset(const DataRequest& request, const Listener& listener,
           "classes");
     data.train.keep_first(*request.limit);
   }
+  if (request.validation >= data.train.size()) {
+    refuse("--validation {} would leave none of the {} training examples", request.validation,
+           data.train.size());
+  }
+  if (request.validation > 0) data.validation = data.train.hold_out(request.validation);
   return data;
 }
 

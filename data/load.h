@@ -21,6 +21,7 @@ struct DataRequest {
   ReadOptions read;
   bool offline = false;
   std::optional<int> limit;  // of training examples
+  int validation = 0;        // of those, to hold out
 
   bool operator==(const DataRequest&) const = default;
 };

@@ -21,7 +21,7 @@ using Vector = std::vector<double>;
 class Reference {
  public:
   explicit Reference(const StepCase& c)
-      : shape{{}, c.batch_size, c.adamw}, brightest_(c.brightest) {
+      : shape{{}, c.batch_size, c.adamw, c.adamw ? 0.1F : 0}, brightest_(c.brightest) {
     for (std::size_t l = 0; l + 1 < c.widths.size(); ++l) {
       const int inputs = c.widths[l], outputs = c.widths[l + 1];
       const auto append = [&](int count) {
@@ -101,10 +101,13 @@ class Reference {
     Vector dy = x.back();
     double sum = 0;
     for (const double logit : dy) sum += std::exp(logit);
-    tally.loss += std::log(sum) - dy[labels.back()];
     tally.correct += std::ranges::max_element(dy) - dy.begin() == labels.back() ? 1 : 0;
-    for (double& value : dy) value = share * std::exp(value) / sum;
-    dy[labels.back()] -= share;
+    for (int j = 0; j < std::ssize(dy); ++j) {
+      const double target = shape.label_smoothing / static_cast<double>(dy.size()) +
+                            (j == labels.back() ? 1 - shape.label_smoothing : 0);
+      tally.loss += target * (std::log(sum) - dy[j]);
+      dy[j] = share * (std::exp(dy[j]) / sum - target);
+    }
     for (std::size_t l = shape.layers.size(); l-- > 0;) {
       Vector dx(x[l].size() + 1);  // stays 0 where a ReLU gave 0
       for_each_input(shape.layers[l], x[l], [&](int i, double input, std::ptrdiff_t at) {

@@ -12,7 +12,7 @@ namespace mnisttrain {
 struct StepCase {
   std::vector<int> widths;  // the inputs, any hidden layers, the classes
   int batch_size;
-  bool adamw = false;
+  bool adamw = false;   // and with it label smoothing
   int brightest = 255;  // pixel
 };
 

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <vector>
 
+#include "kernels/distortion.h"
 #include "kernels/gemm.h"
 
 namespace mnisttrain {
@@ -19,6 +20,12 @@ HOST_DEVICE inline float relu(float x) { return x < 0 ? 0 : x; }
 struct Examples {
   const std::uint8_t* pixels;  // [examples, inputs]
   const int* labels;           // [examples]
+};
+
+// A row should be its label with probability 1 - smoothing, and otherwise any class.
+struct Targets {
+  const int* labels;
+  float smoothing = 0;
 };
 
 // Running totals for one row of the batch. A tally a row needs no atomics, and the host adds them
@@ -79,6 +86,10 @@ class Operations {
  public:
   virtual ~Operations() = default;
 
+  // Writes a distorted copy of each of `count` images.
+  virtual void distort(const std::uint8_t* images, int count, const Distortion& distortion,
+                       std::uint8_t* copies) = 0;
+
   // Row i of `x` and `labels` becomes example indices[i], with its pixels scaled to 0–1.
   virtual void gather(Examples examples, const int* indices, Matrix x, int* labels) = 0;
 
@@ -87,8 +98,8 @@ class Operations {
 
   // Adds each row's cross-entropy of softmax(z + bias), and whether its first largest logit is the
   // label, to its tally. Writes the mean loss's gradients with respect to z and the bias.
-  virtual void softmax_loss(Matrix z, const float* bias, const int* labels, Tally* tallies,
-                            Matrix dz, float* bias_gradient) = 0;
+  virtual void softmax_loss(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
+                            float* bias_gradient) = 0;
 
   // Zeroes dy where y is 0, and writes its column sums.
   virtual void relu_backward(Matrix y, Matrix dy, float* bias_gradient) = 0;

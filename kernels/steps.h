@@ -27,6 +27,7 @@ struct StepShape {
   std::vector<Layer> layers;  // with a ReLU between them
   int batch_size;
   bool adamw;
+  float label_smoothing = 0;
 };
 
 // What steps read and change, in the device's memory.

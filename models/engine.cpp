@@ -17,47 +17,48 @@ void require_memory(double needed, std::size_t free, const char* kind) {
       format_bytes(needed), kind, format_bytes(static_cast<double>(free)));
 }
 
-Network make_network(const Architecture& architecture, const Dataset& data, int rows, bool adamw,
-                     Backend& backend) {
-  const double network_bytes = Network::bytes(architecture, rows, adamw);
-  const double host_copy_bytes = Network::bytes(architecture, 0, adamw);
+Network make_network(const Settings& settings, const Dataset& data, Backend& backend) {
+  const Architecture architecture = settings.architecture(data);
+  const int rows =
+      std::max(std::min(settings.batch_size, data.train.size()),
+               std::min(kTestBatchSize, std::max(data.test.size(), data.validation.size())));
+  const auto bytes = [](const Split& split) { return static_cast<double>(split.pixels.size()); };
+  const double new_bytes = Network::bytes(architecture, rows, settings.adamw()) +
+                           (settings.augment == "none" ? 0 : bytes(data.train));
+  const double host_copy_bytes = Network::bytes(architecture, 0, settings.adamw());
   if (backend.device->kind() == DeviceKind::kCpu) {
-    require_memory(network_bytes + host_copy_bytes, free_memory_bytes(), "memory");
+    require_memory(new_bytes + host_copy_bytes, free_memory_bytes(), "memory");
   } else {
-    const auto data_bytes = static_cast<double>(data.train.pixels.size() + data.test.pixels.size());
-    require_memory(network_bytes + data_bytes, backend.device->free_bytes(), "GPU memory");
+    require_memory(new_bytes + bytes(data.train) + bytes(data.test) + bytes(data.validation),
+                   backend.device->free_bytes(), "GPU memory");
     require_memory(host_copy_bytes, free_memory_bytes(), "memory");
   }
-  return {architecture, rows, adamw, backend};
+  return {architecture, rows, settings.adamw(), backend};
 }
 
 }  // namespace
 
-Engine::Engine(const Architecture& architecture, const Dataset& data, int batch_size, bool adamw,
-               Backend& backend)
+Engine::Engine(const Settings& settings, const Dataset& data, Backend& backend)
     : device_(*backend.device),
-      train_size_(data.train.size()),
-      test_size_(data.test.size()),
-      batch_size_(std::min(batch_size, train_size_)),
-      test_batch_size_(std::min(kTestBatchSize, test_size_)),
-      network_(make_network(architecture, data, std::max(batch_size_, test_batch_size_), adamw,
-                            backend)),
+      distortion_(settings.distortion(data.train, 0)),
+      batch_size_(std::min(settings.batch_size, data.train.size())),
+      network_(make_network(settings, data, backend)),
       train_(make_resident(data.train)),
       test_(make_resident(data.test)),
-      order_(device_, train_size_),
-      test_order_(device_, in_order(test_size_)),
+      validation_(make_resident(data.validation)),
+      distorted_(device_, distortion_ ? data.train.pixels.size() : 0),
+      order_(device_, train_.size),
+      stored_order_(device_, in_order(std::max(test_.size, validation_.size))),
       updates_(device_, steps_per_epoch()) {
   const Phase phase(device_, "warm up");
+  Examples examples = train_.examples();
+  if (distortion_) examples.pixels = distorted_.data();
+  const StepShape shape = settings.step_shape(data);
   if (backend.fusion != nullptr) {
-    steps_ = backend.fusion->make(architecture.step_shape(batch_size_, adamw),
-                                  network_.memory(train_.examples()), device_);
+    steps_ = backend.fusion->make(shape, network_.memory(examples), device_);
   } else {
-    steps_ = std::make_unique<LayeredSteps>(network_, device_, train_.examples(), train_size_,
-                                            batch_size_);
+    steps_ = std::make_unique<LayeredSteps>(network_, device_, examples, train_.size, shape);
   }
-  const Feed test{test_.examples(), test_order_.data(), test_batch_size_};
-  full_test_ = network_.forward(test, test_batch_size_);
-  if (const int rows = test_size_ % test_batch_size_) short_test_ = network_.forward(test, rows);
   if (device_.kind() == DeviceKind::kCuda) warm_up();
 }
 
@@ -66,22 +67,30 @@ Examples Engine::Resident::examples() const {
 }
 
 Engine::Resident Engine::make_resident(const Split& split) const {
-  return {device_.mirror(std::as_bytes(std::span(split.pixels))),
+  return {split.size(), device_.mirror(std::as_bytes(std::span(split.pixels))),
           device_.mirror(std::as_bytes(std::span(split.labels)))};
+}
+
+void Engine::distort() {
+  if (!distortion_) return;
+  const Phase phase(device_, "augment");
+  device_.operations().distort(train_.examples().pixels, train_.size, *distortion_,
+                               distorted_.data());
 }
 
 // A GPU loads each kernel when it is first launched. The coefficients are still zeros.
 void Engine::warm_up() {
-  for (const Plan* plan : {&full_test_, &short_test_}) {
-    for (const Operation& operation : *plan) operation.run(0);
-  }
+  distort();
+  evaluate(Held::kTest, [](double) {});
   run_steps(0, 1);
   warm_up_seconds_ = device_.seconds([&] { run_steps(0, 1); });
 }
 
-void Engine::begin_epoch(std::span<const int> order, std::span<const Update> updates) {
+void Engine::begin_epoch(int epoch, std::span<const int> order, std::span<const Update> updates) {
   order_.upload(order);
   updates_.upload(updates);
+  if (distortion_) distortion_->epoch = epoch;
+  distort();
   network_.clear_tally();
   steps_->restart_timing();
 }
@@ -89,19 +98,28 @@ void Engine::begin_epoch(std::span<const int> order, std::span<const Update> upd
 void Engine::run_steps(int first, int count) {
   const Phase phase(device_, "train");
   const auto examples_before = [&](std::int64_t step) {
-    return order_.data() + std::min<std::int64_t>(step * batch_size_, train_size_);
+    return order_.data() + std::min<std::int64_t>(step * batch_size_, train_.size);
   };
   steps_->run({examples_before(first), examples_before(first + count)}, updates_.data() + first);
 }
 
-Tally Engine::evaluate(const std::function<void(double)>& progress) {
+std::vector<OperationTime> Engine::profile() {
+  std::vector<OperationTime> times = steps_->profile();
+  if (distortion_ && !times.empty())
+    times.insert(times.begin(), {"augment", 0, {}, device_.seconds([&] { distort(); }), 0});
+  return times;
+}
+
+Tally Engine::evaluate(Held which, const std::function<void(double)>& progress) {
   const Phase phase(device_, "evaluate");
+  const Resident& split = which == Held::kTest ? test_ : validation_;
+  const Feed feed{split.examples(), stored_order_.data(), kTestBatchSize};
   network_.clear_tally();
-  const int full_batches = test_size_ / test_batch_size_;
-  for (int slot = 0; slot <= full_batches; ++slot) {
-    progress(static_cast<double>(slot) / (full_batches + 1));
-    for (const Operation& operation : slot < full_batches ? full_test_ : short_test_)
-      operation.run(slot);
+  for (int first = 0; first < split.size; first += kTestBatchSize) {
+    progress(static_cast<double>(first) / split.size);
+    for (const Operation& operation :
+         network_.forward(feed, std::min(kTestBatchSize, split.size - first)))
+      operation.run(first / kTestBatchSize);
   }
   return network_.tally();
 }

@@ -35,6 +35,7 @@ Json start_event(const Settings& settings, const Dataset& data, const Backend& b
                 {"data_source", data.source},
                 {"train_examples", data.train.size()},
                 {"test_examples", data.test.size()},
+                {"validation_examples", data.validation.size()},
                 {"layers", architecture.widths},
                 {"parameters", architecture.parameters()},
                 {"machine", describe_machine()}});
@@ -48,6 +49,9 @@ Json epoch_event(const EpochResult& result) {
   const auto of_test = [&](double Evaluation::*field) {
     return result.test ? Json(*result.test.*field) : Json();
   };
+  const auto of_validation = [&](double Evaluation::*field) {
+    return result.validation ? Json(*result.validation.*field) : Json();
+  };
   const std::optional<double> gemm = result.gemm_seconds;
   return {{"event", "epoch"},
           {"epoch", result.epoch},
@@ -56,11 +60,13 @@ Json epoch_event(const EpochResult& result) {
           {"gemm_seconds", or_null(gemm)},
           {"gemm_share", gemm ? Json(*gemm / result.train_seconds) : Json()},
           {"gemm_gflops", gemm ? Json(result.flops / *gemm / 1e9) : Json()},
-          {"eval_seconds", of_test(&Evaluation::seconds)},
+          {"eval_seconds", result.test ? Json(result.eval_seconds()) : Json()},
           {"train_loss", result.train_loss},
           {"train_accuracy", result.train_accuracy},
           {"test_loss", of_test(&Evaluation::loss)},
-          {"test_accuracy", of_test(&Evaluation::accuracy)}};
+          {"test_accuracy", of_test(&Evaluation::accuracy)},
+          {"validation_loss", of_validation(&Evaluation::loss)},
+          {"validation_accuracy", of_validation(&Evaluation::accuracy)}};
 }
 
 Json profile_event(const OperationTime& operation, double train_seconds) {
@@ -76,11 +82,17 @@ Json profile_event(const OperationTime& operation, double train_seconds) {
 Json outcome_fields(const std::vector<EpochResult>& epochs, int train_examples) {
   std::vector<double> seconds;
   std::vector<double> shares;
+  double total = 0;
   for (const EpochResult& epoch : epochs) {
+    total += epoch.train_seconds;
     seconds.push_back(epoch.train_seconds * train_examples / epoch.examples);
     if (epoch.gemm_seconds) shares.push_back(*epoch.gemm_seconds / epoch.train_seconds);
   }
   return {{"test_accuracy", epoch_event(epochs.back())["test_accuracy"]},
+          {"validation_accuracy", epoch_event(epochs.back())["validation_accuracy"]},
+          {"train_seconds", total},
+          {"seconds_to_target", epochs.back().reached_target ? Json(total) : Json()},
+          {"epochs_to_target", epochs.back().reached_target ? Json(epochs.back().epoch) : Json()},
           {"median_epoch_seconds", median(seconds)},
           {"gemm_share", shares.empty() ? Json() : Json(median(shares))}};
 }

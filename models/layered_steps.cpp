@@ -15,13 +15,16 @@ constexpr int kLongestRecording = 64;
 }  // namespace
 
 LayeredSteps::LayeredSteps(Network& network, Device& device, Examples examples, int epoch_size,
-                           int batch_size)
+                           const StepShape& shape)
     : network_(network),
       device_(device),
-      batch_size_(batch_size),
-      window_order_(device, std::min(kLongestRecording, epoch_size / batch_size) * batch_size_),
+      batch_size_(shape.batch_size),
+      window_order_(device,
+                    std::min(kLongestRecording, epoch_size / shape.batch_size) * batch_size_),
       window_updates_(device, kLongestRecording) {
-  const Feed feed{examples, window_order_.data(), batch_size, window_updates_.data()};
+  const int batch_size = shape.batch_size;
+  const Feed feed{examples, window_order_.data(), batch_size, window_updates_.data(),
+                  shape.label_smoothing};
   full_step_ = network.training_step(feed, batch_size);
   if (const int rows = epoch_size % batch_size) short_step_ = network.training_step(feed, rows);
 

@@ -13,7 +13,8 @@ class LayeredSteps final : public Steps {
  public:
   // For epochs of `epoch_size` of these examples. On a GPU it runs steps to warm up, so load the
   // network's state afterwards.
-  LayeredSteps(Network& network, Device& device, Examples examples, int epoch_size, int batch_size);
+  LayeredSteps(Network& network, Device& device, Examples examples, int epoch_size,
+               const StepShape& shape);
   LayeredSteps(const LayeredSteps&) = delete;  // the recorded work points into it
   LayeredSteps& operator=(const LayeredSteps&) = delete;
 

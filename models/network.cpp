@@ -47,7 +47,7 @@ Plan Network::forward(const Feed& feed, int rows) {
       const Matrix dy = delta(l + 1, rows);                  // [rows, classes]
       float* db = architecture_.bias(gradients_.data(), l);  // [classes]
       plan.push_back({"softmax + loss", l + 1, {}, [=](int) {
-                        ops->softmax_loss(y, b, labels, tallies, dy, db);
+                        ops->softmax_loss(y, b, {labels, feed.label_smoothing}, tallies, dy, db);
                       }});
     }
   }

@@ -30,6 +30,7 @@ struct Feed {
   const int* indices;
   int batch_size;
   const Update* updates = nullptr;  // one a slot, for training
+  float label_smoothing = 0;
 };
 
 class Network {

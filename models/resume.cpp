@@ -47,12 +47,12 @@ SettingTexts resumed_settings(const SettingTexts& given, const Checkpoint& check
   for (const auto& [name, text] : given) {
     const Setting& setting = *find_setting(name);
     if (setting.group != SettingGroup::kModel && setting.group != SettingGroup::kTraining &&
-        name != "limit")
+        name != "limit" && name != "validation")
       continue;
     Settings after = before;
     without_voided({{name, text}});  // refuses a bad value
     setting.parse(after, text);
-    if (setting.value(after) == setting.value(before)) continue;
+    if (setting.value(after) == setting.value(before) || name == "target-accuracy") continue;
     if (name != "epochs") {
       refuse(
           "--{} {} differs from the resumed run's {}\nLeave it out, or start a new run from these "

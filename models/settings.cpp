@@ -122,6 +122,19 @@ std::vector<Setting> make_table() {
       "constant, or a cosine or linear decay to 0");
   add("warmup", "FRACTION", &Settings::warmup, fraction,
       "Share of the steps over which the rate rises");
+  add("label-smoothing", "X", &Settings::label_smoothing, fraction,
+      "Share of each label that is spread over all classes");
+  add("augment", "NAME", &Settings::augment, one_of({"none", "affine", "elastic"}),
+      "none, or fresh affine or elastic distortions every epoch");
+  add("augment-strength", "X", &Settings::augment_strength,
+      real("above 0 and up to 4", [](double x) { return x > 0 && x <= 4; }),
+      "Scales the distortions")
+      .voided_by = [](const Settings& s) {
+    return s.augment == "none" ? "--augment none" : nullptr;
+  };
+  add("target-accuracy", "X", &Settings::target_accuracy,
+      real("above 0 and up to 1, as in 0.98", [](double x) { return x > 0 && x <= 1; }),
+      "Stop at this validation accuracy, or without --validation test accuracy");
 
   group = SettingGroup::kData;
   add("dataset", "NAME", &DataRequest::name, one_of(dataset_names()),
@@ -138,6 +151,8 @@ std::vector<Setting> make_table() {
       "Swap the images' rows and columns [for EMNIST]");
   add("offline", "", &DataRequest::offline, truth, "Never download");
   add("limit", "N", &DataRequest::limit, count, "Train on the first N examples only");
+  add("validation", "N", &DataRequest::validation, whole(0, 1 << 30),
+      "Hold out N training examples, and evaluate on them too");
 
   group = SettingGroup::kFiles;
   add("save", "FILE", &Settings::save, any_text,
@@ -188,6 +203,23 @@ Architecture Settings::architecture(const Dataset& dataset) const {
   return architecture;
 }
 
+StepShape Settings::step_shape(const Dataset& dataset) const {
+  StepShape shape =
+      architecture(dataset).step_shape(std::min(batch_size, dataset.train.size()), adamw());
+  shape.label_smoothing = static_cast<float>(label_smoothing);
+  return shape;
+}
+
+std::optional<Distortion> Settings::distortion(const Split& split, int epoch) const {
+  if (augment == "none") return std::nullopt;
+  if (split.height < 2 || split.width < 2)
+    refuse("--augment needs images, but these examples are {}×{} values", split.height,
+           split.width);
+  return Distortion{
+      split.height, split.width, augment == "elastic", static_cast<float>(augment_strength),
+      seed,         epoch};
+}
+
 BackendOptions Settings::backend_options() const {
   return {{threads.value_or(usable_cores()), device.value_or(0), !no_graph}, options};
 }
@@ -233,8 +265,11 @@ SettingTexts stored_texts(const Settings& settings) {
     if (is_stored(setting) && setting.voided_by(settings) == nullptr && !value.is_null())
       texts[setting.name] = plain_text(value);
   }
-  // Versions without this setting can then read the checkpoint too.
-  if (settings.options.precision == Precision::kFp32) texts.erase("precision");
+  // Versions without these settings can then read the checkpoint too.
+  for (const char* name : {"precision", "label-smoothing", "augment", "validation"}) {
+    if (find_setting(name)->value(settings) == find_setting(name)->value(Settings()))
+      texts.erase(name);
+  }
   return texts;
 }
 

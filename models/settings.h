@@ -37,6 +37,10 @@ struct Settings {
   double weight_decay = 0;
   std::string schedule = "constant";
   double warmup = 0;
+  double label_smoothing = 0;
+  std::string augment = "none";
+  double augment_strength = 1;
+  std::optional<double> target_accuracy;
 
   DataRequest data;
 
@@ -45,7 +49,11 @@ struct Settings {
 
   bool adamw() const { return optimizer == "adamw"; }
   Architecture architecture(const Dataset& dataset) const;
+  StepShape step_shape(const Dataset& dataset) const;
   BackendOptions backend_options() const;
+
+  // None without --augment. Refuses examples that are no images.
+  std::optional<Distortion> distortion(const Split& split, int epoch) const;
 };
 
 enum class SettingGroup { kBackend, kModel, kTraining, kData, kFiles };

@@ -26,8 +26,7 @@ Architecture architecture_for(const Settings& settings, const Dataset& data,
 }  // namespace
 
 std::string find_obstacle(const Fusion& fusion, const Settings& settings, const Dataset& data) {
-  const int batch_size = std::min(settings.batch_size, data.train.size());
-  return fusion.obstacle(settings.architecture(data).step_shape(batch_size, settings.adamw()));
+  return fusion.obstacle(settings.step_shape(data));
 }
 
 Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend,
@@ -37,7 +36,7 @@ Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend
       device_(*backend.device),
       fused_(backend.fusion != nullptr),
       architecture_(architecture_for(settings, data, backend)),
-      engine_(architecture_, data, settings.batch_size, settings.adamw(), backend),
+      engine_(settings, data, backend),
       total_steps_(std::int64_t{settings.epochs} * engine_.steps_per_epoch()),
       order_(in_order(data.train.size())),
       updates_(engine_.steps_per_epoch()),
@@ -91,16 +90,22 @@ EpochResult Trainer::train_epoch(const Listener& listener, double budget_seconds
   const int examples = examples_before(step) - examples_before(first);
   const Tally tally = finite_tally(epoch);
   // A GPU's is measured apart, so noise could lift a share of nearly 1 above it.
-  std::optional<double> gemm_seconds = engine_.steps().gemm_seconds();
+  std::optional<double> gemm_seconds = engine_.gemm_seconds();
   if (gemm_seconds > train_seconds) gemm_seconds = train_seconds;
-  return {.epoch = epoch,
-          .examples = examples,
-          .train_seconds = train_seconds,
-          .gemm_seconds = gemm_seconds,
-          .flops = architecture_.training_flops_per_example() * examples,
-          .train_loss = tally.loss / examples,
-          .train_accuracy = static_cast<double>(tally.correct) / examples,
-          .test = step == steps ? std::optional(evaluate(epoch, listener)) : std::nullopt};
+  EpochResult result{.epoch = epoch,
+                     .examples = examples,
+                     .train_seconds = train_seconds,
+                     .gemm_seconds = gemm_seconds,
+                     .flops = architecture_.training_flops_per_example() * examples,
+                     .train_loss = tally.loss / examples,
+                     .train_accuracy = static_cast<double>(tally.correct) / examples};
+  if (step < steps) return result;
+  result.test = evaluate(Engine::Held::kTest, epoch, listener);
+  if (data_.validation.size() > 0)
+    result.validation = evaluate(Engine::Held::kValidation, epoch, listener);
+  result.reached_target = reached_target_ =
+      result.validation.value_or(*result.test).accuracy >= settings_.target_accuracy.value_or(2);
+  return result;
 }
 
 TrainingState Trainer::state() {
@@ -114,7 +119,7 @@ void Trainer::begin_epoch(int epoch) {
   if (!settings_.no_shuffle) shuffle_epoch(order_, settings_.seed, epoch);
   std::int64_t step = std::int64_t{epoch - 1} * engine_.steps_per_epoch();
   for (Update& update : updates_) update = update_for(settings_, step++, total_steps_);
-  engine_.begin_epoch(order_, updates_);
+  engine_.begin_epoch(epoch, order_, updates_);
 }
 
 Tally Trainer::finite_tally(int epoch) {
@@ -123,13 +128,13 @@ Tally Trainer::finite_tally(int epoch) {
   return tally;
 }
 
-Evaluation Trainer::evaluate(int epoch, const Listener& listener) {
+Evaluation Trainer::evaluate(Engine::Held which, int epoch, const Listener& listener) {
   const Stopwatch stopwatch;
-  const Tally tally = engine_.evaluate([&](double fraction) {
+  const Tally tally = engine_.evaluate(which, [&](double fraction) {
     if (stopwatch.seconds() > kStretchSeconds) listener.progress("evaluating", fraction);
   });
   if (!std::isfinite(tally.loss)) diverged(epoch, tally.loss);
-  const double examples = data_.test.size();
+  const double examples = (which == Engine::Held::kTest ? data_.test : data_.validation).size();
   return {tally.loss / examples, static_cast<double>(tally.correct) / examples,
           stopwatch.seconds()};
 }

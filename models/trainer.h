@@ -19,10 +19,16 @@ struct EpochResult {
   int epoch;     // from 1
   int examples;  // trained on: fewer than all if the epoch was cut short
   double train_seconds;
-  std::optional<double> gemm_seconds;  // none with a fused backend
-  double flops;                        // in GEMMs
-  double train_loss, train_accuracy;   // means over the batches as they were trained on
-  std::optional<Evaluation> test;      // if the epoch reached its end
+  std::optional<double> gemm_seconds;      // none with a fused backend
+  double flops;                            // in GEMMs
+  double train_loss, train_accuracy;       // means over the batches as they were trained on
+  std::optional<Evaluation> test;          // if the epoch reached its end
+  std::optional<Evaluation> validation{};  // and if there is such a split
+  bool reached_target = false;
+
+  double eval_seconds() const {
+    return test.value_or(Evaluation()).seconds + validation.value_or(Evaluation()).seconds;
+  }
 };
 
 // The limit of a fused backend that this training is past; empty if there is none.
@@ -37,7 +43,7 @@ class Trainer {
 
   const Architecture& architecture() const { return architecture_; }
   int steps_per_epoch() const { return engine_.steps_per_epoch(); }
-  bool finished() const { return step_ >= total_steps_; }
+  bool finished() const { return step_ >= total_steps_ || reached_target_; }
 
   // Trains to the end of the current epoch. Once an eighth of `budget_seconds` is spent, it stops
   // early if the pace shows that they will not suffice. Throws Status::kFailed if the loss stops
@@ -46,14 +52,14 @@ class Trainer {
                           double budget_seconds = std::numeric_limits<double>::infinity());
 
   // Where the time of the last train_epoch went; empty with a fused backend.
-  std::vector<OperationTime> profile() { return engine_.steps().profile(); }
+  std::vector<OperationTime> profile() { return engine_.profile(); }
 
   TrainingState state();
 
  private:
   void begin_epoch(int epoch);
   Tally finite_tally(int epoch);
-  Evaluation evaluate(int epoch, const Listener& listener);
+  Evaluation evaluate(Engine::Held which, int epoch, const Listener& listener);
   [[noreturn]] void diverged(int epoch, double loss) const;
 
   Settings settings_;
@@ -63,6 +69,7 @@ class Trainer {
   Architecture architecture_;
   Engine engine_;
   std::int64_t step_ = 0, total_steps_;
+  bool reached_target_ = false;
   std::vector<int> order_;
   std::vector<Update> updates_;
   double step_seconds_;  // the latest estimate; 0 if there is none

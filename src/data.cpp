@@ -86,8 +86,11 @@ Status inspect(Invocation& invocation) {
   }
   if (!invocation.flags.contains("data")) invocation.flags.emplace("dataset", "mnist");
   const Settings settings = parse_settings(invocation.flags);
+  if (settings.augment != "none" && png.empty()) refuse("--augment has no effect without --png");
+  if (invocation.flags.contains("seed") && settings.augment == "none")
+    refuse("--seed has no effect without --augment");
   NamedSource source = load_source(settings.data, invocation.terminal.listener());
-  const auto& [train, test] = source.splits;
+  auto& [train, test] = source.splits;
 
   if (!settings.json) invocation.terminal.print(fmt::format("{} ({})", source.name, source.origin));
   for (const auto& [role, split] :
@@ -97,8 +100,15 @@ Status inspect(Invocation& invocation) {
                                               : describe(role, **split));
   }
   if (!png.empty()) {
-    const Split& drawn = train ? *train : test.value();
+    Split& drawn = train ? *train : test.value();
     if (drawn.pixels.empty()) refuse("{} has no images to draw", source.origin);
+    if (const std::optional<Distortion> distortion = settings.distortion(drawn, 1)) {
+      const std::vector<std::uint8_t> plain = drawn.pixels;
+      open_cpu_device(settings.backend_options().device)
+          ->operations()
+          .distort(plain.data(), drawn.size(), *distortion, drawn.pixels.data());
+      source.name += ", " + settings.augment;
+    }
     draw_examples(source.name, drawn).write_png(png);
   }
   return Status::kDone;
@@ -116,11 +126,15 @@ Command data_command() {
                     flag_for("test-data"),
                     flag_for("label-column"),
                     flag_for("transpose"),
+                    flag_for("augment"),
+                    flag_for("augment-strength"),
+                    flag_for("seed"),
                     flag_for("offline"),
                     flag_for("json")},
           .examples =
               "  mnisttrain data --dataset fashion\n"
-              "  mnisttrain data train.csv --png examples.png",
+              "  mnisttrain data train.csv --png examples.png\n"
+              "  mnisttrain data --augment elastic --png distorted.png",
           .run = inspect};
 }
 

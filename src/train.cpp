@@ -55,6 +55,7 @@ Dataset load_data(const Start& start, const Listener& listener) {
     }
     fit_to_model(data.train, *checkpoint, data.source);
     fit_to_model(data.test, *checkpoint, data.source);
+    if (data.validation.size() > 0) fit_to_model(data.validation, *checkpoint, data.source);
     data.classes = checkpoint->state.model.architecture.classes();
   }
   return data;
@@ -161,6 +162,7 @@ Command train_command() {
           .examples =
               "  mnisttrain --gemm cuda_tiled --epochs 5\n"
               "  mnisttrain --gemm blocked --hidden 512,256 --optimizer adamw --schedule cosine\n"
+              "  mnisttrain --config experiments/configs/fast99.toml\n"
               "  mnisttrain --model linear --dump-weights pictures\n"
               "  mnisttrain --dataset fashion --log runs.csv --save fashion.safetensors\n"
               "  mnisttrain --data train.csv --test-data test.csv",

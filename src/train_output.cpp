@@ -28,7 +28,7 @@ std::string largest_other(const std::vector<OperationTime>& profile, double trai
 }  // namespace
 
 TrainOutput::TrainOutput(const Settings& settings, Terminal& terminal)
-    : json_(settings.json), terminal_(terminal) {
+    : json_(settings.json), target_(settings.target_accuracy), terminal_(terminal) {
   if (!settings.log.empty()) log_.emplace(settings.log);
 }
 
@@ -51,19 +51,21 @@ void TrainOutput::start(const Json& event, const Architecture& architecture) {
                               text("parameters"), text("optimizer"), text("lr"),
                               text("batch_size")));
   terminal_.print(terminal_.styled(
-      Style::kDim, "epoch      time   in GEMM  share   GFLOP/s  train loss  test loss  accuracy"));
+      Style::kDim, "epoch      time   in GEMM  share   GFLOP/s  train loss  test loss  accuracy" +
+                       std::string(event["validation_examples"] > 0 ? "  validation" : "")));
 }
 
 void TrainOutput::epoch(const EpochResult& result) {
   if (emit(epoch_event(result))) return;
   const Evaluation& test = result.test.value();
   const std::optional<double> gemm = result.gemm_seconds;
-  terminal_.print(
-      fmt::format("{:5} {:>9} {:>9} {:>6} {:>9} {:>11} {:>10} {:8.2f}%", result.epoch,
-                  format_seconds(result.train_seconds), gemm ? format_seconds(*gemm) : "-",
-                  gemm ? fmt::format("{:.0f}%", 100 * *gemm / result.train_seconds) : "-",
-                  gemm ? format_number(result.flops / *gemm / 1e9) : "-",
-                  format_loss(result.train_loss), format_loss(test.loss), 100 * test.accuracy));
+  terminal_.print(fmt::format(
+      "{:5} {:>9} {:>9} {:>6} {:>9} {:>11} {:>10} {:8.2f}%{}", result.epoch,
+      format_seconds(result.train_seconds), gemm ? format_seconds(*gemm) : "-",
+      gemm ? fmt::format("{:.0f}%", 100 * *gemm / result.train_seconds) : "-",
+      gemm ? format_number(result.flops / *gemm / 1e9) : "-", format_loss(result.train_loss),
+      format_loss(test.loss), 100 * test.accuracy,
+      result.validation ? fmt::format(" {:10.2f}%", 100 * result.validation->accuracy) : ""));
 }
 
 void TrainOutput::profile(const std::vector<OperationTime>& operations, double train_seconds) {
@@ -95,10 +97,16 @@ void TrainOutput::summary(const Json& event, const std::vector<EpochResult>& epo
   terminal_.print(fmt::format("\n{}; the median epoch took {}, {}.",
                               terminal_.styled(Style::kBold, accuracy),
                               format_seconds(event["median_epoch_seconds"]), in_gemms));
+  if (target_) {
+    terminal_.print(fmt::format("It {} {:g}% {} accuracy in {} of training, by epoch {}.",
+                                epochs.back().reached_target ? "reached" : "did not reach",
+                                100 * *target_, epochs.back().validation ? "validation" : "test",
+                                format_seconds(event["train_seconds"]), epochs.back().epoch));
+  }
   if (!share.is_null() && share < 0.5)
     terminal_.print(largest_other(trainer.profile(), epochs.back().train_seconds));
   double eval_seconds = 0;
-  for (const EpochResult& epoch : epochs) eval_seconds += epoch.test.value().seconds;
+  for (const EpochResult& epoch : epochs) eval_seconds += epoch.eval_seconds();
   terminal_.print(fmt::format("Set-up took {} and evaluation {}, of {} in all.",
                               format_seconds(event["setup_seconds"]), format_seconds(eval_seconds),
                               format_seconds(event["total_seconds"])));

@@ -23,6 +23,7 @@ class TrainOutput {
   bool emit(const Json& event);  // returns whether that was all
 
   bool json_;
+  std::optional<double> target_;
   Terminal& terminal_;
   std::optional<Log> log_;
 };

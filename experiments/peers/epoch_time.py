@@ -197,7 +197,8 @@ def main() -> None:
         model = "-".join(map(str, workload["layers"]))
         if args.models and model not in args.models:
             continue
-        extras = any(workload[name] for name in ("weight_decay", "warmup", "no_shuffle"))
+        unusual = ("weight_decay", "warmup", "no_shuffle", "label_smoothing", "augment_strength")
+        extras = any(workload.get(name) for name in (*unusual, "validation", "target_accuracy"))
         if extras or (workload["optimizer"], workload["schedule"]) != ("sgd", "constant"):
             print(f"Skipping {model}: the peers train with plain SGD at a constant rate only")
             continue

@@ -30,7 +30,7 @@ std::string csv(const std::vector<Json>& rows) {
       "event,host,processor,gemm,threads,tile,precision,estimate,dataset,layers,batch_size,seed,"
       "epochs_done,median_epoch_seconds,"
       "gemm_share,test_accuracy,setup_seconds,op,m,n,k,seconds,gflops,launch_seconds,upload_"
-      "seconds,download_seconds,id");
+      "seconds,download_seconds,id,validation_accuracy,seconds_to_target");
   std::string text = join(columns, ",") + '\n';
   for (Json row : rows) {
     if (row["event"] != "run" && row["event"] != "gemm") continue;

@@ -35,7 +35,11 @@ Json variant_fields(const Json& row) {
 Json workload_fields(const Json& row) {
   Json fields = pick(row, {"dataset", "data_hash", "test_hash", "train_examples", "test_examples",
                            "layers", "batch_size", "optimizer", "lr", "momentum", "beta2",
-                           "weight_decay", "schedule", "warmup", "no_shuffle"});
+                           "weight_decay", "schedule", "warmup", "no_shuffle", "label_smoothing",
+                           "augment", "augment_strength", "target_accuracy"});
+  // Rows from before these settings lack them.
+  if (fields["label_smoothing"] == 0) fields["label_smoothing"] = nullptr;
+  if (fields["augment"] == "none") fields["augment"] = nullptr;
   // Only a schedule makes the early epochs depend on how many follow.
   fields["epochs"] =
       row.at("schedule") == "constant" && row.at("warmup") == 0 ? Json() : row.at("epochs");
@@ -125,7 +129,10 @@ TrainingResult pool_runs(Rows runs, const Rows& workloads, const Rows& variants)
   TrainingResult result{make_workload(runs[0], workloads), make_variant(runs[0], variants)};
   std::vector<double> seconds;
   std::vector<double> shares;
+  std::vector<double> to_target;
   for (const Json& run : runs) {
+    if (const Json time = run.value("seconds_to_target", Json()); !time.is_null())
+      to_target.push_back(positive(time));
     std::vector<double> accuracies;
     for (const Json& epoch : run.at("history")) {
       seconds.push_back(positive(epoch.at("train_seconds")) * result.workload.train_examples /
@@ -142,6 +149,7 @@ TrainingResult pool_runs(Rows runs, const Rows& workloads, const Rows& variants)
   result.epoch = {median(seconds), quantile(seconds, 0.1), quantile(seconds, 0.9),
                   static_cast<int>(seconds.size()), runs[0].at("estimate")};
   if (!shares.empty()) result.gemm_share = median(shares);
+  if (to_target.size() == runs.size()) result.seconds_to_target = median(to_target);
   return result;
 }
 

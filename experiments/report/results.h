@@ -51,6 +51,7 @@ struct TrainingResult {
   Variant variant;
   Timing epoch;
   std::optional<double> gemm_share;
+  std::optional<double> seconds_to_target;                  // the median, if every run got there
   std::map<std::uint64_t, std::vector<double>> accuracies;  // after each epoch, for each seed
 
   // After each epoch that all the seeds reached.

@@ -41,7 +41,10 @@ void add_rows(Table& table, const Results& results, bool name_workload) {
                           r.gemm_share ? mark + format_percent(*r.gemm_share) : "",
                           r.gemm_gflops() ? mark + format_number(*r.gemm_gflops()) : "",
                           accuracies.empty() ? "" : fmt::format("{:.2f}%", 100 * accuracies.back()),
-                          accuracies.empty() ? "" : epochs_text(accuracies.size())});
+                          accuracies.empty() ? "" : epochs_text(accuracies.size()),
+                          r.workload.fields["target_accuracy"].is_null() ? ""
+                          : r.seconds_to_target ? format_seconds(*r.seconds_to_target)
+                                                : "not always reached"});
   }
 }
 
@@ -75,6 +78,15 @@ std::string peer_sentence(const TrainingResult& fastest, const Results& peers) {
           ? fmt::format("takes {} as long", ratio(peer.epoch, fastest.epoch))
           : fmt::format("is {} as fast", ratio(fastest.epoch, peer.epoch));
   return fmt::format("The best peer, {}, {}.", peer.variant.label, verdict);
+}
+
+std::string target_sentence(const Results& ours) {
+  const TrainingResult& first = *std::ranges::min_element(
+      ours, {}, [](const TrainingResult& r) { return r.seconds_to_target.value_or(INFINITY); });
+  if (!first.seconds_to_target) return "";
+  return fmt::format("The shortest training to an accuracy of {} is {}'s, at {}.",
+                     plain_text(first.workload.fields["target_accuracy"]), first.variant.label,
+                     format_seconds(*first.seconds_to_target));
 }
 
 std::string share_sentence(const TrainingResult& fastest) {
@@ -167,7 +179,7 @@ void add_training(Document& document, const MachineResults& machine) {
     std::ranges::stable_sort(results, {}, [](const TrainingResult& r) { return r.epoch.median; });
   const auto add_table = [&](std::span<const Results> some) {
     Table table{{"workload", "backend", ">epoch", ">spread", ">time vs fastest", ">in GEMM",
-                 ">GFLOP/s", ">accuracy", "after"}};
+                 ">GFLOP/s", ">accuracy", "after", ">to target"}};
     for (const Results& results : some) add_rows(table, results, some.size() > 1);
     table.drop_empty_columns();
     document.blocks.emplace_back(table);
@@ -195,7 +207,8 @@ void add_training(Document& document, const MachineResults& machine) {
     add_table({&results, 1});
     if (const Results ours = only(results, false); !ours.empty()) {
       document.add_sentences({speed_sentence(ours), peer_sentence(ours[0], only(results, true)),
-                              share_sentence(ours[0]), accuracy_sentence(ours)});
+                              target_sentence(ours), share_sentence(ours[0]),
+                              accuracy_sentence(ours)});
     }
     add_charts(document, results, machine.name);
   }

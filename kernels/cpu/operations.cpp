@@ -19,6 +19,17 @@
 HWY_BEFORE_NAMESPACE();
 namespace mnisttrain::HWY_NAMESPACE {
 
+HWY_FLATTEN void distort_images(const std::uint8_t* images, Range range, Distortion d,
+                                std::uint8_t* copies) {
+  float drawn[Distortion::kMostDraws];
+  for (int example = range.first(); example < range.end; ++example) {
+    for (int place = 0; place < d.draws(); ++place) drawn[place] = d.draw(example, place);
+    const std::ptrdiff_t start = std::ptrdiff_t{example} * d.height * d.width;
+    for (int y = 0; y < d.height; ++y)
+      d.make_row(images + start, drawn, y, copies + start + y * d.width);
+  }
+}
+
 void gather_block(const std::uint8_t* pixels, std::ptrdiff_t stride, const int* indices, Matrix x) {
   constexpr int kAhead = 8;
   for (int i = -kAhead; i < x.rows; ++i) {
@@ -58,11 +69,12 @@ void exponentiate(float* x, std::ptrdiff_t count) {
 }
 
 // Rows are short, so the exponentials of many are taken in one run.
-void softmax_rows(Matrix z, const float* bias, const int* labels, Tally* tallies, Matrix dz,
+void softmax_rows(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
                   Range rows) {
+  const float sure = 1 - targets.smoothing, spread = targets.smoothing / static_cast<float>(z.cols);
   for (int i = rows.first(); i < rows.end; ++i) {
     float* row = dz.row(i);
-    const int label = labels[i];
+    const int label = targets.labels[i];
     float top = -INFINITY;
     int best = 0;
     for (int j = 0; j < z.cols; ++j) {
@@ -71,7 +83,8 @@ void softmax_rows(Matrix z, const float* bias, const int* labels, Tally* tallies
       top = std::max(top, logit);
     }
     for (int j = 0; j < z.cols; ++j) row[j] = z(i, j) + bias[j] - top;
-    tallies[i].loss -= row[label];
+    tallies[i].loss -= sure * row[label];
+    if (spread > 0) tallies[i].loss -= spread * std::accumulate(row, row + z.cols, 0.0F);
     tallies[i].correct += best == label ? 1 : 0;
     if (dz.stride != dz.cols) exponentiate(row, dz.cols);
   }
@@ -81,8 +94,9 @@ void softmax_rows(Matrix z, const float* bias, const int* labels, Tally* tallies
     float* row = dz.row(i);
     const float sum = std::accumulate(row, row + z.cols, 0.0F);
     const float scale = mean / sum;
-    const int label = labels[i];
-    for (int j = 0; j < z.cols; ++j) row[j] = row[j] * scale - (j == label ? mean : 0);
+    const int label = targets.labels[i];
+    for (int j = 0; j < z.cols; ++j)
+      row[j] = row[j] * scale - mean * (spread + (j == label ? sure : 0));
     tallies[i].loss += std::log(sum);
   }
 }
@@ -129,6 +143,7 @@ HWY_AFTER_NAMESPACE();
 namespace mnisttrain {
 namespace {
 
+HWY_EXPORT(distort_images);
 HWY_EXPORT(gather_block);
 HWY_EXPORT(bias_relu_rows);
 HWY_EXPORT(softmax_rows);
@@ -139,6 +154,13 @@ HWY_EXPORT(update_range);
 class CpuOperations final : public Operations {
  public:
   explicit CpuOperations(Team& team) : team_(team) {}
+
+  void distort(const std::uint8_t* images, int count, const Distortion& distortion,
+               std::uint8_t* copies) override {
+    split(count, 1, distortion.height * distortion.width, [&](Range range) {
+      HWY_DYNAMIC_DISPATCH(distort_images)(images, range, distortion, copies);
+    });
+  }
 
   void gather(Examples examples, const int* indices, Matrix x, int* labels) override {
     // By columns while the runs stay long: the first layer's two products share out the pixels that
@@ -162,11 +184,11 @@ class CpuOperations final : public Operations {
     });
   }
 
-  void softmax_loss(Matrix z, const float* bias, const int* labels, Tally* tallies, Matrix dz,
+  void softmax_loss(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
                     float* bias_gradient) override {
     constexpr int kExpCost = 16;  // in vectorised cells
     split(z.rows, 1, z.cols * kExpCost, [&](Range rows) {
-      HWY_DYNAMIC_DISPATCH(softmax_rows)(z, bias, labels, tallies, dz, rows);
+      HWY_DYNAMIC_DISPATCH(softmax_rows)(z, bias, targets, tallies, dz, rows);
     });
     HWY_DYNAMIC_DISPATCH(sum_columns)(dz, bias_gradient);
   }

@@ -16,6 +16,21 @@ constexpr int kThreads = 256;
 // Whether every row is a run of aligned vectors.
 HOST_DEVICE bool in_vectors(Matrix x) { return rows_aligned(x) && x.cols % 4 == 0; }
 
+// A warp an image, and a lane a row.
+__global__ void distort_kernel(const std::uint8_t* images, int count, Distortion d,
+                               std::uint8_t* copies) {
+  __shared__ float all_drawn[kThreads / 32][Distortion::kMostDraws];
+  await_previous_kernel();
+  float* drawn = all_drawn[threadIdx.x / 32];
+  const int example = blockIdx.x * (kThreads / 32) + threadIdx.x / 32, lane = threadIdx.x % 32;
+  if (example >= count) return;
+  for (int place = lane; place < d.draws(); place += 32) drawn[place] = d.draw(example, place);
+  __syncwarp();
+  const std::ptrdiff_t start = std::ptrdiff_t{example} * d.height * d.width;
+  for (int y = lane; y < d.height; y += 32)
+    d.make_row(images + start, drawn, y, copies + start + y * d.width);
+}
+
 // A block a row.
 __global__ void gather_kernel(Examples examples, const int* indices, Matrix x, int* labels) {
   await_previous_kernel();
@@ -61,7 +76,7 @@ __device__ float sum_of_lanes(float value) {
 struct Softmax {
   Matrix z;
   const float* bias;
-  const int* labels;
+  Targets targets;
   Tally* tallies;
   Matrix dz;
 
@@ -71,7 +86,7 @@ struct Softmax {
   __device__ void row(int i, Emit emit) const {
     const int lane = threadIdx.x % kLanes;
     const int classes = i < z.rows ? z.cols : 0;
-    const int label = i < z.rows ? labels[i] : 0;
+    const int label = i < z.rows ? targets.labels[i] : 0;
     Tally tally = i < z.rows ? tallies[i] : Tally{};
     float held[kHeld];
 #pragma unroll
@@ -103,11 +118,14 @@ struct Softmax {
 
     const float mean = 1.0F / z.rows;
     const float scale = mean / sum;
+    const float spread = targets.smoothing / z.cols;
     float margin = 0;
     for_each_logit([&](int j, float logit) {
-      emit(j, expf(logit - top) * scale - (j == label ? mean : 0));
-      if (j == label) margin = top - logit;
+      const float target = spread + (j == label ? 1 - targets.smoothing : 0);
+      emit(j, expf(logit - top) * scale - target * mean);
+      if (target > 0) margin += target * (top - logit);
     });
+    if (spread > 0) margin = sum_of_lanes<kLanes>(margin);
     if (i < z.rows && lane == label % kLanes) {
       tallies[i] = {tally.loss + (logf(sum) + margin), tally.correct + (best == label)};
     }
@@ -198,6 +216,12 @@ class CudaOperations final : public Operations {
  public:
   explicit CudaOperations(cudaStream_t stream) : launch_(stream, gather_kernel) {}
 
+  void distort(const std::uint8_t* images, int count, const Distortion& distortion,
+               std::uint8_t* copies) override {
+    launch_(distort_kernel, {ceil_div(count, kThreads / 32), kThreads}, images, count, distortion,
+            copies);
+  }
+
   void gather(Examples examples, const int* indices, Matrix x, int* labels) override {
     launch_(gather_kernel, {x.rows, kThreads}, examples, indices, x, labels);
   }
@@ -207,9 +231,9 @@ class CudaOperations final : public Operations {
     launch_(bias_relu_kernel, {y.rows, threads}, y, bias);
   }
 
-  void softmax_loss(Matrix z, const float* bias, const int* labels, Tally* tallies, Matrix dz,
+  void softmax_loss(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
                     float* bias_gradient) override {
-    const Softmax softmax{z, bias, labels, tallies, dz};
+    const Softmax softmax{z, bias, targets, tallies, dz};
     if (z.rows <= kSmallRows && z.cols <= kSmallClasses) {
       const int threads = std::max(round_up(z.rows * kSmallLanes, 32), z.cols * 32);
       return launch_(small_softmax_kernel, {1, threads}, softmax, bias_gradient);

@@ -87,17 +87,18 @@ TEST_P(OperationsTest, ReluForwardAndBackward) {
   }
 }
 
-TEST_P(OperationsTest, SoftmaxLossHandlesLargeLogits) {
+TEST_P(OperationsTest, SoftmaxLossHandlesLargeLogitsAndSmoothedLabels) {
   for (const auto [rows, cols] : kSizes) {
     const Floats logits = noise(rows * cols, rows % 2 == 0 ? 3 : 200, 1);
     const Floats biases = noise(cols, 1, 2);
+    const float smoothing = rows % 4 == 0 ? 0.125F : 0;
     const std::vector<int> labels = noise_dataset(rows, 1, 1, 1, cols).train.labels;
     const Buffer<float> z(device(), logits), dz(device(), logits), bias(device(), biases),
         db(device(), biases);
     const Buffer<int> device_labels(device(), labels);
     const Buffer<Tally> tallies(device(), std::vector<Tally>(rows, {1, 1}));
-    ops().softmax_loss({z.data(), rows, cols}, bias.data(), device_labels.data(), tallies.data(),
-                       {dz.data(), rows, cols}, db.data());
+    ops().softmax_loss({z.data(), rows, cols}, bias.data(), {device_labels.data(), smoothing},
+                       tallies.data(), {dz.data(), rows, cols}, db.data());
 
     const std::vector<Tally> got = tallies.download();
     Floats gradients;
@@ -107,11 +108,14 @@ TEST_P(OperationsTest, SoftmaxLossHandlesLargeLogits) {
       double sum = 0;
       for (int j = 0; j < cols; ++j)
         sum += row[j] = std::exp(double{logits[i * cols + j] + biases[j]});
+      double loss = 0;
       for (int j = 0; j < cols; ++j) {
-        gradients.push_back(static_cast<float>((row[j] / sum - (j == labels[i] ? 1 : 0)) / rows));
+        const double target = double{smoothing} / cols + (j == labels[i] ? 1 - smoothing : 0);
+        loss -= target * std::log(row[j] / sum);
+        gradients.push_back(static_cast<float>((row[j] / sum - target) / rows));
         sums[j] += gradients.back();
       }
-      ASSERT_NEAR(got[i].loss, 1 - std::log(row[labels[i]] / sum), 1e-4) << rows << "x" << cols;
+      ASSERT_NEAR(got[i].loss, 1 + loss, 1e-4) << rows << "x" << cols;
       ASSERT_EQ(got[i].correct, std::ranges::max_element(row) - row.begin() == labels[i] ? 2 : 1);
     }
     EXPECT_THAT(dz.download(), Pointwise(FloatNear(2e-6F / rows), gradients))
@@ -126,7 +130,7 @@ TEST_P(OperationsTest, TiesGoToTheFirstClassAndNanReachesTheLoss) {
   const Buffer<int> labels(device(), std::vector{1, 2, 0});
   const Buffer<Tally> tallies(device(), 3);
   ops().bias_relu({z.data(), 3, 3}, bias.data());
-  ops().softmax_loss({z.data(), 3, 3}, bias.data(), labels.data(), tallies.data(),
+  ops().softmax_loss({z.data(), 3, 3}, bias.data(), {labels.data()}, tallies.data(),
                      {dz.data(), 3, 3}, db.data());
   const std::vector<Tally> got = tallies.download();
   EXPECT_EQ(got[0].correct, 1);

@@ -129,12 +129,14 @@ TEST_P(ResumeTest, FromTheMiddleOfAnEpochIsBitIdenticalAndWorksOnAnotherBackend)
   const TempFolder folder;
   const Dataset data = synthetic_digits(300, 20);
   for (const char* optimizer : {"sgd", "adamw"}) {
+    const char* augment = optimizer == std::string("sgd") ? "elastic" : "none";
     const Settings settings{.hidden = {24},
                             .epochs = 2,
                             .batch_size = 32,
                             .optimizer = optimizer,
                             .lr = 0.003,
-                            .schedule = "cosine"};
+                            .schedule = "cosine",
+                            .augment = augment};
     const auto finish = [&](Backend backend, const TrainingState* start) {
       Trainer trainer(settings, data, backend, start);
       while (!trainer.finished()) trainer.train_epoch();

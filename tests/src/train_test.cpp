@@ -86,12 +86,60 @@ TEST_F(TrainCommand, Tf32IsPermittedAndTheLogSaysWhatRan) {
     return split(trim(contents(path)), '\n');
   };
   const std::vector<std::string> lines = log_after(folder / "new.csv");
-  EXPECT_THAT(lines, ElementsAre(testing::EndsWith(",precision"), testing::EndsWith(",fp32")));
+  EXPECT_THAT(lines, ElementsAre(HasSubstr(",precision,"), HasSubstr(",fp32,")));
 
-  // One begun without that column.
-  const std::string header = lines[0].substr(0, lines[0].rfind(','));
+  // One begun without the later columns.
+  const std::string header = lines[0].substr(0, lines[0].find(",precision"));
   EXPECT_EQ(split(log_after(folder.write("old.csv", header + '\n')).at(1)).size(),
-            split(lines[1]).size() - 1);
+            split(lines[1]).size() - 3);
+}
+
+TEST_F(TrainCommand, StopsAtTheTargetOfTheValidationSplit) {
+  const Outcome outcome = run(
+      with_data({"--validation", "300", "--target-accuracy", "0.9", "--epochs", "50", "--json"}));
+  EXPECT_EQ(outcome.events("start").at(0)["train_examples"], 1700);
+  const std::vector<Json> epochs = outcome.events("epoch");
+  double seconds = 0;
+  for (const Json& epoch : epochs) {
+    EXPECT_EQ(epoch["validation_accuracy"] >= 0.9, &epoch == &epochs.back());
+    seconds += epoch["train_seconds"].get<double>();
+  }
+  EXPECT_NEAR(outcome.events("summary").at(0)["seconds_to_target"], seconds, 1e-9);
+
+  EXPECT_THAT(run(with_data({"--target-accuracy", "1", "--epochs", "1"})).out,
+              HasSubstr("did not reach 100% test accuracy"));
+  EXPECT_THAT(run(with_data({"--target-accuracy", "99"})).err, HasSubstr("as in 0.98"));
+  EXPECT_THAT(run(with_data({"--validation", "2000"})).err, HasSubstr("would leave none"));
+}
+
+TEST_F(TrainCommand, EachRecipeRunsAndProfilesItsDistortions) {
+  for (const char* recipe : {"fast99", "simard", "deep"}) {
+    const Path config = Path(__FILE__).parent_path() / "../../experiments/configs" /
+                        (std::string(recipe) + ".toml");
+    const Outcome outcome = run(
+        with_data({"--config", config, "--epochs", "1", "--limit", "20", "--profile", "--json"}));
+    EXPECT_EQ(outcome.status, 0) << outcome.err;
+    EXPECT_EQ(outcome.events("profile").at(0)["operation"], "augment");
+  }
+}
+
+TEST_F(TrainCommand, ASweepComparesTheTimeToATarget) {
+  const Outcome outcome =
+      run(with_data({"sweep", "--gemm", "blocked,sparse", "--target-accuracy", "0.5,1", "--epochs",
+                     "3", "--repeats", "1", "--out", folder / "out"}));
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("to target"), HasSubstr("shortest"),
+                                 HasSubstr("not always reached")));
+}
+
+TEST_F(TrainCommand, DataDrawsTheDistortions) {
+  EXPECT_EQ(run({"data", data, "--png", folder / "plain.png"}).status, 0);
+  for (const char* seed : {"1", "2"})
+    EXPECT_EQ(run({"data", data, "--augment", "affine", "--seed", seed, "--png",
+                   folder / (std::string(seed) + ".png")})
+                  .status,
+              0);
+  EXPECT_NE(contents(folder / "1.png"), contents(folder / "2.png"));
+  EXPECT_EQ(run({"data", data, "--augment", "affine"}).status, 2);
 }
 
 TEST_F(TrainCommand, FlagsOverrideTheConfig) {

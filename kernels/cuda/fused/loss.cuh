@@ -7,6 +7,8 @@
 // dZ.
 #pragma once
 
+#include <cfloat>
+
 #include "kernels/cuda/fused/mailbox.cuh"
 #include "kernels/cuda/fused/tiles.cuh"
 
@@ -31,10 +33,8 @@ class Loss {
   __device__ __forceinline__ void find_gradients(const Chunk& chunk) {
 #pragma unroll 1
     for (unsigned pair = first_pair(); pair < kRows / 2; pair += kWarps * plan_.blocks) {
-      const int2 labels =
-          __ldg(reinterpret_cast<const int2*>(launch_.labels) + (chunk.index * kRows / 2 + pair));
-      const Floats<4> z = add_up_logits(pair, chunk);
-      softmax(pair, z, {labels.x, labels.y}, chunk);
+      const Truth truth = truth_of(pair, chunk);
+      softmax(pair, add_up_logits(pair, chunk), truth, chunk);
     }
   }
 
@@ -64,6 +64,31 @@ class Loss {
   const TileMatrix<kRows> gradients;  // dZᵀ, of the summed loss
 
  private:
+  // What the labels say about this lane's slot. Padding has a weight of 0.
+  struct Truth {
+    int labels[2];
+    Floats<4> weights, targets;
+  };
+
+  __device__ unsigned band() const { return (lane() / 8) & (plan_.bands - 1); }
+  __device__ int class_of(int i) const { return band() * kBand + i / 2 * 8 + lane() % 8; }
+
+  __device__ __forceinline__ Truth truth_of(unsigned pair, const Chunk& chunk) const {
+    const int2 labels =
+        __ldg(reinterpret_cast<const int2*>(launch_.labels) + (chunk.index * kRows / 2 + pair));
+    Truth truth{{labels.x, labels.y}};
+    for (int i = 0; i < 4; ++i) {
+      const int label = truth.labels[i % 2];
+      truth.weights.at[i] = (label >= 0) & (class_of(i) < plan_.last.outputs);
+      truth.targets.at[i] =
+          truth.weights.at[i] * spread_ + (class_of(i) == label) * (1 - plan_.label_smoothing);
+      asm volatile(""
+                   : "+f"(truth.weights.at[i]),
+                     "+f"(truth.targets.at[i]));  // now, not after the wait
+    }
+    return truth;
+  }
+
   __device__ unsigned first_pair() const { return warp() * plan_.blocks + blockIdx.x; }
 
   // A part's slots for a pair take this many lanes; further lanes read the next part.
@@ -95,42 +120,40 @@ class Loss {
     return total;
   }
 
-  // Sends dZ = softmax(Z) − one_hot(label), and only then tallies.
-  __device__ __forceinline__ void softmax(unsigned pair, Floats<4> z, const int (&labels)[2],
+  // Sends dZ = softmax(Z) − target, and only then tallies.
+  __device__ __forceinline__ void softmax(unsigned pair, Floats<4> z, const Truth& truth,
                                           const Chunk& chunk) {
-    const unsigned band = (lane() / 8) & (plan_.bands - 1), g = lane() % 8;
-    const auto class_of = [&](int i) { return static_cast<int>(band * kBand + i / 2 * 8 + g); };
-    for (int i = 0; i < 4; ++i) z.at[i] = class_of(i) < plan_.last.outputs ? z.at[i] : -INFINITY;
+    for (int i = 0; i < 4; ++i) z.at[i] = class_of(i) < plan_.last.outputs ? z.at[i] : -FLT_MAX;
     const Floats<2> top = reduce(z, [](float x, float y) { return fmaxf(x, y); });
     Floats<4> dz;
-    for (int i = 0; i < 4; ++i) dz.at[i] = __expf(z.at[i] - top.at[i % 2]);
+    for (int i = 0; i < 4; ++i) dz.at[i] = __expf(z.at[i] -= top.at[i % 2]);
     const Floats<2> sum = reduce(dz, [](float x, float y) { return x + y; });
-    for (int i = 0; i < 4; ++i) {
-      const int label = labels[i % 2];
-      dz.at[i] = dz.at[i] * (1 / sum.at[i % 2]) * (label >= 0) - (class_of(i) == label);
-    }
+    for (int i = 0; i < 4; ++i)
+      dz.at[i] = dz.at[i] * truth.weights.at[i] * (1 / sum.at[i % 2]) - truth.targets.at[i];
     const bool speaks = lane() < class_lanes();
     if (speaks) {
       Mailbox<TwoTiles>(launch_.logit_gradients, chunk.index)
-          .send((pair / 4 * plan_.bands + band) * 32 + 4 * g + pair % 4, split(dz));
+          .send((pair / 4 * plan_.bands + band()) * 32 + lane() % 8 * 4 + pair % 4, split(dz));
     }
 
+    float loss = 0;
+    int hits = 0;
 #pragma unroll
-    for (int row = 0; row < 2; ++row) {
-      const auto beats_label = [&](int i) {
-        return (z.at[i] == top.at[row]) & (class_of(i) < labels[row]);
-      };
-      const bool beaten = __any_sync(kWholeWarp, beats_label(row) | beats_label(row + 2));
-      const bool own = speaks & ((labels[row] & ~8) == class_of(0));
-      const float margin = top.at[row] - (labels[row] & 8 ? z.at[row + 2] : z.at[row]);
-      tally_.loss += own ? __logf(sum.at[row]) + margin : 0;
-      tally_.correct += own & (margin == 0) & !beaten;
+    for (int i = 0; i < 4; ++i) {
+      const int label = truth.labels[i % 2];
+      const auto beats_label = [&](int j) { return (z.at[j] == 0) & (class_of(j) < label); };
+      const bool beaten = __any_sync(kWholeWarp, beats_label(i % 2) | beats_label(i % 2 + 2));
+      loss += truth.targets.at[i] * (__logf(sum.at[i % 2]) - z.at[i]);
+      hits += (class_of(i) == label) & (z.at[i] == 0) & !beaten;
     }
+    tally_.loss += speaks ? loss : 0;
+    tally_.correct += speaks ? hits : 0;
   }
 
   const Launch& launch_;
   const Plan& plan_;
-  Tally tally_;  // of the rows whose label was among this lane's classes
+  float spread_ = plan_.label_smoothing / plan_.last.outputs;
+  Tally tally_;  // this lane's part
 };
 
 }  // namespace mnisttrain::fused

@@ -53,6 +53,7 @@ Plan plan_with(int rows, const StepShape& shape, const Gpu& gpu) {
             shape.layers.front(),
             shape.layers.back(),
             shape.batch_size,
+            shape.label_smoothing,
             rows,
             ceil_div(shape.batch_size, rows)};
   share_out(plan, gpu.multiprocessors);

@@ -38,6 +38,7 @@ struct Plan {
   bool has_hidden;
   Layer first, last;
   int batch_size;
+  float label_smoothing;
 
   int rows;    // of a chunk
   int chunks;  // of a step
