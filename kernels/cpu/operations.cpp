@@ -30,7 +30,8 @@ HWY_FLATTEN void distort_images(const std::uint8_t* images, Range range, Distort
   }
 }
 
-void gather_block(const std::uint8_t* pixels, std::ptrdiff_t stride, const int* indices, Matrix x) {
+void gather_rows(const std::uint8_t* pixels, const int* indices, Matrix x) {
+  const std::ptrdiff_t stride = x.cols;
   constexpr int kAhead = 8;
   for (int i = -kAhead; i < x.rows; ++i) {
     // Shuffled examples come from all over main memory, so ask for them a few rows ahead.
@@ -144,7 +145,7 @@ namespace mnisttrain {
 namespace {
 
 HWY_EXPORT(distort_images);
-HWY_EXPORT(gather_block);
+HWY_EXPORT(gather_rows);
 HWY_EXPORT(bias_relu_rows);
 HWY_EXPORT(softmax_rows);
 HWY_EXPORT(sum_columns);
@@ -163,18 +164,10 @@ class CpuOperations final : public Operations {
   }
 
   void gather(Examples examples, const int* indices, Matrix x, int* labels) override {
-    // By columns while the runs stay long: the first layer's two products share out the pixels that
-    // way, so each core then reads what it wrote.
-    const int parts = parts_for(static_cast<double>(x.rows) * x.cols);
-    const int across = shared_by_columns(x.cols, parts) ? parts : 1;
-    team_.run(parts, [&](int part) {
-      const Range rows = share(x.rows, 1, part / across, parts / across);
-      const Range cols = share(x.cols, kLineFloats, part % across, across);
-      HWY_DYNAMIC_DISPATCH(gather_block)
-      (examples.pixels + cols.begin, x.cols, indices + rows.begin,
-       x.block(rows.first(), cols.first(), rows.size(), cols.size()));
-      for (int i = rows.first(); i < rows.end && cols.begin == 0; ++i)
-        labels[i] = examples.labels[indices[i]];
+    split(x.rows, 1, x.cols, [&](Range rows) {
+      HWY_DYNAMIC_DISPATCH(gather_rows)
+      (examples.pixels, indices + rows.begin, x.block(rows.first(), 0, rows.size(), x.cols));
+      for (int i = rows.first(); i < rows.end; ++i) labels[i] = examples.labels[indices[i]];
     });
   }
 

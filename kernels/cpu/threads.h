@@ -62,12 +62,9 @@ struct Partition {
   }
 };
 
-// Whether a pass over a batch gives each thread some columns, and otherwise some rows.
-inline bool shared_by_columns(int cols, int parts) { return cols / parts >= 256; }
-
-// The cut with the least arithmetic and traffic for a thread. It expects each matrix in the caches
-// of the threads that a pass over it would have. It slices k only into blocks of at most
-// `max_sliced_cells`.
+// The cut with the least arithmetic and traffic for a thread. It expects the threads' caches to
+// hold a run of each matrix's stored rows, as the non-GEMM operations leave them. It slices k only
+// into blocks of at most `max_sliced_cells`.
 inline Partition partition(const Product& p, int threads, int tile_rows, int tile_cols,
                            int max_sliced_cells = 0) {
   constexpr double kLeastFlops =
@@ -81,8 +78,6 @@ inline Partition partition(const Product& p, int threads, int tile_rows, int til
   const auto traffic = [=](double floats, int cuts) {
     return floats * (kReadCost + kFetchCost * (1 - 1.0 * cuts / parts));
   };
-  const bool a_lies_by_k =
-      p.a.transposed != shared_by_columns(p.a.transposed ? p.m() : p.k(), parts);
   double least = std::numeric_limits<double>::infinity();
   for (int slices = 1; slices <= parts && (slices == 1 || 16 * slices <= p.k()); slices *= 2) {
     for (int across = 1; across * slices <= parts; across += 1 + across / 4) {
@@ -92,10 +87,10 @@ inline Partition partition(const Product& p, int threads, int tile_rows, int til
           round_up(std::min(p.n(), ceil_div(ceil_div(p.n(), tile_cols), across) * tile_cols), 16);
       const double depth = ceil_div(p.k(), slices);
       if (slices > 1 && rows * cols > max_sliced_cells) continue;
-      const double cost = rows * cols * depth + traffic(rows * depth, a_lies_by_k ? slices : down) +
-                          traffic(cols * depth, p.b.transposed ? across : slices) +
-                          traffic(rows * cols, down) +
-                          (slices > 1 ? 2 * traffic(rows * cols, down) + kLeastFlops / 2 : 0);
+      const double cost =
+          rows * cols * depth + traffic(rows * depth, p.a.transposed ? slices : down) +
+          traffic(cols * depth, p.b.transposed ? across : slices) + traffic(rows * cols, down) +
+          (slices > 1 ? 2 * traffic(rows * cols, down) + kLeastFlops / 2 : 0);
       if (cost < least) {
         least = cost;
         best = {tile_rows, tile_cols, down, across, slices};

@@ -70,7 +70,8 @@ void pack_strips(const Operand a, float* packed) {
 
 // The classic way. Each strip of A meets every panel of a block of B while it is in the L1 cache.
 void in_packed_blocks(const Product& whole, const Workspace& w) {
-  const int deepest = std::min(256, w.l1_floats / 32);
+  // A strip and a panel fill the L1 cache, unless so many passes over C would cost more.
+  const int deepest = std::max(256, w.l1_floats / (kTileRows + kTileCols));
   const int passes = std::max(1, ceil_div(whole.k(), deepest));  // with k == 0, one applies beta
   const int widest = w.l2_floats / 2 / std::max(32, ceil_div(whole.k(), passes)) / kTileCols;
   const int col_blocks = ceil_div(ceil_div(whole.n(), kTileCols), widest);
