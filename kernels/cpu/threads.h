@@ -83,14 +83,14 @@ inline Partition partition(const Product& p, int threads, int tile_rows, int til
     for (int across = 1; across * slices <= parts; across += 1 + across / 4) {
       const int down = parts / slices / across;
       const double rows = std::min(p.m(), ceil_div(ceil_div(p.m(), tile_rows), down) * tile_rows);
-      const double cols =
-          round_up(std::min(p.n(), ceil_div(ceil_div(p.n(), tile_cols), across) * tile_cols), 16);
+      const double cols = std::min(p.n(), ceil_div(ceil_div(p.n(), tile_cols), across) * tile_cols);
       const double depth = ceil_div(p.k(), slices);
       if (slices > 1 && rows * cols > max_sliced_cells) continue;
-      const double cost =
-          rows * cols * depth + traffic(rows * depth, p.a.transposed ? slices : down) +
-          traffic(cols * depth, p.b.transposed ? across : slices) + traffic(rows * cols, down) +
-          (slices > 1 ? 2 * traffic(rows * cols, down) + kLeastFlops / 2 : 0);
+      const double adding_up = slices > 1 ? 2 * traffic(rows * cols, down) + kLeastFlops : 0;
+      const double cost = rows * round_up(static_cast<int>(cols), 16) * depth +
+                          traffic(rows * depth, p.a.transposed ? slices : down) +
+                          traffic(cols * depth, p.b.transposed ? across : slices) +
+                          traffic(rows * cols, down) + adding_up;
       if (cost < least) {
         least = cost;
         best = {tile_rows, tile_cols, down, across, slices};
