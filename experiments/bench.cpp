@@ -88,8 +88,11 @@ class Contestant {
     double seconds_before = 0;
     for (int rows = 1;; rows = rows > m / 4 ? m : 4 * rows) {
       product_ = copy_.product.block(m - rows, 0, rows, product_.n());
-      if (device_.kind() == DeviceKind::kCuda) multiply();  // loads the kernel
-      const double seconds = device_.seconds([&] { multiply(); });
+      // A first call may load or compile a kernel, so all but long ones are timed twice.
+      const auto time = [&] { return device_.seconds([&] { multiply(); }); };
+      double seconds = time();
+      if (device_.kind() == DeviceKind::kCuda || seconds < 0.25)
+        seconds = std::min(seconds, time());
       const double whole = seconds + (seconds - seconds_before) / (rows - rows_before) * (m - rows);
       const bool telling = rows > 1 && seconds > 2 * seconds_before && seconds > budget_seconds / 8;
       if (rows == m || (telling && whole > budget_seconds)) {

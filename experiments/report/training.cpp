@@ -80,6 +80,22 @@ std::string peer_sentence(const TrainingResult& fastest, const Results& peers) {
   return fmt::format("The best peer, {}, {}.", peer.variant.label, verdict);
 }
 
+std::vector<std::string> arithmetic_sentences(std::span<const Results> workloads) {
+  std::map<std::string, std::set<std::string>> users;
+  for (const Results& results : workloads) {
+    for (const TrainingResult& r : results)
+      users[r.variant.arithmetic].insert(r.variant.gemm() + (r.variant.tf32() ? " tf32" : ""));
+  }
+  users.erase("");
+  std::vector<std::string> sentences;
+  sentences.reserve(users.size());
+  for (const auto& [how, names] : users) {
+    sentences.push_back(fmt::format("{} {} {}.", join_in_prose({names.begin(), names.end()}),
+                                    names.size() == 1 ? "multiplies" : "multiply", how));
+  }
+  return sentences;
+}
+
 std::string target_sentence(const Results& ours) {
   const TrainingResult& first = *std::ranges::min_element(
       ours, {}, [](const TrainingResult& r) { return r.seconds_to_target.value_or(INFINITY); });
@@ -89,8 +105,12 @@ std::string target_sentence(const Results& ours) {
                      format_seconds(*first.seconds_to_target));
 }
 
-std::string share_sentence(const TrainingResult& fastest) {
-  if (!fastest.gemm_share) return "";
+// Of the fastest backend that has separate GEMMs.
+std::string share_sentence(const Results& ours) {
+  const auto found =
+      std::ranges::find_if(ours, [](const auto& r) { return r.gemm_share.has_value(); });
+  if (found == ours.end()) return "";
+  const TrainingResult& fastest = *found;
   const double share = *fastest.gemm_share;
   const std::string start = fmt::format("GEMMs take {} of the epoch with {}", format_percent(share),
                                         fastest.variant.label);
@@ -183,14 +203,8 @@ void add_training(Document& document, const MachineResults& machine) {
     for (const Results& results : some) add_rows(table, results, some.size() > 1);
     table.drop_empty_columns();
     document.blocks.emplace_back(table);
-    std::set<std::string> notes;
-    for (const Results& results : some) {
-      for (const TrainingResult& r : results) {
-        if (!r.variant.arithmetic.empty())
-          notes.insert(fmt::format("{} multiplies {}.", r.variant.label, r.variant.arithmetic));
-      }
-    }
-    if (!notes.empty()) document.add_sentences({notes.begin(), notes.end()});
+    if (const auto notes = arithmetic_sentences(some); !notes.empty())
+      document.add_sentences(notes);
   };
 
   // Of many workloads, only those with more backends than the others get a section of their own.
@@ -207,7 +221,7 @@ void add_training(Document& document, const MachineResults& machine) {
     add_table({&results, 1});
     if (const Results ours = only(results, false); !ours.empty()) {
       document.add_sentences({speed_sentence(ours), peer_sentence(ours[0], only(results, true)),
-                              target_sentence(ours), share_sentence(ours[0]),
+                              target_sentence(ours), share_sentence(ours),
                               accuracy_sentence(ours)});
     }
     add_charts(document, results, machine.name);
