@@ -96,9 +96,8 @@ struct Distortion {
               d = at(top + 1, left + 1);
     if ((a | b | c | d) == 0) return 0;
     const float upper = a + (x - left) * (b - a), lower = c + (x - left) * (d - c);
-    return static_cast<std::uint8_t>(
-        upper + (y - top) * (lower - upper) +
-        0.5F);  // NOLINT(bugprone-incorrect-roundings): it is not negative
+    // NOLINTNEXTLINE(bugprone-incorrect-roundings): it is not negative
+    return static_cast<std::uint8_t>(upper + (y - top) * (lower - upper) + 0.5F);
   }
 };
 

@@ -2,6 +2,9 @@
 
 #include <sched.h>
 
+#include <system_error>
+
+#include "support/error.h"
 #include "support/timing.h"
 
 namespace mnisttrain {
@@ -43,10 +46,17 @@ void leave_core(int core) {
 }  // namespace
 
 Team::Team(int size) : seats_(size), callers_core_(::sched_getcpu()) {
-  for (int part = 1; part < size; ++part) threads_.emplace_back([this, part] { serve(part); });
+  threads_.reserve(size);
+  try {
+    for (int part = 1; part < size; ++part) threads_.emplace_back([this, part] { serve(part); });
+  } catch (const std::system_error& error) {
+    close();
+    fail(Status::kFailed, "cannot start {} threads: {}\nUse fewer with --threads", size,
+         error.what());
+  }
 }
 
-Team::~Team() {
+void Team::close() {
   closing_ = true;
   for (Seat& seat : seats_) {
     seat.asleep = 0;

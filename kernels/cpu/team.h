@@ -17,7 +17,7 @@ class Team {
   explicit Team(int size);  // counting the caller
   Team(const Team&) = delete;
   Team& operator=(const Team&) = delete;
-  ~Team();
+  ~Team() { close(); }
 
   int size() const { return static_cast<int>(seats_.size()); }
 
@@ -44,6 +44,7 @@ class Team {
   void run(int parts, const void* body, Call call);
   bool do_part_unless_begun(int part, std::uint64_t ticket);
   void serve(int part);
+  void close();
 
   alignas(128) std::atomic<std::uint64_t> ticket_ = 0;
   const void* body_ = nullptr;

@@ -67,8 +67,8 @@ struct Partition {
 // into blocks of at most `max_sliced_cells`.
 inline Partition partition(const Product& p, int threads, int tile_rows, int tile_cols,
                            int max_sliced_cells = 0) {
-  constexpr double kLeastFlops =
-      1e5;  // about a microsecond, which is what a thread takes to join in
+  // About a microsecond, which is what a thread takes to join in.
+  constexpr double kLeastFlops = 1e5;
   constexpr double kReadCost = 4, kFetchCost = 16;  // of a float, in multiply-adds
   const int parts = worthwhile_parts(threads, p.shape().flops(), kLeastFlops);
   Partition best{tile_rows, tile_cols};

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "kernels/check.h"
+#include "support/random.h"
 #include "tests/helpers/backend_test.h"
 #include "tests/helpers/fixtures.h"
 
@@ -30,7 +31,7 @@ INSTANTIATE_TEST_SUITE_P(, GemmTest, every_gemm_backend(), backend_name);
 
 using SimdTest = BackendTest;
 
-// Each way of multiplying, with more than one of each of its blocks.
+// Each way of multiplying, with more than one of each of its blocks, and seeded random shapes.
 std::vector<GemmCase> cases_with_many_blocks() {
   std::vector<GemmCase> cases = gemm_cases();
   for (Shape shape : {Shape{1900, 40, 530},
@@ -44,6 +45,15 @@ std::vector<GemmCase> cases_with_many_blocks() {
       shape.transpose_a = op / 2 == 1, shape.transpose_b = op % 2 == 1;
       cases.push_back({shape, 2, -0.25, Layout::kDense, Values::kIntegers});
     }
+  }
+  Random random(1, Purpose::kMatrices);
+  const auto size = [&] { return 1 + random.below(2 << random.below(9)); };
+  for (int i = 0; i < 400; ++i) {
+    cases.push_back({{size(), size(), size(), i % 2 == 0, i % 4 < 2},
+                     1,
+                     static_cast<float>(i % 5 == 0),
+                     static_cast<Layout>(i % 3),
+                     Values::kIntegers});
   }
   return cases;
 }

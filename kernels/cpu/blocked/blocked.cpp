@@ -151,9 +151,9 @@ void in_dot_products(Product whole, const Workspace& w) {
       for (int left = 0; left < p.n(); left += width) {
         for (int i = 0, rows = 0; i < p.m(); i += rows) {
           rows = p.m() - i < kDotRows ? 1 : kDotRows;
+          const auto multiply = rows == 1 ? multiply_dots<1> : multiply_dots<kDotRows>;
           for (int j = left; j < std::min(left + width, p.n()); j += kDotCols)
-            (rows == 1 ? multiply_dots<1> : multiply_dots<kDotRows>)(p.block(
-                i, j, rows, std::min(kDotCols, p.n() - j)));
+            multiply(p.block(i, j, rows, std::min(kDotCols, p.n() - j)));
         }
       }
     }
