@@ -11,6 +11,7 @@
 
 namespace mnisttrain {
 
+inline constexpr int kLineFloats = 16;  // in a cache line, which threads should not share
 inline constexpr int kHugePage = 2 << 20;
 
 // For an array that is read at random. Linux does it from 6.1 on, and otherwise nothing happens.

@@ -208,8 +208,6 @@ class CpuOperations final : public Operations {
   }
 
  private:
-  static constexpr int kLineFloats = 16;  // threads that shared a cache line would fight over it
-
   static constexpr int kMaxColumns = 4096;  // that relu_backward sums at a time
 
   int parts_for(double cells) const { return worthwhile_parts(team_.size(), cells, kLeastCells); }

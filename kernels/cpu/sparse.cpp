@@ -13,6 +13,7 @@
 #include <cstring>
 
 #include "kernels/cpu/blocked/blocked.h"
+#include "kernels/cpu/memory.h"
 #include "kernels/cpu/threads.h"
 
 // Highway includes this file again for each instruction set, and picks one at run time.

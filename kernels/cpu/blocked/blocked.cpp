@@ -14,6 +14,7 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/memory.h"
 #include "kernels/cpu/threads.h"
 
 // Highway includes this file again for each instruction set, and picks one at run time.

@@ -29,7 +29,6 @@ class OnThreads final : public Gemm {
   Facts facts() const override { return kernel_.facts; }
 
  private:
-  static constexpr int kLineFloats = 16;
   static constexpr int kPartialFloats = 64 << 10;
   static constexpr std::ptrdiff_t kOwnFloats = 2 * Workspace::kFloats + kPartialFloats;
 

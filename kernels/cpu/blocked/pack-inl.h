@@ -12,6 +12,7 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/memory.h"
 #include "kernels/gemm.h"
 #include "support/arithmetic.h"
 
@@ -23,7 +24,6 @@ using Floats = hn::ScalableTag<float>;
 using Vector = hn::Vec<Floats>;
 
 constexpr int kLanes = hn::MaxLanes(Floats());
-constexpr int kLineFloats = 16;
 constexpr bool kManyRegisters = kLanes == 16 || HWY_ARCH_ARM_A64;  // 32, and otherwise 16
 
 // Finishes the cells of C from (i, j) that one vector of sums covers. Only at C's edge may those be
