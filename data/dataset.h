@@ -64,10 +64,4 @@ struct Dataset {
   Split validation{};  // empty unless it was asked for
 };
 
-// The order of an epoch's examples. It depends on nothing but the seed and the epoch.
-inline void shuffle_epoch(std::span<int> order, std::uint64_t seed, int epoch) {
-  std::iota(order.begin(), order.end(), 0);
-  Random(seed, Purpose::kShuffle, epoch).shuffle(order);
-}
-
 }  // namespace mnisttrain

@@ -86,6 +86,10 @@ class Operations {
  public:
   virtual ~Operations() = default;
 
+  // Writes 0 to count - 1, in the order that `random.shuffle` would leave them. `scratch` has room
+  // for twice as many.
+  virtual void shuffle(Random random, int count, int* order, int* scratch) = 0;
+
   // Writes a distorted copy of each of `count` images.
   virtual void distort(const std::uint8_t* images, int count, const Distortion& distortion,
                        std::uint8_t* copies) = 0;

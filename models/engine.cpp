@@ -40,6 +40,7 @@ Network make_network(const Settings& settings, const Dataset& data, Backend& bac
 
 Engine::Engine(const Settings& settings, const Dataset& data, Backend& backend)
     : device_(*backend.device),
+      shuffle_seed_(settings.no_shuffle ? std::nullopt : std::optional(settings.seed)),
       distortion_(settings.distortion(data.train, 0)),
       batch_size_(std::min(settings.batch_size, data.train.size())),
       network_(make_network(settings, data, backend)),
@@ -47,7 +48,8 @@ Engine::Engine(const Settings& settings, const Dataset& data, Backend& backend)
       test_(make_resident(data.test)),
       validation_(make_resident(data.validation)),
       distorted_(device_, distortion_ ? data.train.pixels.size() : 0),
-      order_(device_, train_.size),
+      order_(device_, in_order(train_.size)),
+      shuffle_scratch_(device_, 2 * order_.size()),
       stored_order_(device_, in_order(std::max(test_.size, validation_.size))),
       updates_(device_, steps_per_epoch()) {
   const Phase phase(device_, "warm up");
@@ -71,6 +73,13 @@ Engine::Resident Engine::make_resident(const Split& split) const {
           device_.mirror(std::as_bytes(std::span(split.labels)))};
 }
 
+void Engine::shuffle(int epoch) {
+  if (!shuffle_seed_) return;
+  const Phase phase(device_, "shuffle");
+  device_.operations().shuffle(Random(*shuffle_seed_, Purpose::kShuffle, epoch), train_.size,
+                               order_.data(), shuffle_scratch_.data());
+}
+
 void Engine::distort() {
   if (!distortion_) return;
   const Phase phase(device_, "augment");
@@ -80,14 +89,15 @@ void Engine::distort() {
 
 // A GPU loads each kernel when it is first launched. The coefficients are still zeros.
 void Engine::warm_up() {
+  shuffle(0);
   distort();
   evaluate(Held::kTest, [](double) {});
   run_steps(0, 1);
   warm_up_seconds_ = device_.seconds([&] { run_steps(0, 1); });
 }
 
-void Engine::begin_epoch(int epoch, std::span<const int> order, std::span<const Update> updates) {
-  order_.upload(order);
+void Engine::begin_epoch(int epoch, std::span<const Update> updates) {
+  shuffle(epoch);
   updates_.upload(updates);
   if (distortion_) distortion_->epoch = epoch;
   distort();

@@ -28,9 +28,9 @@ class Engine {
   // Of one step, as the warm-up saw it; 0 on a CPU, which needs none.
   double warm_up_seconds() const { return warm_up_seconds_; }
 
-  // Takes the epoch's order of examples and each step's coefficients, distorts the images if the
-  // settings say so, and clears the tallies.
-  void begin_epoch(int epoch, std::span<const int> order, std::span<const Update> updates);
+  // Takes each step's coefficients, shuffles and distorts the examples as the settings say, and
+  // clears the tallies. All of that depends on nothing but the seed and the epoch.
+  void begin_epoch(int epoch, std::span<const Update> updates);
 
   // Queues steps [first, first + count) of the epoch. It neither allocates nor waits.
   void run_steps(int first, int count);
@@ -50,16 +50,18 @@ class Engine {
   };
 
   Resident make_resident(const Split& split) const;
+  void shuffle(int epoch);
   void distort();
   void warm_up();
 
   Device& device_;
+  std::optional<std::uint64_t> shuffle_seed_;
   std::optional<Distortion> distortion_;
   int batch_size_;
   Network network_;
   Resident train_, test_, validation_;
   Buffer<std::uint8_t> distorted_;
-  Buffer<int> order_, stored_order_;
+  Buffer<int> order_, shuffle_scratch_, stored_order_;
   Buffer<Update> updates_;
   std::unique_ptr<Steps> steps_;
   double warm_up_seconds_ = 0;

@@ -38,7 +38,6 @@ Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend
       architecture_(architecture_for(settings, data, backend)),
       engine_(settings, data, backend),
       total_steps_(std::int64_t{settings.epochs} * engine_.steps_per_epoch()),
-      order_(in_order(data.train.size())),
       updates_(engine_.steps_per_epoch()),
       step_seconds_(engine_.warm_up_seconds()) {
   if (start != nullptr) {
@@ -115,11 +114,9 @@ TrainingState Trainer::state() {
 }
 
 void Trainer::begin_epoch(int epoch) {
-  const Phase phase(device_, "shuffle");
-  if (!settings_.no_shuffle) shuffle_epoch(order_, settings_.seed, epoch);
   std::int64_t step = std::int64_t{epoch - 1} * engine_.steps_per_epoch();
   for (Update& update : updates_) update = update_for(settings_, step++, total_steps_);
-  engine_.begin_epoch(epoch, order_, updates_);
+  engine_.begin_epoch(epoch, updates_);
 }
 
 Tally Trainer::finite_tally(int epoch) {

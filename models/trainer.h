@@ -1,4 +1,4 @@
-// The training loop: shuffles, schedules, times and evaluates epochs.
+// The training loop: schedules, times and evaluates epochs.
 #pragma once
 
 #include <limits>
@@ -70,7 +70,6 @@ class Trainer {
   Engine engine_;
   std::int64_t step_ = 0, total_steps_;
   bool reached_target_ = false;
-  std::vector<int> order_;
   std::vector<Update> updates_;
   double step_seconds_;  // the latest estimate; 0 if there is none
 };

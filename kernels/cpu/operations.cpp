@@ -156,6 +156,11 @@ class CpuOperations final : public Operations {
  public:
   explicit CpuOperations(Team& team) : team_(team) {}
 
+  void shuffle(Random random, int count, int* order, int* /*scratch*/) override {
+    std::iota(order, order + count, 0);
+    random.shuffle({order, order + count});
+  }
+
   void distort(const std::uint8_t* images, int count, const Distortion& distortion,
                std::uint8_t* copies) override {
     split(count, 1, distortion.height * distortion.width, [&](Range range) {

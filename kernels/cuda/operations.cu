@@ -5,6 +5,7 @@
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/operations.h"
+#include "kernels/cuda/shuffle.cuh"
 #include "kernels/cuda/update.cuh"
 #include "support/arithmetic.h"
 
@@ -214,7 +215,15 @@ __global__ void update_kernel(ParameterArrays p, const Update* update) {
 
 class CudaOperations final : public Operations {
  public:
-  explicit CudaOperations(cudaStream_t stream) : launch_(stream, gather_kernel) {}
+  explicit CudaOperations(cudaStream_t stream) : stream_(stream), launch_(stream, gather_kernel) {}
+
+  void shuffle(Random random, int count, int* order, int* scratch) override {
+    const Swaps swaps{random, count, scratch, scratch + count};
+    const Grid grid{ceil_div(count, kThreads), kThreads};
+    check(cudaMemsetAsync(swaps.first, Swaps::kNone, sizeof(int) * count, stream_), "clear memory");
+    launch_(list_swaps_kernel, grid, swaps);
+    launch_(follow_swaps_kernel, grid, swaps, order);
+  }
 
   void distort(const std::uint8_t* images, int count, const Distortion& distortion,
                std::uint8_t* copies) override {
@@ -261,6 +270,7 @@ class CudaOperations final : public Operations {
     launch_(sum_columns_kernel<kMask, kRun>, grid, y, dy, sums);
   }
 
+  cudaStream_t stream_;
   Launcher launch_;
 };
 

@@ -42,6 +42,19 @@ class OperationsTest : public BackendTest {
   std::optional<Backend> backend_;
 };
 
+TEST_P(OperationsTest, AShuffleIsTheSameOnEveryDevice) {
+  for (const int count : {1, 2, 3, 256, 257, 60000}) {
+    const Buffer<int> order(device(), count), scratch(device(), 2 * order.size());
+    for (const int epoch : {1, 2, 3}) {
+      Random random(5, Purpose::kShuffle, epoch);
+      ops().shuffle(random, count, order.data(), scratch.data());
+      std::vector<int> expected = in_order(count);
+      random.shuffle(expected);
+      EXPECT_EQ(order.download(), expected) << count;
+    }
+  }
+}
+
 TEST_P(OperationsTest, GatherScalesTheChosenExamples) {
   for (const auto [rows, cols] : kSizes) {
     const Split data = noise_dataset(50, 1, 1, cols, 10).train;

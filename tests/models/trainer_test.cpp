@@ -86,7 +86,8 @@ std::vector<double> reference_training(const Settings& s, const Dataset& data) {
   std::vector<int> order(data.train.size());
   const int steps = (data.train.size() + s.batch_size - 1) / s.batch_size;
   for (int t = 1; t <= s.epochs * steps; ++t) {
-    shuffle_epoch(order, s.seed, (t - 1) / steps + 1);
+    std::iota(order.begin(), order.end(), 0);
+    Random(s.seed, Purpose::kShuffle, (t - 1) / steps + 1).shuffle(order);
     const int first = (t - 1) % steps * s.batch_size;
     const auto batch =
         std::span(order).subspan(first, std::min(s.batch_size, data.train.size() - first));
