@@ -87,11 +87,13 @@ inline Partition partition(const Product& p, int threads, int tile_rows, int til
       const double depth = ceil_div(p.k(), slices);
       if (slices > 1 && rows * cols > max_sliced_cells) continue;
       const double passes = std::max(1.0, depth / 256);  // over C, in any blocked GEMM
-      const double adding_up = slices > 1 ? 2 * traffic(rows * cols, down) + kLeastFlops : 0;
+      // C is then read by the next operation, and before that by those who add its slices up.
+      const double afterwards =
+          slices > 1 ? 2 * traffic(rows * cols, down) + kLeastFlops : traffic(rows * cols, down);
       const double cost = rows * round_up(static_cast<int>(cols), 16) * depth +
                           traffic(rows * depth, p.a.transposed ? slices : down) +
                           traffic(cols * depth, p.b.transposed ? across : slices) +
-                          passes * traffic(rows * cols, down) + adding_up;
+                          passes * traffic(rows * cols, down) + afterwards;
       if (cost < least) {
         least = cost;
         best = {tile_rows, tile_cols, down, across, slices};

@@ -166,7 +166,8 @@ void multiply_block(const Product& p, const Workspace& w) {
   const double idle =
       p.n() > 32 ? 0 : p.k() * (1.0 * round_up(p.n(), kLanes) / p.n() - 1) / (2 * kLanes);
   const double transposing_b = 0.3 * p.k() / p.m();
-  constexpr double kAddingLanes = 4, kTransposingC = 2;
+  // A tile one AVX-512 vector wide also waits for its loads, so there the mirror image pays sooner.
+  constexpr double kAddingLanes = 4, kTransposingC = kLanes == 16 ? 1 : 2;
 
   if (p.a.transposed) {
     if (idle > kTransposingC && p.m() >= kTileCols) return in_mirror_image(p, w);

@@ -33,8 +33,10 @@ class OnThreads final : public Gemm {
   static constexpr std::ptrdiff_t kOwnFloats = 2 * Workspace::kFloats + kPartialFloats;
 
   void multiply(const Product& p) override {
+    // A transposed A is cut between cache lines, unless that would make the shares too unequal.
+    const int whole_lines = p.m() >= 8 * kLineFloats * team_.size() ? kLineFloats : 4;
     const Partition cut =
-        partition(p, team_.size(), p.a.transposed ? kLineFloats : kernel_.tile_rows,
+        partition(p, team_.size(), p.a.transposed ? whole_lines : kernel_.tile_rows,
                   kernel_.tile_cols, kPartialFloats);
     const int parts = cut.blocks() * cut.slices;
     team_.run(parts, [&](int part) {
