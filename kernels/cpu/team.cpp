@@ -76,7 +76,7 @@ void Team::run(int parts, const void* body, Call call) {
       asleep.notify_one();
     }
   }
-  call(body, 0);
+  do_part(0);
   for (int part = 1; part < parts; ++part) __builtin_prefetch(&seats_[part].begun);
   for (int part = 1; part < parts; ++part) {
     if (do_part_unless_begun(part, ticket)) callers_core_ = ::sched_getcpu();
@@ -84,13 +84,24 @@ void Team::run(int parts, const void* body, Call call) {
   for (int part = 1; part < parts; ++part) {
     while (!wait_for([&] { return seats_[part].done == ticket; }, kAwakeSeconds)) continue;
   }
+  if (!failed_) return;
+  failed_ = false;
+  std::rethrow_exception(failure_);
+}
+
+void Team::do_part(int part) noexcept {
+  try {
+    call_(body_, part);
+  } catch (...) {
+    if (!failed_.exchange(true)) failure_ = std::current_exception();
+  }
 }
 
 bool Team::do_part_unless_begun(int part, std::uint64_t ticket) {
   Seat& seat = seats_[part];
   std::uint64_t last = seat.begun;
   if (last >= ticket || !seat.begun.compare_exchange_strong(last, ticket)) return false;
-  call_(body_, part);
+  do_part(part);
   seat.done.store(ticket, std::memory_order_release);
   return true;
 }

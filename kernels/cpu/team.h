@@ -7,6 +7,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <exception>
 #include <thread>
 #include <vector>
 
@@ -21,8 +22,9 @@ class Team {
 
   int size() const { return static_cast<int>(seats_.size()); }
 
-  // Runs body(part) for `parts` ≤ size() parts, which must not throw. A part goes to the same
-  // thread every time, if that is ready for it, and so finds its data in that thread's cache.
+  // Runs body(part) for `parts` ≤ size() parts. A part goes to the same thread every time, if that
+  // is ready for it, and so finds its data in that thread's cache. If parts throw, so does this,
+  // once all have ended.
   template <class Body>
   void run(int parts, const Body& body) {
     if (parts <= 1) return body(0);
@@ -42,6 +44,7 @@ class Team {
   };
 
   void run(int parts, const void* body, Call call);
+  void do_part(int part) noexcept;
   bool do_part_unless_begun(int part, std::uint64_t ticket);
   void serve(int part);
   void close();
@@ -50,7 +53,8 @@ class Team {
   const void* body_ = nullptr;
   Call call_ = nullptr;
   alignas(128) std::vector<Seat> seats_;
-  std::atomic<bool> closing_ = false;
+  std::atomic<bool> closing_ = false, failed_ = false;
+  std::exception_ptr failure_;
   alignas(128) std::atomic<int> callers_core_;  // when it last had to wake or stand in for a thread
   std::vector<std::jthread> threads_;
 };

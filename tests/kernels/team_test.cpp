@@ -20,6 +20,23 @@ TEST(Team, RunsEachPartOnceAndReturnsWhenAllAreDone) {
   }
 }
 
+TEST(Team, APartsExceptionReachesTheCallerAfterTheOtherParts) {
+  Team team(3);
+  for (int thrower = 0; thrower <= team.size(); ++thrower) {
+    std::atomic<int> ended = 0;
+    try {
+      team.run(team.size(), [&](int part) {
+        std::this_thread::sleep_for(std::chrono::milliseconds(part == thrower ? 1 : 10));
+        if (part == thrower) throw std::bad_alloc();
+        ++ended;
+      });
+      EXPECT_EQ(ended, team.size());
+    } catch (const std::bad_alloc&) {
+      EXPECT_EQ(ended, team.size() - 1);
+    }
+  }
+}
+
 TEST(Team, SleepingThreadsWakeAndTakePart) {
   Team team(3);
   std::this_thread::sleep_for(std::chrono::milliseconds(50));
