@@ -1,5 +1,6 @@
-cmake_minimum_required(VERSION 3.22)
-project(mnisttrain VERSION 0.1.0 LANGUAGES CXX)
+cmake_minimum_required(VERSION 3.22...3.25)
+project(mnisttrain VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Trains MLPs on MNIST through a GEMM backend of your choice")
 
 set(MNISTTRAIN_CUDA AUTO CACHE STRING "Build the CUDA backends: ON, OFF, or AUTO (if nvcc is found)")
 option(MNISTTRAIN_ZIP "Read .zip and .npz files, if libzip is found" ON)
@@ -9,6 +10,7 @@ option(MNISTTRAIN_WERROR "Treat warnings as errors" OFF)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 include(Toolchain)
 include(Dependencies)
+include(Install)
 
 # One library a folder. Each may use only those above it.
 add_subdirectory(support)

@@ -1,8 +1,9 @@
-add_library(mnisttrain_data arrays.cpp catalog.cpp contact_sheet.cpp csv.cpp csv_rows.cpp dataset.cpp
-            download.cpp folder.cpp input.cpp load.cpp picture.cpp pixels.cpp prepare.cpp source.cpp
-            synthetic.cpp)
+add_layer(data arrays.cpp catalog.cpp contact_sheet.cpp csv.cpp csv_rows.cpp dataset.cpp download.cpp
+          folder.cpp input.cpp load.cpp picture.cpp pixels.cpp prepare.cpp source.cpp synthetic.cpp)
 target_link_libraries(mnisttrain_data PUBLIC mnisttrain_support
-                                      PRIVATE CURL::libcurl stb::stb ZLIB::ZLIB)
+                                      PRIVATE CURL::libcurl $<BUILD_INTERFACE:stb::stb> ZLIB::ZLIB)
+# So that the synthetic digits, and their hash in a checkpoint, are the same on every processor.
+target_compile_options(mnisttrain_data PRIVATE -ffp-contract=off)
 
 # By name, since Debian's CMake package for libzip fails unless its tools are installed too.
 find_library(ZIP_LIBRARY zip)

@@ -4,9 +4,11 @@
 #include <bit>
 #include <cmath>
 #include <map>
+#include <numeric>
 
 #include "data/pixels.h"
 #include "support/error.h"
+#include "support/float16.h"
 #include "support/text.h"
 
 namespace mnisttrain {
@@ -95,20 +97,10 @@ Header read_npy_header(Input& input) {
   return header;
 }
 
-// A sign, 5 bits of exponent and 10 of fraction.
-double from_float16(int bits) {
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  double size =
-      exponent == 0 ? std::ldexp(fraction, -24) : std::ldexp(1024 + fraction, exponent - 25);
-  if (exponent == 31) size = fraction == 0 ? INFINITY : NAN;
-  return bits >> 15 == 0 ? size : -size;
-}
-
 double to_number(std::span<const char> bytes, const Header& header) {
   const std::uint64_t bits = to_integer(bytes, header.big_endian);
   if (header.kind == 'f') {
-    if (bytes.size() == 2) return from_float16(static_cast<int>(bits));
+    if (bytes.size() == 2) return from_float16(static_cast<std::uint16_t>(bits));
     if (bytes.size() == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
     return std::bit_cast<double>(bits);
   }
@@ -218,6 +210,7 @@ Split read_array(Input& input) {
            kMaxPixels);
   }
   input.expect(header.bytes());
+  input.require_memory(header.bytes());
   if (header.sizes[0] > kMaxExamples)
     refuse("{} is over the limit of {} examples", input.name(), format_count(kMaxExamples));
 

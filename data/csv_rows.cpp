@@ -94,8 +94,7 @@ void CsvRows::split_cells(std::string_view line) {
 
 bool CsvRows::next() {
   while (const std::optional<std::string_view> line = next_line()) {
-    // Not a row that opens with a spreadsheet's #DIV/0!, nor a header that calls its first column
-    // #.
+    // Not a row that opens with a spreadsheet's #DIV/0!, nor a header whose first column is #.
     commented_ = line->starts_with("# ") ||
                  (line->starts_with('#') && line->find(separator_) == std::string_view::npos);
     split_cells(line->substr(commented_ ? 1 : 0));

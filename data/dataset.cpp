@@ -4,6 +4,7 @@
 #include <set>
 
 #include "support/error.h"
+#include "support/random.h"
 #include "support/sha256.h"
 
 namespace mnisttrain {

@@ -2,12 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <numeric>
 #include <span>
 #include <string>
 #include <vector>
-
-#include "support/random.h"
 
 namespace mnisttrain {
 

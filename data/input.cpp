@@ -26,6 +26,10 @@ double max_unpacked(double stored_bytes) {
   return kFreeExpansionBytes + kMaxExpansion * stored_bytes;
 }
 
+void limit_size(double bytes, const std::string& name) {
+  if (bytes > kMaxBytes) refuse("{} is over the limit of 4 GiB for a data file", name);
+}
+
 ByteSource file_source(const Path& path) {
   return [path, file = std::shared_ptr(open_file(path, "rb"))](std::span<char> to) {
     const std::size_t count = std::fread(to.data(), 1, to.size(), file.get());
@@ -89,13 +93,17 @@ double size_or_unknown(const Path& path) {
 }  // namespace
 
 Input::Input(const Path& path)
-    : Input(path.string(), file_source(path), size_or_unknown(path), false) {}
+    : Input(path.string(), file_source(path), size_or_unknown(path), false) {
+  limit_size(stored_bytes_, name_);
+}
 
 Input::Input(std::string name, ByteSource source, double stored_bytes, bool packed)
-    : name_(std::move(name)),
-      source_(std::move(source)),
-      stored_bytes_(stored_bytes),
-      packed_(packed) {
+    : name_(std::move(name)), stored_bytes_(stored_bytes), packed_(packed) {
+  source_ = [base = std::move(source), consumed = consumed_](std::span<char> to) {
+    const std::size_t count = base(to);
+    *consumed += static_cast<double>(count);
+    return count;
+  };
   unpack_gzip();
   unpack_gzip();  // a web server that compresses a .gz file leaves it packed twice
 }
@@ -117,8 +125,9 @@ std::size_t Input::pull(std::span<char> to) {
     filled += count;
     pulled_ += count;
     const auto total = static_cast<double>(pulled_);
-    if (total > kMaxBytes) refuse("{} is over the limit of 4 GiB for a data file", name_);
-    if (total > max_unpacked(stored_bytes_)) {
+    limit_size(total, name_);
+    // Against the part that is used so far, so that a bomb is caught early however large it is.
+    if (total > max_unpacked(std::min(stored_bytes_, *consumed_))) {
       refuse("{} unpacks to over {} times its size, which is the limit", name_, kMaxExpansion);
     }
   }
@@ -148,8 +157,12 @@ void Input::expect(double bytes) const {
   if (bytes > max_unpacked(stored_bytes_)) {
     refuse("{}: {}, over the limit of {} times the archive's size", name_, claim, kMaxExpansion);
   }
+}
+
+void Input::require_memory(double bytes) const {
   if (const auto free = static_cast<double>(free_memory_bytes()); bytes > free) {
-    refuse("{}: {}, and only {} of memory is free", name_, claim, format_bytes(free));
+    refuse("{}: its header promises {}, and only {} of memory is free", name_, format_bytes(bytes),
+           format_bytes(free));
   }
 }
 

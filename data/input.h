@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -30,8 +31,9 @@ class Input {
   // Fills all of `to` unless the data ends first, and returns how much it filled.
   std::size_t read(std::span<char> to);
 
-  // Refuses unless the file could hold that many bytes more, and memory too. For a header's claim.
+  // For a header's claim: each refuses unless the file, or memory, could hold that many bytes.
   void expect(double bytes) const;
+  void require_memory(double bytes) const;
 
   [[noreturn]] void refuse_as_not(std::string_view expected);  // see refuse_start
 
@@ -44,7 +46,8 @@ class Input {
   double stored_bytes_;
   bool packed_;
   std::uint64_t pulled_ = 0;
-  std::string ahead_;  // peeked at
+  std::shared_ptr<double> consumed_ = std::make_shared<double>();  // of the source, before gunzip
+  std::string ahead_;                                              // peeked at
 };
 
 // A file, or a member of an archive.

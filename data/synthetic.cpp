@@ -5,6 +5,8 @@
 #include <cmath>
 #include <string_view>
 
+#include "support/random.h"
+
 namespace mnisttrain {
 namespace {
 

@@ -3,6 +3,7 @@
 #include <zip.h>
 
 #include <memory>
+#include <utility>
 
 #include "support/error.h"
 
@@ -13,17 +14,25 @@ using Archive = std::shared_ptr<zip_t>;
 
 Input open_member(const Archive& archive, zip_uint64_t index, const std::string& name,
                   double stored_bytes) {
-  zip_file_t* raw = zip_fopen_index(archive.get(), index, 0);
+  zip_stat_t listed{};
+  zip_file_t* raw = zip_stat_index(archive.get(), index, 0, &listed) == 0
+                        ? zip_fopen_index(archive.get(), index, 0)
+                        : nullptr;
   if (raw == nullptr) refuse("cannot open {}: {}", name, zip_strerror(archive.get()));
   const std::shared_ptr<zip_file_t> member(raw, [archive](zip_file_t* file) { zip_fclose(file); });
-  const ByteSource source = [member, name](std::span<char> to) {
+  const ByteSource source = [member, name, left = listed.size](std::span<char> to) mutable {
     const zip_int64_t count =
         zip_fread(member.get(), to.data(), std::min<std::size_t>(to.size(), 1 << 24));
     if (count < 0)
       refuse("{} is damaged ({}); download it again", name, zip_file_strerror(member.get()));
+    if (std::cmp_greater(count, left))
+      refuse("{} is damaged: it is longer than its archive says", name);
+    left -= count;
     return static_cast<std::size_t>(count);
   };
-  return {name, source, stored_bytes, true};
+  Input input(name, source, stored_bytes, true);
+  input.expect(static_cast<double>(listed.size));
+  return input;
 }
 
 }  // namespace

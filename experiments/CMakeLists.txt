@@ -1,4 +1,26 @@
-add_library(mnisttrain_experiments bench.cpp isolate.cpp rows.cpp shapes.cpp sweep.cpp sweep_plan.cpp
-            report/charts.cpp report/curves.cpp report/document.cpp report/products.cpp
-            report/report.cpp report/results.cpp report/roofline.cpp report/svg.cpp             report/training.cpp)
+add_layer(experiments bench.cpp configs.cpp isolate.cpp rows.cpp shapes.cpp sweep.cpp sweep_plan.cpp
+          report/charts.cpp report/curves.cpp report/document.cpp report/products.cpp
+          report/report.cpp report/results.cpp report/roofline.cpp report/svg.cpp
+          report/training.cpp)
 target_link_libraries(mnisttrain_experiments PUBLIC mnisttrain_models)
+
+file(GLOB configs CONFIGURE_DEPENDS configs/*.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${configs})
+foreach(config IN LISTS configs)
+  cmake_path(GET config STEM name)
+  file(READ ${config} text)
+  string(APPEND entries "{\"${name}\", R\"toml(${text})toml\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT ready_configs.h @ONLY CONTENT [[
+// Generated from the files of experiments/configs/.
+#pragma once
+
+namespace mnisttrain {
+struct ReadyConfig {
+  const char *name, *text;
+};
+inline constexpr ReadyConfig kReadyConfigs[] = {
+@entries@};
+}
+]])
+target_include_directories(mnisttrain_experiments PRIVATE ${PROJECT_BINARY_DIR})

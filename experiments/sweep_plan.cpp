@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "experiments/configs.h"
 #include "experiments/shapes.h"
-#include "models/config.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -120,7 +120,7 @@ std::vector<Job> jobs_of(const Grid& grid, const Registry& registry) {
 }  // namespace
 
 SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
-  Json table = config.empty() ? Json::object() : read_toml(config);
+  Json table = config.empty() ? Json::object() : read_config(config);
   const Json tables = table.value("grid", Json::array({Json::object()}));
   table.erase("grid");
   Grid common = grid_of_table(table, config);

@@ -1,7 +1,7 @@
 include(Backends)
 
-add_library(mnisttrain_kernels backends.cpp check.cpp check_fusion.cpp gemm.cpp host_product.cpp
-                               registry.cpp cpu/ceilings.cpp cpu/device.cpp cpu/operations.cpp cpu/team.cpp)
+add_layer(kernels backends.cpp check.cpp check_fusion.cpp gemm.cpp host_product.cpp registry.cpp
+          cpu/ceilings.cpp cpu/device.cpp cpu/operations.cpp cpu/team.cpp)
 target_link_libraries(mnisttrain_kernels PUBLIC mnisttrain_support Threads::Threads
                                          PRIVATE hwy::hwy)
 target_compile_options(mnisttrain_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fopenmp-simd>)

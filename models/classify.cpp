@@ -14,8 +14,8 @@ void classify(const Model& model, const Split& split, Backend& backend, const Li
   const Architecture& architecture = model.architecture;
   if (backend.fusion != nullptr) refuse("{} only trains; use --gemm cuda_tiled", backend.name);
   Device& device = *backend.device;
-  const int batch_size =
-      std::min(kTestBatchSize, split.size());  // as in training, so the same bits
+  // The same batches as in training give the same bits.
+  const int batch_size = std::min(kTestBatchSize, split.size());
   Network network(architecture, batch_size, false, backend);
   network.load({model});
   const Buffer<int> indices(device, in_order(batch_size));

@@ -62,8 +62,9 @@ Json convert(const toml::value& value, const Path& path) {
 
 }  // namespace
 
-Json read_toml(const Path& path) {
-  const std::string text = read_file(path, kMaxConfigBytes);
+Json read_toml(const Path& path) { return parse_toml(read_file(path, kMaxConfigBytes), path); }
+
+Json parse_toml(const std::string& text, const Path& path) {
   if (text.find('\0') != std::string::npos)
     refuse("{} is not UTF-8 text, as TOML must be", path.string());
   limit_nesting(text, path);

@@ -8,6 +8,7 @@
 #include "data/input.h"
 #include "support/arithmetic.h"
 #include "support/error.h"
+#include "support/float16.h"
 #include "support/json.h"
 #include "support/machine.h"
 #include "support/text.h"
@@ -27,15 +28,6 @@ T load(const char* bytes) {
   return value;
 }
 
-float half_to_float(std::uint16_t bits) {
-  const int exponent = bits >> 10 & 31;
-  const int fraction = bits & 1023;
-  const double size = exponent == 31  ? NAN
-                      : exponent == 0 ? std::ldexp(fraction, -24)
-                                      : std::ldexp(1024 + fraction, exponent - 25);
-  return static_cast<float>((bits >> 15) != 0 ? -size : size);
-}
-
 struct Type {
   std::size_t bytes;
   float (*read)(const char*);
@@ -46,7 +38,7 @@ Type type_named(const std::string& name, const std::string& tensor) {
   if (name == "F64")
     return {8, [](const char* at) { return static_cast<float>(load<double>(at)); }};
   if (name == "F16")
-    return {2, [](const char* at) { return half_to_float(load<std::uint16_t>(at)); }};
+    return {2, [](const char* at) { return from_float16(load<std::uint16_t>(at)); }};
   if (name == "BF16")
     return {2, [](const char* at) {
               return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(at)} << 16);

@@ -26,6 +26,7 @@ apt_get() {
 
 # Takes any further packages that are required.
 install_packages() {
+  if [[ ${CONDA_PREFIX-} && -e $CONDA_PREFIX/include/hwy ]]; then return; fi # environment.yml's
   if ! command -v apt-get >/dev/null; then
     say "This is not Debian or Ubuntu, so install the equivalents of: ${required_packages[*]} $*"
     return

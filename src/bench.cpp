@@ -66,17 +66,11 @@ Command bench_command() {
   return {
       .name = "bench",
       .summary = "Time the GEMM alone",
-      .flags = {{"gemm", "A,B,...", "The backends to time [all that are available]"},
-                {"shapes", "A,B,...", "digits, training, wide, square, or MxNxK[:op] [training]"},
-                {"reference", "NAME", "The backend to compare with [each device's vendor library]"},
-                {"budget", "SECONDS",
-                 "For each backend and shape; a slower product is estimated [1]"},
-                flag_for("threads"),
-                flag_for("device"),
-                flag_for("precision"),
-                flag_for("tile"),
-                flag_for("blas"),
-                flag_for("json")},
+      .flags = with_backend_flags(
+          {{"gemm", "A,B,...", "The backends to time [all that are available]"},
+           {"shapes", "A,B,...", "digits, training, wide, square, or MxNxK[:op] [training]"},
+           {"reference", "NAME", "The backend to compare with [each device's vendor library]"},
+           {"budget", "SECONDS", "For each backend and shape; a slower product is estimated [1]"}}),
       .examples =
           "  mnisttrain bench\n"
           "  mnisttrain bench --gemm cuda_tiled,cublas --shapes wide,square\n"

@@ -52,13 +52,8 @@ Status check(Invocation& invocation) {
 Command check_command() {
   return {.name = "check",
           .summary = "Check each backend against float64",
-          .flags = {{"gemm", "A,B,...", "The backends to check [all that are available]"},
-                    flag_for("threads"),
-                    flag_for("device"),
-                    flag_for("precision"),
-                    flag_for("tile"),
-                    flag_for("blas"),
-                    flag_for("json")},
+          .flags = with_backend_flags(
+              {{"gemm", "A,B,...", "The backends to check [all that are available]"}}),
           .examples =
               "  mnisttrain check\n"
               "  mnisttrain check --gemm blocked,eigen --threads 3",

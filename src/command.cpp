@@ -74,4 +74,10 @@ Flag flag_for(const std::string& setting_name) {
   return flag;
 }
 
+std::vector<Flag> with_backend_flags(std::vector<Flag> flags) {
+  for (const char* name : {"threads", "device", "precision", "tile", "blas", "json"})
+    flags.push_back(flag_for(name));
+  return flags;
+}
+
 }  // namespace mnisttrain

@@ -28,7 +28,6 @@ struct Operands {
 
 struct BackendChoice {
   std::vector<std::string> names;
-
   Settings settings;
 };
 
@@ -60,6 +59,9 @@ struct Command {
 
 Flag flag_for(const Setting& setting);
 Flag flag_for(const std::string& setting_name);
+
+// Adds the flags that `choose_backends` reads, but for --gemm.
+std::vector<Flag> with_backend_flags(std::vector<Flag> flags);
 
 Command train_command();
 Command backends_command();

@@ -41,12 +41,13 @@ InterruptHandler::InterruptHandler() {
   action.sa_flags = SA_SIGINFO | SA_RESTART;
   for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);
   std::signal(SIGALRM, exit_now);
-  std::signal(SIGPIPE, SIG_IGN);
+  for (const int signal : {SIGPIPE, SIGXFSZ}) std::signal(signal, SIG_IGN);
 }
 
 InterruptHandler::~InterruptHandler() {
   ::alarm(0);
-  for (const int signal : {SIGINT, SIGTERM, SIGALRM, SIGPIPE}) std::signal(signal, SIG_DFL);
+  for (const int signal : {SIGINT, SIGTERM, SIGALRM, SIGPIPE, SIGXFSZ})
+    std::signal(signal, SIG_DFL);
 }
 
 void allow_time_to_save() { grace_seconds = 20; }

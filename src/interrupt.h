@@ -5,7 +5,7 @@
 
 namespace mnisttrain {
 
-// Handles the signals while it lives, and makes a closed pipe an error instead of a signal.
+// Handles the signals while it lives, and makes errors of a closed pipe and a file size limit.
 class InterruptHandler {
  public:
   InterruptHandler();

@@ -1,5 +1,6 @@
 #include "experiments/sweep.h"
 
+#include "experiments/configs.h"
 #include "experiments/report/report.h"
 #include "src/command.h"
 #include "src/report.h"
@@ -56,13 +57,16 @@ Command sweep_command() {
   }
   return {.name = "sweep",
           .summary = "Train across backends and settings, then report",
-          .operands = {"CONFIG", "A TOML file of axes; flags override it", 0, 1},
+          .operands = {"CONFIG",
+                       "A TOML file of axes, which flags override, or one of: " +
+                           join(ready_config_names()),
+                       0, 1},
           .flags = flags,
           .examples =
               "  mnisttrain sweep --out results\n"
               "  mnisttrain sweep --gemm blocked,eigen --batch-size 32,128,512 --seed 1,2 --out "
               "batches\n"
-              "  mnisttrain sweep experiments/configs/tiles.toml --shard 2/4 --out tiles",
+              "  mnisttrain sweep tiles --shard 2/4 --out tiles",
           .run = sweep};
 }
 

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <optional>
 
+#include "experiments/configs.h"
 #include "models/config.h"
 #include "models/events.h"
 #include "models/resume.h"
@@ -23,7 +24,7 @@ struct Start {
 Start gather_start(Invocation& invocation) {
   const std::string config = invocation.take("config");
   SettingTexts given = invocation.flags;
-  if (!config.empty()) given.merge(settings_in(read_toml(config), config));
+  if (!config.empty()) given.merge(settings_in(read_config(config), config));
   Start start;
   if (given.contains("resume")) {
     start.checkpoint = load_checkpoint(given["resume"]);
@@ -154,15 +155,16 @@ Status train(Invocation& invocation) {
 Command train_command() {
   std::vector<Flag> flags;
   for (const Setting& setting : setting_table()) flags.push_back(flag_for(setting));
-  flags.push_back(
-      {"config", "FILE", "Read settings from a TOML file; flags override it", "Training"});
+  flags.push_back({"config", "FILE",
+                   "A TOML file, or the recipe fast99, simard or deep; flags override it",
+                   "Training"});
   return {.name = "train",
           .summary = "Train a model; the default command",
           .flags = flags,
           .examples =
               "  mnisttrain --gemm cuda_tiled --epochs 5\n"
               "  mnisttrain --gemm blocked --hidden 512,256 --optimizer adamw --schedule cosine\n"
-              "  mnisttrain --config experiments/configs/fast99.toml\n"
+              "  mnisttrain --config fast99\n"
               "  mnisttrain --model linear --dump-weights pictures\n"
               "  mnisttrain --dataset fashion --log runs.csv --save fashion.safetensors\n"
               "  mnisttrain --data train.csv --test-data test.csv",

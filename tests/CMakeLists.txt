@@ -1,14 +1,21 @@
 find_package(GTest REQUIRED)
 include(GoogleTest)
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>) # the tests' own code is not worth optimising
 
-file(GLOB sources CONFIGURE_DEPENDS */*.cpp)
+string(REGEX MATCH "-fsanitize=[^ ]*" sanitizers "${CMAKE_CXX_FLAGS}")
+
+file(GLOB helpers CONFIGURE_DEPENDS helpers/*.cpp)
+add_library(mnisttrain_test_helpers STATIC ${helpers})
+target_link_libraries(mnisttrain_test_helpers PUBLIC mnisttrain_cli GTest::gmock PRIVATE ZLIB::ZLIB)
+target_compile_definitions(mnisttrain_test_helpers
+  PUBLIC SANITIZED=$<BOOL:${sanitizers}> RELEASED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/released")
+
+file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
 if(NOT MNISTTRAIN_HAS_CUDA)
   list(FILTER sources EXCLUDE REGEX "/cuda_[^/]*$")
 endif()
 add_executable(mnisttrain_tests ${sources})
-target_link_libraries(mnisttrain_tests PRIVATE mnisttrain_cli GTest::gmock GTest::gtest_main hwy::hwy
-                                               ZLIB::ZLIB)
-target_compile_options(mnisttrain_tests PRIVATE -O1) # the tests' own code is not worth optimising
+target_link_libraries(mnisttrain_tests PRIVATE mnisttrain_test_helpers GTest::gtest_main hwy::hwy)
 if(MNISTTRAIN_HAS_CUDA)
   add_library(mnisttrain_turing OBJECT helpers/cuda_turing.cu)
   set_target_properties(mnisttrain_turing PROPERTIES CUDA_ARCHITECTURES 75-virtual)
@@ -18,3 +25,12 @@ endif()
 add_dependencies(mnisttrain_tests mnisttrain)
 gtest_discover_tests(mnisttrain_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                      PROPERTIES TIMEOUT 600 ENVIRONMENT MNISTTRAIN_OFFLINE=1)
+
+if(sanitizers MATCHES fuzzer)
+  add_executable(mnisttrain_fuzz fuzz.cpp)
+  target_link_libraries(mnisttrain_fuzz PRIVATE mnisttrain_test_helpers -fsanitize=fuzzer)
+elseif(NOT sanitizers)
+  add_test(NAME Install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR}
+                                -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -G${CMAKE_GENERATOR}
+                                -DCUDAToolkit_ROOT=${CUDAToolkit_BIN_DIR}/..)
+endif()

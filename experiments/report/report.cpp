@@ -25,12 +25,14 @@ std::string legend(const std::vector<MachineResults>& machines) {
                     : "");
 }
 
-std::string csv(const std::vector<Json>& rows) {
+}  // namespace
+
+std::string results_csv(const std::vector<Json>& rows) {
   const std::vector<std::string> columns = split(
       "event,host,processor,gemm,threads,tile,precision,estimate,dataset,layers,batch_size,seed,"
-      "epochs_done,median_epoch_seconds,"
-      "gemm_share,test_accuracy,setup_seconds,op,m,n,k,seconds,gflops,launch_seconds,upload_"
-      "seconds,download_seconds,id,validation_accuracy,seconds_to_target");
+      "epochs_done,median_epoch_seconds,gemm_share,test_accuracy,setup_seconds,op,m,n,k,seconds,"
+      "gflops,launch_seconds,upload_seconds,download_seconds,id,validation_accuracy,"
+      "seconds_to_target");
   std::string text = join(columns, ",") + '\n';
   for (Json row : rows) {
     if (row["event"] != "run" && row["event"] != "gemm") continue;
@@ -47,8 +49,6 @@ std::string csv(const std::vector<Json>& rows) {
   }
   return text;
 }
-
-}  // namespace
 
 Document make_report(const std::vector<Json>& rows, const std::string& reference) {
   const std::vector<MachineResults> machines = pool(rows);
@@ -104,7 +104,7 @@ void write_report(const std::vector<Json>& rows, const Document& report, const P
   }
   prepare_folder(folder / "charts");
   write_file(results, join(lines, "\n") + '\n');
-  write_file(folder / "results.csv", csv(rows));
+  write_file(folder / "results.csv", results_csv(rows));
   for (const auto& [name, svg] : report.figure_files()) write_file(folder / name, svg);
   write_file(folder / "report.md", report.markdown());
   write_file(folder / "report.html", report.html());

@@ -11,6 +11,9 @@ namespace mnisttrain {
 // A section for each machine. `reference` is the backend that products are compared with.
 Document make_report(const std::vector<Json>& rows, const std::string& reference = "");
 
+// A line for each run and product, of rows that make_report has accepted.
+std::string results_csv(const std::vector<Json>& rows);
+
 // Refuses a folder whose report files are not a report's.
 void check_report_folder(const Path& folder);
 

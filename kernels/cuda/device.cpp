@@ -65,9 +65,7 @@ class CudaDevice final : public Device {
 
   Facts facts() const override {
     cudaDeviceProp properties{};
-
     check(cudaGetDeviceProperties(&properties, options_.index), "describe the GPU");
-
     return {{"device", properties.name},
             {"architecture", fmt::format("sm_{}{}", properties.major, properties.minor)},
             {"cuda_driver", format_cuda_version(driver_version())},

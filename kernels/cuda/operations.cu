@@ -147,8 +147,8 @@ constexpr int kSmallLanes = 4;
 
 __global__ __launch_bounds__(kSmallRows* kSmallLanes) void small_softmax_kernel(
     Softmax s, float* bias_gradient) {
-  __shared__ float columns[kSmallClasses]
-                          [kSmallRows + 32 / kSmallLanes];  // padded against conflicts
+  // Padded against conflicts.
+  __shared__ float columns[kSmallClasses][kSmallRows + 32 / kSmallLanes];
   await_previous_kernel();
   const int i = threadIdx.x / kSmallLanes;
   s.row<kSmallLanes, kSmallClasses / kSmallLanes>(

@@ -91,34 +91,31 @@ TEST_F(IdxTest, EmnistIsTransposedAndItsLettersStartAtOne) {
 }
 
 template <class Stored>
-std::string npy(const char* type, const char* shape, const auto& values, double scale = 1) {
-  const std::string header =
-      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}\n", type, shape);
-  std::string bytes =
-      std::string("\x93NUMPY\x01\0", 8) + static_cast<char>(header.size()) + '\0' + header;
+std::string npy_of(const char* type, const char* shape, const auto& values, double scale = 1) {
+  std::string bytes;
   for (const auto value : values) {
     const auto stored = static_cast<Stored>(value * scale);
     bytes.append(reinterpret_cast<const char*>(&stored), sizeof stored);
   }
-  return bytes;
+  return npy(type, shape, bytes);
 }
 
 TEST_F(IdxTest, AnNpzHoldsBothSplitsInAnyUsualType) {
   std::vector<int> one_hot(40 * 47);
   for (int i = 0; i < 40; ++i) one_hot[i * 47 + split.labels[i]] = 1;
   const std::string npz =
-      zip({{"x_test.npy", npy<float>("<f4", "40, 5, 7, 1", split.pixels, 1 / 255.0)},
-           {"x_train.npy", npy<std::uint8_t>("|u1", "40, 5, 7", split.pixels)},
-           {"y_train.npy", npy<std::int64_t>("<i8", "40,", split.labels)},
-           {"y_test.npy", npy<double>("<f8", "40, 47", one_hot)}});
+      zip({{"x_test.npy", npy_of<float>("<f4", "40, 5, 7, 1", split.pixels, 1 / 255.0)},
+           {"x_train.npy", npy_of<std::uint8_t>("|u1", "40, 5, 7", split.pixels)},
+           {"y_train.npy", npy_of<std::int64_t>("<i8", "40,", split.labels)},
+           {"y_test.npy", npy_of<double>("<f8", "40, 47", one_hot)}});
   const Dataset data = load_dataset({.path = folder.write("mnist.npz", npz)}, {});
   for (const Split* got : {&data.train, &data.test}) {
     EXPECT_EQ(got->pixels, split.pixels);
     EXPECT_EQ(got->labels, split.labels);
     EXPECT_EQ(got->width, 7);
   }
-  const std::string pair = zip({{"y.npy", npy<int>("<i4", "40,", split.labels)},
-                                {"X.npy", npy<std::uint8_t>("|u1", "40, 5, 7", split.pixels)}});
+  const std::string pair = zip({{"y.npy", npy_of<int>("<i4", "40,", split.labels)},
+                                {"X.npy", npy_of<std::uint8_t>("|u1", "40, 5, 7", split.pixels)}});
   EXPECT_EQ(load_source({.path = folder.write("pair.npz", pair)}, {}).splits.test_or_only().labels,
             split.labels);
   EXPECT_THAT(
@@ -140,11 +137,11 @@ TEST_F(IdxTest, FortranOrderGivesTheSameExamples) {
       flat[i * 40 + example] = square[(i % 7 * 5 + i / 7) * 40 + example] =
           split.pixels[example * 35 + i];
   }
-  for (const std::string& array :
-       {npy<std::int64_t>("<i8", "40, 35", flat), npy<std::uint8_t>("|u1", "40, 5, 7", square),
-        npy<float>("<f4", "40, 1, 5, 7", square)}) {
+  for (const std::string& array : {npy_of<std::int64_t>("<i8", "40, 35", flat),
+                                   npy_of<std::uint8_t>("|u1", "40, 5, 7", square),
+                                   npy_of<float>("<f4", "40, 1, 5, 7", square)}) {
     const Split got =
-        read(in_fortran_order(array), in_fortran_order(npy<bool>("|b1", "40, 47", one_hot)));
+        read(in_fortran_order(array), in_fortran_order(npy_of<bool>("|b1", "40, 47", one_hot)));
     EXPECT_EQ(got.pixels, split.pixels);
     EXPECT_EQ(got.labels, split.labels);
   }
@@ -152,7 +149,7 @@ TEST_F(IdxTest, FortranOrderGivesTheSameExamples) {
 
 TEST_F(IdxTest, ReadsFloat16) {
   const auto image = [](const std::vector<int>& bits) {
-    return npy<std::uint16_t>("<f2", "1, 2, 2", bits);
+    return npy_of<std::uint16_t>("<f2", "1, 2, 2", bits);
   };
   const std::string label = idx({1}, "\x01");
   // The smallest above 0, then 0.2 and 1; and 2, 100 and 255.

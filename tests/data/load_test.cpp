@@ -1,5 +1,7 @@
 #include "data/load.h"
 
+#include <numeric>
+
 #include "data/synthetic.h"
 #include "support/machine.h"
 #include "support/sha256.h"

@@ -1,5 +1,7 @@
 #include "data/picture.h"
 
+#include <numeric>
+
 #include "data/prepare.h"
 #include "support/image.h"
 #include "tests/helpers/fixtures.h"

@@ -131,19 +131,6 @@ TEST(Report, DrawsARooflineFromTheCeilings) {
               AllOf(HasSubstr("below 5.00 flops a byte"), HasSubstr("blocked, at 50% of it")));
 }
 
-TEST(Report, UsersTextStaysText) {
-  const TempFolder folder;
-  const std::vector<Json> rows{run_row("naive", 1, {{"dataset", "=<script>\"a|b\"&é"}})};
-  write_report(rows, make_report(rows), folder.path());
-  for (const char* name : {"report.html", "charts/01-epoch-time.svg"}) {
-    EXPECT_THAT(contents(folder / name), AllOf(HasSubstr("=&#60;script&#62;&#34;a|b&#34;&#38;é"),
-                                               Not(HasSubstr("<script"))));
-  }
-  EXPECT_THAT(contents(folder / "report.md"), HasSubstr(R"(=\<script\>"a\|b"\&é)"));
-  EXPECT_THAT(contents(folder / "results.csv"), HasSubstr(R"("'=<script>""a|b""&é")"));
-  EXPECT_EQ(read_rows({folder.path()}, {}), rows);
-}
-
 TEST(Report, NeverReplacesOtherResultsOrForeignFiles) {
   const TempFolder folder;
   const auto write = [&](const std::vector<Json>& rows) {

@@ -2,6 +2,7 @@
 
 #include <csignal>
 
+#include "experiments/configs.h"
 #include "experiments/isolate.h"
 #include "support/text.h"
 #include "tests/helpers/fixtures.h"
@@ -61,6 +62,21 @@ TEST(SweepPlan, MistakesAreRefusedBeforeAnythingRuns) {
   EXPECT_THAT(error_of([] { jobs_for({{"batch-size", "32,0"}}); }), HasSubstr("--batch-size"));
   EXPECT_THAT(error_of([] { jobs_for({}, "sead = 1"); }), HasSubstr("unknown setting 'sead'"));
   EXPECT_THAT(error_of([] { jobs_for({{"repeats", "100000"}}); }), HasSubstr("100,000 runs"));
+}
+
+TEST(SweepPlan, EveryReadyConfigIsOneAndAFileOfItsNameComesFirst) {
+  for (const std::string& name : ready_config_names())
+    EXPECT_FALSE(expand(plan_sweep(name, {}), builtin_backends()).empty()) << name;
+  EXPECT_THAT(error_of([] { read_config("tile"); }), HasSubstr("tiles"));
+
+  const TempFolder folder;
+  folder.write("deep", "epochs = 1");
+  folder.write("tiles/runs.jsonl", "");
+  const Path before = std::filesystem::current_path();
+  std::filesystem::current_path(folder.path());
+  EXPECT_EQ(read_config("deep"), Json({{"epochs", 1}}));
+  EXPECT_TRUE(read_config("tiles").contains("grid"));
+  std::filesystem::current_path(before);
 }
 
 TEST(Isolated, ResultsErrorsAndCrashesAllComeBack) {

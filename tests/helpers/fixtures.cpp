@@ -82,6 +82,14 @@ std::string idx(const std::vector<std::uint32_t>& sizes, const std::string& valu
   return bytes + values;
 }
 
+std::string npy(const char* type, const char* shape, const std::string& values, bool fortran) {
+  const std::string header =
+      fmt::format("{{'descr': '{}', 'fortran_order': {}, 'shape': ({}), }}\n", type,
+                  fortran ? "True" : "False", shape);
+  return std::string("\x93NUMPY\x01\0", 8) + static_cast<char>(header.size()) + '\0' + header +
+         values;
+}
+
 std::string idx_images(const Split& split) {
   const std::vector<int> sizes{split.size(), split.height, split.width};
   return idx({sizes.begin(), sizes.end()}, {split.pixels.begin(), split.pixels.end()});

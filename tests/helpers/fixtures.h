@@ -10,6 +10,7 @@
 #include "data/dataset.h"
 #include "support/error.h"
 #include "support/files.h"
+#include "support/random.h"
 
 namespace mnisttrain {
 
@@ -43,6 +44,8 @@ std::string contents(const Path& path);
 std::string gzip(const std::string& bytes);
 std::string zip(const std::vector<std::pair<std::string, std::string>>& members);  // deflated
 std::string idx(const std::vector<std::uint32_t>& sizes, const std::string& values, char type = 8);
+std::string npy(const char* type, const char* shape, const std::string& values,
+                bool fortran = false);
 std::string idx_images(const Split& split);
 std::string idx_labels(const Split& split);
 

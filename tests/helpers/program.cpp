@@ -36,9 +36,10 @@ std::vector<Json> Outcome::events(const std::string& kind) const {
   return all;
 }
 
-Program::Program(const std::vector<std::string>& arguments) {
+Program::Program(const std::vector<std::string>& arguments, const std::string& setup) {
   const Path tests = std::filesystem::canonical("/proc/self/exe").parent_path();
-  std::vector<std::string> words{tests.parent_path() / "mnisttrain"};
+  std::vector<std::string> words{"/bin/sh", "-ec", setup + "\nexec \"$0\" \"$@\"",
+                                 tests.parent_path() / "mnisttrain"};
   words.insert(words.end(), arguments.begin(), arguments.end());
   // No GPU is visible, so that these tests mean the same on every machine.
   std::vector<std::string> variables{

@@ -20,7 +20,8 @@ struct Outcome {
 
 class Program {
  public:
-  explicit Program(const std::vector<std::string>& arguments);
+  // `setup` is shell commands to run first, in its home folder: limits, variables, redirections.
+  explicit Program(const std::vector<std::string>& arguments, const std::string& setup = "");
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
   ~Program();
@@ -35,8 +36,8 @@ class Program {
   pid_t pid_ = 0;
 };
 
-inline Outcome run(const std::vector<std::string>& arguments) {
-  return Program(arguments).finish();
+inline Outcome run(const std::vector<std::string>& arguments, const std::string& setup = "") {
+  return Program(arguments, setup).finish();
 }
 
 // Throws unless every line is JSON.

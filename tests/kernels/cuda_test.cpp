@@ -103,6 +103,13 @@ TEST_P(CudaTest, TheCheckCatchesTheWrongStream) {
   EXPECT_EQ(check_gemm(right, *backend.device, {{.shape = {4, 4, 0}}}).first_failure, "");
 }
 
+TEST_P(CudaTest, TooManyBytesAreAnErrorAndTheGpuGoesOn) {
+  const Backend backend = open();
+  EXPECT_THAT(error_of([&] { backend.device->allocate(std::size_t{1} << 44); }, Status::kFailed),
+              HasSubstr("out of memory"));
+  EXPECT_EQ(check_gemm(*backend.gemm, *backend.device, {{{3, 4, 5}}}).failed, 0);
+}
+
 TEST_P(CudaTest, AMissingGpuIsNamed) {
   EXPECT_THAT(error_of([] { open({.index = 999}); }, Status::kUnavailable),
               HasSubstr("no GPU 999"));

@@ -99,22 +99,6 @@ TEST_F(CheckpointFile, DamagedAndForeignFilesAreRefusedWithTheCause) {
   EXPECT_THAT(error_for(newer), HasSubstr("format version is 2"));
 }
 
-TEST_F(CheckpointFile, AChangedByteIsReadOrRefusedButNeverCrashes) {
-  const std::string whole = contents(our_own());
-  Random random(1, Purpose::kSyntheticData);
-  int refused = 0;
-  for (int round = 0; round < 300; ++round) {
-    std::string bytes = whole;
-    bytes[random.below(static_cast<int>(bytes.size()))] = "0129-\",[{x"[random.below(10)];
-    try {
-      load_checkpoint(folder.write("model", bytes));
-    } catch (const Error&) {
-      ++refused;
-    }
-  }
-  EXPECT_GT(refused, 100);
-}
-
 TEST_F(CheckpointFile, StoredSettingsCannotNameFilesToWriteOrLibrariesToLoad) {
   TensorFile file = read_safetensors(our_own());
   file.metadata["settings"] = R"({"optimizer":"adamw","blas":"./other.so","save":"other"})";

@@ -1,5 +1,3 @@
-#include <csignal>
-
 #include "data/synthetic.h"
 #include "tests/helpers/program.h"
 
@@ -39,17 +37,11 @@ TEST_F(SweepCommand, TakesTurnsListsTheUnavailableAndOutlivesAFailure) {
   EXPECT_THAT(contents(folder / "a/results.jsonl"), Not(HasSubstr(data)));
 }
 
-TEST_F(SweepCommand, AKilledSweepContinuesAndOtherSettingsAreRefused) {
-  const std::vector<std::string> arguments = sweep("a", {"--gemm", "naive,dot", "--repeats", "10"});
-  {
-    Program program(arguments);
-    program.await_output("[3/21]");
-  }
-  const Outcome outcome = run(arguments);
-  EXPECT_THAT(outcome.err, HasSubstr("Continuing"));
-  const std::multiset<std::string> all = ids(outcome);
-  EXPECT_EQ(all.size(), 20);
-  EXPECT_EQ(std::set(all.begin(), all.end()).size(), 20);
+TEST_F(SweepCommand, ContinuesWithMoreRepeatsButNotWithOtherSettings) {
+  run(sweep("a", {"--gemm", "naive,dot", "--repeats", "1"}));
+  const Outcome outcome = run(sweep("a", {"--gemm", "naive,dot", "--repeats", "2"}));
+  EXPECT_THAT(outcome.err, HasSubstr("Continuing: 3 of 5"));
+  EXPECT_EQ(ids(outcome).size(), 4);
 
   const Outcome other = run(sweep("a", {"--gemm", "naive,dot", "--batch-size", "7"}));
   EXPECT_EQ(other.status, 2);

@@ -114,10 +114,8 @@ TEST_F(TrainCommand, StopsAtTheTargetOfTheValidationSplit) {
 
 TEST_F(TrainCommand, EachRecipeRunsAndProfilesItsDistortions) {
   for (const char* recipe : {"fast99", "simard", "deep"}) {
-    const Path config = Path(__FILE__).parent_path() / "../../experiments/configs" /
-                        (std::string(recipe) + ".toml");
     const Outcome outcome = run(
-        with_data({"--config", config, "--epochs", "1", "--limit", "20", "--profile", "--json"}));
+        with_data({"--config", recipe, "--epochs", "1", "--limit", "20", "--profile", "--json"}));
     EXPECT_EQ(outcome.status, 0) << outcome.err;
     EXPECT_EQ(outcome.events("profile").at(0)["operation"], "augment");
   }

@@ -7,8 +7,7 @@ namespace mnisttrain {
 // Eigen as compiled for one instruction set.
 struct EigenVariant {
   void (*multiply)(const Product&);  // on the calling thread
-
-  int world, major, minor;  // Eigen's version
+  int world, major, minor;           // Eigen's version
 };
 
 EigenVariant eigen_baseline();

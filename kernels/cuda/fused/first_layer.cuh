@@ -85,8 +85,8 @@ class FirstLayer {
     Sums even[2], odd[2];
 #pragma unroll
     for (int row = 0; row < kRows; row += 32) {
-      unsigned x[2]
-                [2];  // for every eight rows, lane 4g + t gets pixels 2g, 2g + 1 of rows 2t, 2t + 1
+      // For every eight rows, lane 4g + t gets pixels 2g and 2g + 1 of rows 2t and 2t + 1.
+      unsigned x[2][2];
       asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                    : "=r"(x[0][0]), "=r"(x[0][1]), "=r"(x[1][0]), "=r"(x[1][1])
                    : "r"(shared_address(slab + lane() * kRowFloats) + row * kSlab));

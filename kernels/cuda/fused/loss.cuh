@@ -82,9 +82,8 @@ class Loss {
       truth.weights.at[i] = (label >= 0) & (class_of(i) < plan_.last.outputs);
       truth.targets.at[i] =
           truth.weights.at[i] * spread_ + (class_of(i) == label) * (1 - plan_.label_smoothing);
-      asm volatile(""
-                   : "+f"(truth.weights.at[i]),
-                     "+f"(truth.targets.at[i]));  // now, not after the wait
+      // Computes them now, and not after the wait.
+      asm volatile("" : "+f"(truth.weights.at[i]), "+f"(truth.targets.at[i]));
     }
     return truth;
   }

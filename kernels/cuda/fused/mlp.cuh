@@ -97,8 +97,8 @@ class Mlp {
   __device__ __forceinline__ void descend_second_layer(const Chunk& chunk) const {
 #pragma unroll 1
     for (int task = kWarps - 1 - warp(); task < plan_.own_groups * plan_.bands; task += kWarps) {
-      const int group = task >> (plan_.bands / 2),
-                band = task & (plan_.bands - 1);  // 1, 2 or 4 bands
+      const int group = task >> (plan_.bands / 2);  // there are 1, 2 or 4 bands
+      const int band = task & (plan_.bands - 1);
       Sums dw[2][2];
 #pragma unroll
       for (int row = 0; row < kRows; row += 16) {

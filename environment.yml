@@ -1,0 +1,26 @@
+# Everything that the build needs, from conda-forge, for a machine where you are not root.
+name: mnisttrain
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - cmake
+  - ninja
+  - gxx=13
+  - cli11
+  - eigen
+  - fmt
+  - gmock
+  - libcurl
+  - libhwy
+  - libopenblas
+  - libzip
+  - nlohmann_json
+  - openssl
+  - toml11
+  - zlib
+  # Without an NVIDIA GPU, leave these out.
+  - cuda-version=12
+  - cuda-nvcc
+  - cuda-nvtx-dev
+  - libcublas-dev

@@ -1,0 +1,29 @@
+#include "experiments/configs.h"
+
+#include "experiments/ready_configs.h"
+#include "models/config.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+
+std::vector<std::string> ready_config_names() {
+  std::vector<std::string> names;
+  for (const ReadyConfig& config : kReadyConfigs) names.emplace_back(config.name);
+  return names;
+}
+
+Json read_config(const std::string& file_or_name) {
+  const Path path = file_or_name;
+  // A folder does not hide a name, since a sweep's results are often called after its config.
+  std::error_code ignored;
+  if (path.has_parent_path() ||
+      (std::filesystem::exists(path, ignored) && !std::filesystem::is_directory(path, ignored)))
+    return read_toml(path);
+  for (const ReadyConfig& config : kReadyConfigs) {
+    if (config.name == file_or_name) return parse_toml(config.text, path);
+  }
+  refuse("'{}' is neither a file nor a ready config\nThose are: {}", file_or_name,
+         join(ready_config_names()));
+}
+
+}  // namespace mnisttrain
