@@ -23,7 +23,7 @@ configure_file(cmake/mnisttrainConfig.cmake.in mnisttrainConfig.cmake @ONLY)
 write_basic_package_version_file(mnisttrainConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT mnisttrain NAMESPACE mnisttrain:: FILE mnisttrainTargets.cmake
         DESTINATION ${package_dir})
-install(FILES ${PROJECT_BINARY_DIR}/mnisttrainConfig.cmake
+install(FILES cmake/Libzip.cmake ${PROJECT_BINARY_DIR}/mnisttrainConfig.cmake
               ${PROJECT_BINARY_DIR}/mnisttrainConfigVersion.cmake DESTINATION ${package_dir})
 install(FILES LICENSE README.md TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE)

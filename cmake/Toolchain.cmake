@@ -23,12 +23,22 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict;-Wno-maybe-uninitialized>")
 endif()
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # Sanitizers and debug builds keep the loops marked `omp simd` from being vectorised.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-pass-failed>")
+endif()
+
 set(MNISTTRAIN_HAS_CUDA OFF)
 if(MNISTTRAIN_CUDA)
   find_program(MNISTTRAIN_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
                PATH_SUFFIXES bin)
   if(MNISTTRAIN_NVCC AND NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
-    set(CMAKE_CUDA_COMPILER ${MNISTTRAIN_NVCC})
+    execute_process(COMMAND ${MNISTTRAIN_NVCC} --version OUTPUT_VARIABLE nvcc_version)
+    if(nvcc_version MATCHES "release ([0-9]|1[01])\\.")
+      message(WARNING "${MNISTTRAIN_NVCC} is older than CUDA 12, so it is not used")
+    else()
+      set(CMAKE_CUDA_COMPILER ${MNISTTRAIN_NVCC})
+    endif()
   endif()
   if(CMAKE_CUDA_COMPILER OR DEFINED ENV{CUDACXX} OR NOT MNISTTRAIN_CUDA STREQUAL AUTO)
     set(MNISTTRAIN_HAS_CUDA ON)

@@ -5,13 +5,9 @@ target_link_libraries(mnisttrain_data PUBLIC mnisttrain_support
 # So that the synthetic digits, and their hash in a checkpoint, are the same on every processor.
 target_compile_options(mnisttrain_data PRIVATE -ffp-contract=off)
 
-# By name, since Debian's CMake package for libzip fails unless its tools are installed too.
-find_library(ZIP_LIBRARY zip)
-find_path(ZIP_INCLUDE_DIR zip.h)
-if(MNISTTRAIN_ZIP AND ZIP_LIBRARY AND ZIP_INCLUDE_DIR)
+if(TARGET mnisttrain::libzip)
   target_sources(mnisttrain_data PRIVATE zip.cpp)
-  target_include_directories(mnisttrain_data SYSTEM PRIVATE ${ZIP_INCLUDE_DIR})
-  target_link_libraries(mnisttrain_data PRIVATE ${ZIP_LIBRARY})
+  target_link_libraries(mnisttrain_data PRIVATE mnisttrain::libzip)
 else()
   message(STATUS "Building without libzip, so without .zip and .npz input")
   target_sources(mnisttrain_data PRIVATE zip_not_built.cpp)

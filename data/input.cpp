@@ -99,22 +99,33 @@ Input::Input(const Path& path)
 
 Input::Input(std::string name, ByteSource source, double stored_bytes, bool packed)
     : name_(std::move(name)), stored_bytes_(stored_bytes), packed_(packed) {
-  source_ = [base = std::move(source), consumed = consumed_](std::span<char> to) {
+  source_ = limited([base = std::move(source), consumed = consumed_](std::span<char> to) {
     const std::size_t count = base(to);
     *consumed += static_cast<double>(count);
     return count;
-  };
+  });
   unpack_gzip();
   unpack_gzip();  // a web server that compresses a .gz file leaves it packed twice
+}
+
+// Against the part of the file that is used so far, so that a bomb is caught early however large.
+ByteSource Input::limited(ByteSource source) const {
+  return [source = std::move(source), name = name_, stored = stored_bytes_, consumed = consumed_,
+          total = 0.0](std::span<char> to) mutable {
+    const std::size_t count = source(to);
+    limit_size(total += static_cast<double>(count), name);
+    if (total > max_unpacked(std::min(stored, *consumed)))
+      refuse("{} unpacks to over {} times its size, which is the limit", name, kMaxExpansion);
+    return count;
+  };
 }
 
 void Input::unpack_gzip() {
   if (peek(2) != kGzipMagic) return;
   const auto gunzip =
       std::make_shared<Gunzip>(name_, std::exchange(ahead_, {}), std::move(source_));
-  source_ = [gunzip](std::span<char> to) { return gunzip->read(to); };
+  source_ = limited([gunzip](std::span<char> to) { return gunzip->read(to); });
   packed_ = true;
-  pulled_ = 0;
 }
 
 std::size_t Input::pull(std::span<char> to) {
@@ -123,13 +134,6 @@ std::size_t Input::pull(std::span<char> to) {
     const std::size_t count = source_(to.subspan(filled));
     if (count == 0) break;
     filled += count;
-    pulled_ += count;
-    const auto total = static_cast<double>(pulled_);
-    limit_size(total, name_);
-    // Against the part that is used so far, so that a bomb is caught early however large it is.
-    if (total > max_unpacked(std::min(stored_bytes_, *consumed_))) {
-      refuse("{} unpacks to over {} times its size, which is the limit", name_, kMaxExpansion);
-    }
   }
   return filled;
 }

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cstdint>
 #include <functional>
 #include <memory>
 #include <span>
@@ -38,6 +37,7 @@ class Input {
   [[noreturn]] void refuse_as_not(std::string_view expected);  // see refuse_start
 
  private:
+  ByteSource limited(ByteSource source) const;
   void unpack_gzip();
   std::size_t pull(std::span<char> to);
 
@@ -45,7 +45,6 @@ class Input {
   ByteSource source_;
   double stored_bytes_;
   bool packed_;
-  std::uint64_t pulled_ = 0;
   std::shared_ptr<double> consumed_ = std::make_shared<double>();  // of the source, before gunzip
   std::string ahead_;                                              // peeked at
 };

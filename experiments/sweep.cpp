@@ -7,6 +7,7 @@
 #include "experiments/bench.h"
 #include "experiments/isolate.h"
 #include "experiments/rows.h"
+#include "models/backend_choice.h"
 #include "models/events.h"
 #include "support/error.h"
 #include "support/sha256.h"
@@ -66,12 +67,7 @@ class Sweep {
  public:
   Sweep(const SweepPlan& plan, const Registry& registry, const Listener& listener)
       : plan_(plan), registry_(registry), listener_(listener) {
-    for (Grid& grid : plan_.grids) {
-      if (std::ranges::count(grid["gemm"], "auto") == 0) continue;
-      const Json best =
-          in_child([&] { return Json(registry.open_first(registry.ranking, {}).name); });
-      std::ranges::replace(grid["gemm"], std::string("auto"), best.get<std::string>());
-    }
+    for (Grid& grid : plan_.grids) settle_auto(grid);
     jobs_ = expand(plan_, registry);
     survey();
     for (const Job& job : jobs_) {
@@ -122,6 +118,21 @@ class Sweep {
 
   Json in_child(const std::function<Json()>& work) const {
     return isolated(work, [&] { listener_.progress("sweep", fraction_); });
+  }
+
+  // Beside other backends, --threads is meant for those, and does not steer `auto` to the CPU.
+  void settle_auto(Grid& grid) const {
+    std::vector<std::string>& names = grid["gemm"];
+    if (std::ranges::count(names, "auto") == 0) return;
+    SettingTexts steering;
+    if (names.size() == 1 && plan_.grids.size() == 1) {
+      for (const char* name : {"threads", "device"}) {
+        if (grid.contains(name) && grid[name][0] != "default") steering[name] = grid[name][0];
+      }
+    }
+    const Json best =
+        in_child([&] { return Json(open_backend(registry_, parse_settings(steering)).name); });
+    std::ranges::replace(names, std::string("auto"), best.get<std::string>());
   }
 
   // Removes what cannot run here from each job, but leaves the jobs in place: shards count them.
@@ -274,31 +285,28 @@ class Sweep {
     return rows;
   }
 
-  // A task that fails as a whole gets no id, so that continuing the sweep tries it again.
+  // The rows of a task with a failure get no id, so that continuing the sweep tries it again.
   bool perform(const Task& task, const std::string& heading) {
     Json rows;
     try {
       rows = in_child(task.rows);
-      for (Json& row : rows) row["id"] = task.id;
     } catch (const Error& error) {
       if (error.status() == Status::kInterrupted) throw;
       rows = Json::array({failure_row(task.title, error.what())});
-      rows[0]["attempt"] = task.id;
     }
     std::vector<std::string> lines;
     std::string outcome;
-    bool succeeded = true;
-    for (const Json& row : rows) {
+    const bool succeeded = std::none_of(rows.begin(), rows.end(),
+                                        [](const Json& row) { return row["event"] == "failure"; });
+    for (Json& row : rows) {
+      row[succeeded ? "id" : "attempt"] = task.id;
       lines.push_back(json_line(row));
       if (row["event"] == "run")
         outcome += fmt::format(": {}{} an epoch", row["estimate"] ? "about " : "",
                                format_seconds(row["median_epoch_seconds"]));
       if (row["event"] == "backend" && rows.size() == 1)
         outcome += ": " + plain_text(row["reason"]);
-      if (row["event"] == "failure") {
-        outcome += " FAILED: " + plain_text(row["reason"]);
-        succeeded = false;
-      }
+      if (row["event"] == "failure") outcome += " FAILED: " + plain_text(row["reason"]);
     }
     log_->append(join(lines, "\n"));  // in one piece, so that a task is there whole or not at all
     listener_.notice(heading + outcome);

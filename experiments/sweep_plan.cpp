@@ -5,6 +5,7 @@
 
 #include "experiments/configs.h"
 #include "experiments/shapes.h"
+#include "models/backend_choice.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -122,6 +123,8 @@ std::vector<Job> jobs_of(const Grid& grid, const Registry& registry) {
 SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
   Json table = config.empty() ? Json::object() : read_config(config);
   const Json tables = table.value("grid", Json::array({Json::object()}));
+  if (!tables.is_array() || tables.empty())
+    refuse("{}: write each grid as a [[grid]] table", config);
   table.erase("grid");
   Grid common = grid_of_table(table, config);
   Grid overrides;

@@ -1,6 +1,6 @@
 #include "kernels/check_fusion.h"
 
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <array>

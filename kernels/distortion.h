@@ -35,13 +35,15 @@ struct Distortion {
   // Row y of the distorted image, from all of an example's draws.
   HOST_DEVICE void make_row(const std::uint8_t* image, const float* drawn, int y,
                             std::uint8_t* row) const {
-    const float turn = 0.22F * drawn[0], cosine = cosf(turn), sine = sinf(turn);
+    // At strength 1. The turn is in radians, and the others are shares of the image's size.
+    constexpr float kMostTurn = 0.22F, kMostShift = 0.04F, kMostShear = 0.1F, kMostStretch = 0.15F;
+    const float turn = kMostTurn * drawn[0], cosine = cosf(turn), sine = sinf(turn);
     const float middle_x = 0.5F * (width - 1), middle_y = 0.5F * (height - 1);
     const float start_x =
-        middle_x + 0.04F * width * drawn[1] + (0.1F * drawn[2] - sine) * (y - middle_y);
-    const float start_y =
-        middle_y + 0.04F * height * drawn[3] + cosine * (1 + 0.15F * drawn[4]) * (y - middle_y);
-    const float step_x = cosine * (1 + 0.15F * drawn[5]);
+        middle_x + kMostShift * width * drawn[1] + (kMostShear * drawn[2] - sine) * (y - middle_y);
+    const float start_y = middle_y + kMostShift * height * drawn[3] +
+                          cosine * (1 + kMostStretch * drawn[4]) * (y - middle_y);
+    const float step_x = cosine * (1 + kMostStretch * drawn[5]);
 
     float shifts_x[kKnots] = {}, shifts_y[kKnots] = {};  // of the grid's columns, at this row
     for (int i = 0; i < kKnots && elastic; ++i) {

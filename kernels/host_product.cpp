@@ -1,6 +1,6 @@
 #include "kernels/host_product.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

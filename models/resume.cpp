@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "models/backend_choice.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"

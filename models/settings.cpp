@@ -182,18 +182,6 @@ Settings parse_each(const SettingTexts& texts) {
   return settings;
 }
 
-// The backend group's settings that are not at their defaults, and that a backend must obey.
-std::vector<std::string> demands(const Settings& settings) {
-  std::vector<std::string> names;
-  for (const Setting& setting : setting_table()) {
-    if (setting.group == SettingGroup::kBackend && !only_permits(setting.name) &&
-        setting.value(settings) != setting.value(Settings())) {
-      names.push_back(setting.name);
-    }
-  }
-  return names;
-}
-
 }  // namespace
 
 Architecture Settings::architecture(const Dataset& dataset) const {
@@ -271,38 +259,6 @@ SettingTexts stored_texts(const Settings& settings) {
       texts.erase(name);
   }
   return texts;
-}
-
-bool takes_setting(const BackendEntry& backend, const std::string& name) {
-  if (name == "threads") return backend.device == DeviceKind::kCpu;
-  if (name == "device") return backend.device == DeviceKind::kCuda;
-  if (name == "no-graph") return backend.device == DeviceKind::kCuda && backend.fusion == nullptr;
-  if (name == "gemm" || find_setting(name)->group != SettingGroup::kBackend) return true;
-  return std::ranges::count(backend.takes, name) > 0;
-}
-
-bool only_permits(const std::string& name) { return name == "precision"; }
-
-Backend open_backend(const Registry& registry, const Settings& settings) {
-  const std::vector<std::string> given = demands(settings);
-  const auto first_not_taken = [&](const std::string& backend) {
-    const BackendEntry& entry = registry.find(backend);
-    return std::ranges::find_if(given,
-                                [&](const auto& name) { return !takes_setting(entry, name); });
-  };
-  if (settings.gemm != "auto") {
-    if (const auto name = first_not_taken(settings.gemm); name != given.end()) {
-      refuse("--{} has no effect on the {} backend; leave it out", *name, settings.gemm);
-    }
-    return registry.open(settings.gemm, settings.backend_options());
-  }
-  std::vector<std::string> candidates = registry.ranking;
-  std::erase_if(candidates,
-                [&](const auto& backend) { return first_not_taken(backend) != given.end(); });
-  if (candidates.empty()) {
-    refuse("none of auto's backends takes --{}; name one with --gemm", join(given, " with --"));
-  }
-  return registry.open_first(candidates, settings.backend_options());
 }
 
 }  // namespace mnisttrain

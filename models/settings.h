@@ -86,13 +86,4 @@ SettingTexts stored_texts(const Settings& settings);
 // For a sweep, where such a setting is meant for other runs. Also refuses a bad value.
 SettingTexts without_voided(SettingTexts texts);
 
-// Whether a setting has an effect on this backend.
-bool takes_setting(const BackendEntry& backend, const std::string& name);
-
-// Whether a backend that does not take the setting may run all the same.
-bool only_permits(const std::string& name);
-
-// Opens settings.gemm, refusing settings it does not take. `auto` picks among those that take them.
-Backend open_backend(const Registry& registry, const Settings& settings);
-
 }  // namespace mnisttrain

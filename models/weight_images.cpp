@@ -1,6 +1,6 @@
 #include "models/weight_images.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>

@@ -41,6 +41,8 @@ BackendChoice Invocation::choose_backends() {
     for (const auto& [reason, names] : by_reason) {
       terminal.notice(fmt::format("Skipping {}: {}", join(names), reason));
     }
+  } else if (list == "auto") {
+    choice.names = {open_backend(registry, choice.settings).name};
   } else {
     for (const std::string& listed : split(list)) {
       const Backend backend = listed == "auto" ? registry.open_first(registry.ranking, options)

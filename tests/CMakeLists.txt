@@ -2,13 +2,13 @@ find_package(GTest REQUIRED)
 include(GoogleTest)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O1>) # the tests' own code is not worth optimising
 
-string(REGEX MATCH "-fsanitize=[^ ]*" sanitizers "${CMAKE_CXX_FLAGS}")
+string(REGEX MATCH -fsanitize sanitized "${CMAKE_CXX_FLAGS}")
 
 file(GLOB helpers CONFIGURE_DEPENDS helpers/*.cpp)
 add_library(mnisttrain_test_helpers STATIC ${helpers})
 target_link_libraries(mnisttrain_test_helpers PUBLIC mnisttrain_cli GTest::gmock PRIVATE ZLIB::ZLIB)
-target_compile_definitions(mnisttrain_test_helpers
-  PUBLIC SANITIZED=$<BOOL:${sanitizers}> RELEASED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/released")
+target_compile_definitions(mnisttrain_test_helpers PUBLIC SANITIZED=$<BOOL:${sanitized}>
+  HAS_ZIP=$<TARGET_EXISTS:mnisttrain::libzip> RELEASED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/released")
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
 if(NOT MNISTTRAIN_HAS_CUDA)
@@ -26,11 +26,12 @@ add_dependencies(mnisttrain_tests mnisttrain)
 gtest_discover_tests(mnisttrain_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
                      PROPERTIES TIMEOUT 600 ENVIRONMENT MNISTTRAIN_OFFLINE=1)
 
-if(sanitizers MATCHES fuzzer)
+if(CMAKE_CXX_FLAGS MATCHES fuzzer)
   add_executable(mnisttrain_fuzz fuzz.cpp)
   target_link_libraries(mnisttrain_fuzz PRIVATE mnisttrain_test_helpers -fsanitize=fuzzer)
-elseif(NOT sanitizers)
+elseif(NOT sanitized)
   add_test(NAME Install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR}
                                 -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -G${CMAKE_GENERATOR}
-                                -DCUDAToolkit_ROOT=${CUDAToolkit_BIN_DIR}/..)
+                                -DCUDAToolkit_ROOT=${CUDAToolkit_BIN_DIR}/..
+                                "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
 endif()

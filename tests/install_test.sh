@@ -4,8 +4,10 @@
 set -euxo pipefail
 build=$(realpath "$1")
 work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
 cd "$work"
+# Installing and packing both replace the record of a real installation.
+cp "$build/install_manifest.txt" . 2>/dev/null || touch install_manifest.txt
+trap 'mv -f install_manifest.txt "$build"; rm -rf "$work"' EXIT
 export MNISTTRAIN_OFFLINE=1 CUDA_VISIBLE_DEVICES=
 small=(--dataset synthetic --limit 200 --hidden 8 --epochs 1)
 
@@ -22,7 +24,7 @@ mv first-place prefix
 try prefix/bin/mnisttrain
 
 cmake -S prefix/share/doc/mnisttrain/examples/own_backend -B example \
-  -DCMAKE_PREFIX_PATH="$work/prefix" "${@:2}"
+  -Dmnisttrain_ROOT="$work/prefix" "${@:2}"
 cmake --build example
 example/mine check --gemm mine | grep passed
 example/mine bench --gemm mine --shapes 8x8x8 --budget 0.01 | grep mine

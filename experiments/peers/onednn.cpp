@@ -2,7 +2,7 @@
 //
 //   cmake --build --preset release --target mnisttrain_onednn
 //   build/release/mnisttrain_onednn bench --gemm blocked,eigen,blas,onednn
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdint>
 

@@ -1,6 +1,6 @@
 #include "experiments/report/document.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cctype>
 

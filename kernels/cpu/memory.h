@@ -14,6 +14,10 @@ namespace mnisttrain {
 inline constexpr int kLineFloats = 16;  // in a cache line, which threads should not share
 inline constexpr int kHugePage = 2 << 20;
 
+// A stride for rows of that many floats: an odd number of lines, which spreads a column over all
+// sets of a cache.
+constexpr int spread_stride(int floats) { return round_up(floats, kLineFloats) | kLineFloats; }
+
 // For an array that is read at random. Linux does it from 6.1 on, and otherwise nothing happens.
 inline void move_to_huge_pages(std::span<const std::byte> bytes) {
   constexpr int kCollapse = 25;  // MADV_COLLAPSE, which older headers lack

@@ -103,7 +103,7 @@ HWY_NOINLINE void multiply_panel(const Product& panel, Lists lists) {
 
 // At most kMostDepth of k, and rows enough for a part of the L2 cache.
 void multiply_listed(Product p, const Workspace& w) {
-  const int pitch = round_up(p.k(), kLineFloats) | kLineFloats;
+  const int pitch = spread_stride(p.k());
   if (p.a.transposed) p.a = copy_rows(p.a, w.a, pitch);
   int* const ends = reinterpret_cast<int*>(w.a + Workspace::kFloats / 2);
   auto* const places = reinterpret_cast<std::uint8_t*>(ends + p.m());

@@ -87,6 +87,7 @@ TEST_F(CsvTest, EveryLayoutGivesTheSameDigits) {
 }
 
 TEST_F(CsvTest, EverySyntaxGivesTheSameDigits) {
+  if (!HAS_ZIP) GTEST_SKIP() << "built without libzip";
   for (const bool header : {false, true}) {
     const std::string plain = text_of(rows(header));
     for (const char* separator : {";", "\t", ", ", " "})

@@ -60,6 +60,8 @@ TEST(SweepPlan, GridsAddUpAndFlagsOverrideThem) {
 
 TEST(SweepPlan, MistakesAreRefusedBeforeAnythingRuns) {
   EXPECT_THAT(error_of([] { jobs_for({{"batch-size", "32,0"}}); }), HasSubstr("--batch-size"));
+  for (const char* toml : {"grid = []", "[grid]", "grid = [1]"})
+    EXPECT_THAT(error_of([&] { jobs_for({}, toml); }), HasSubstr("[[grid]]"));
   EXPECT_THAT(error_of([] { jobs_for({}, "sead = 1"); }), HasSubstr("unknown setting 'sead'"));
   EXPECT_THAT(error_of([] { jobs_for({{"repeats", "100000"}}); }), HasSubstr("100,000 runs"));
 }

@@ -1,5 +1,6 @@
 #include "models/settings.h"
 
+#include "models/backend_choice.h"
 #include "models/config.h"
 #include "tests/helpers/fixtures.h"
 

@@ -1,5 +1,5 @@
 // Each limit is refused by name, by a program that has only 1 GiB of memory.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "models/settings.h"
 #include "support/image.h"
@@ -62,8 +62,13 @@ TEST_F(Limits, DecompressionBombs) {
   const std::string rows = repeated("1" + repeated(",0.0000000000", 784) + "\n", 400);  // 4 MB
   expect_data_refused(repeated(gzip(rows), 1000), "200 times");
   expect_data_refused(gzip(repeated(gzip(rows), 1000)), "200 times");
+  expect_data_refused(repeated(gzip(repeated(gzip(""), 200000)), 1000), "200 times");
+}
 
-  // A zip's directory gives its member's size, truly or not.
+// A zip's directory gives its member's size, truly or not.
+TEST_F(Limits, ZipBombs) {
+  if (!HAS_ZIP) GTEST_SKIP() << "built without libzip";
+  const std::string rows = repeated("1,0,0,0,0\n", 1000);
   const auto listed_as = [&](std::uint32_t bytes) {
     std::string archive = zip({{"train.csv", rows}});
     for (const std::size_t at : {std::size_t{22}, archive.rfind("PK\1\2") + 24})
@@ -78,7 +83,9 @@ TEST_F(Limits, AbsurdModels) {
   expect_refused(training({"--hidden", "65537"}), "65536");
   expect_refused(training({"--hidden", "8" + repeated(",8", 31)}), "32 layers");
   expect_refused(training({"--hidden", "65536" + repeated(",65536", 30)}), "is free");
-  expect_refused({"bench", "--gemm", "naive", "--shapes", "2000000000x2000000000x9"}, "room");
+  expect_refused(
+      {"bench", "--gemm", "naive", "--threads", "2", "--shapes", "2000000000x2000000000x9"},
+      "room");
 }
 
 TEST_F(Limits, CheckpointsConfigsPicturesAndSweeps) {

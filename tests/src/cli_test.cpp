@@ -71,6 +71,20 @@ TEST(Cli, CheckExits1ForAWrongBackendOfTheCallersOwn) {
   EXPECT_THAT(out, testing::ContainsRegex("blocked .*passed.*\nidle .*FAILED"));
 }
 
+TEST(Cli, ASweepTriesAWrongBackendAgain) {
+  const TempFolder folder;
+  const auto sweep_with = [&](const std::function<GemmFactory>& make) {
+    return run_command_line({"sweep", "--gemm", "mine,naive", "--shapes", "3x3x3", "--repeats", "1",
+                             "--threads", "1", "--out", folder.path()},
+                            {{{"mine", DeviceKind::kCpu, make}, builtin_backends().find("naive")}});
+  };
+  const auto wrong = [](const GemmSetup&) { return std::make_unique<DoesNothing>(); };
+  EXPECT_EQ(sweep_with(wrong), 1);
+  EXPECT_EQ(sweep_with(wrong), 1);
+  EXPECT_EQ(sweep_with(builtin_backends().find("dot").make), 0);
+  EXPECT_THAT(contents(folder / "report.md"), AllOf(HasSubstr("mine"), Not(HasSubstr("Failed"))));
+}
+
 TEST(Cli, AFusedBackendSaysWhatItCannotDo) {
   Registry registry = builtin_backends();
   const Fusion picky{[](const StepShape& shape) -> std::string {

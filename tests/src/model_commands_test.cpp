@@ -1,5 +1,5 @@
 // --save, --resume and --init, and the commands that use a model or inspect data.
-#include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <csignal>
 

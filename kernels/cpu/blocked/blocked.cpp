@@ -41,7 +41,7 @@ void in_strips(const Product& p) {
 
 // The strips of A one after another, each in the order that it was stored.
 Operand packed_strip(const Operand& a, float* packed, int i, int rows) {
-  const int pitch = round_up(a.cols, kLineFloats) | kLineFloats;
+  const int pitch = spread_stride(a.cols);
   return a.transposed ? Operand{packed + i * pitch, rows, a.cols, rows, true}
                       : Operand{packed + i * pitch, rows, a.cols, pitch};
 }
@@ -139,12 +139,13 @@ void in_mirror_image(const Product& p, const Workspace& w) {
 // For an A that is not transposed, and few columns or a transposed B.
 void in_dot_products(Product whole, const Workspace& w) {
   if (!whole.b.transposed)
-    whole.b = transpose(
-        copy_rows(transpose(whole.b), w.b, round_up(whole.k(), kLineFloats) | kLineFloats));
+    whole.b = transpose(copy_rows(transpose(whole.b), w.b, spread_stride(whole.k())));
   const bool few_rows = whole.m() < whole.n();  // then A stays in the L1 cache, and otherwise B
+  // An eighth of that cache is left for the other operand to pass through.
   const int deepest = w.l1_floats * 7 / 8 / (std::min(whole.m(), whole.n()) + kDotRows);
   const int passes = std::min(ceil_div(whole.k(), deepest), whole.k() / kLanes / 2);
-  const int height = 48, width = few_rows ? kDotCols : whole.n();
+  const int height = 48;  // so that these rows of C stay in it too, from pass to pass
+  const int width = few_rows ? kDotCols : whole.n();
   for (int top = 0; top < whole.m(); top += height) {
     for (int pass = 0; pass < passes; ++pass) {
       const Product p = slice(whole.block(top, 0, std::min(height, whole.m() - top), whole.n()),
@@ -165,7 +166,8 @@ void multiply_block(const Product& p, const Workspace& w) {
   // The cycles that a tile's idle lanes cost a cell of C, against what the other ways cost one.
   const double idle =
       p.n() > 32 ? 0 : p.k() * (1.0 * round_up(p.n(), kLanes) / p.n() - 1) / (2 * kLanes);
-  const double transposing_b = 0.3 * p.k() / p.m();
+  constexpr double kTransposingAFloat = 0.3;
+  const double transposing_b = kTransposingAFloat * p.k() / p.m();
   // A tile one AVX-512 vector wide also waits for its loads, so there the mirror image pays sooner.
   constexpr double kAddingLanes = 4, kTransposingC = kLanes == 16 ? 1 : 2;
 

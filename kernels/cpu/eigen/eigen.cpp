@@ -2,7 +2,7 @@
 // of our threads hands it a block of C, which is faster than Eigen's own threading.
 //
 // What limits it: Eigen packs both operands for every product, however small, and clears C first.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "kernels/cpu/eigen/variant.h"
 #include "kernels/cpu/threads.h"

@@ -1,6 +1,6 @@
 #include "kernels/cuda/fused/plan.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

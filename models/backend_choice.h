@@ -1,0 +1,17 @@
+// Which backend a run's settings call for, and which settings a backend takes.
+#pragma once
+
+#include "models/settings.h"
+
+namespace mnisttrain {
+
+// Whether a setting has an effect on this backend.
+bool takes_setting(const BackendEntry& backend, const std::string& name);
+
+// Whether a backend that does not take the setting may run all the same.
+bool only_permits(const std::string& name);
+
+// Opens settings.gemm, refusing settings it does not take. `auto` picks among those that take them.
+Backend open_backend(const Registry& registry, const Settings& settings);
+
+}  // namespace mnisttrain
