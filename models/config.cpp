@@ -26,6 +26,11 @@ void limit_nesting(const std::string& text, const Path& path) {
   }
 }
 
+// toml11 reads past its buffer on a string that is not.
+bool is_utf8_text(const std::string& text) {
+  return text.find('\0') == std::string::npos && parse_json(json_line(text)) == text;
+}
+
 // toml11's report opens with "[error] toml::function: cause" and quotes lines as " 3 | text".
 std::string summarise(const std::string& report) {
   const std::vector<std::string> lines = split(report, '\n');
@@ -65,8 +70,7 @@ Json convert(const toml::value& value, const Path& path) {
 Json read_toml(const Path& path) { return parse_toml(read_file(path, kMaxConfigBytes), path); }
 
 Json parse_toml(const std::string& text, const Path& path) {
-  if (text.find('\0') != std::string::npos)
-    refuse("{} is not UTF-8 text, as TOML must be", path.string());
+  if (!is_utf8_text(text)) refuse("{} is not UTF-8 text, as TOML must be", path.string());
   limit_nesting(text, path);
   std::istringstream stream(text + '\n');
   try {

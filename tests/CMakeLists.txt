@@ -29,6 +29,7 @@ gtest_discover_tests(mnisttrain_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
 if(CMAKE_CXX_FLAGS MATCHES fuzzer)
   add_executable(mnisttrain_fuzz fuzz.cpp)
   target_link_libraries(mnisttrain_fuzz PRIVATE mnisttrain_test_helpers -fsanitize=fuzzer)
+  target_compile_options(mnisttrain_kernels PRIVATE -O0 -fno-sanitize=all) # no parser runs them
 elseif(NOT sanitized)
   add_test(NAME Install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR}
                                 -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -G${CMAKE_GENERATOR}

@@ -1,5 +1,5 @@
-// libFuzzer's entry points: mnisttrain_fuzz PARSER CORPUS [libFuzzer's flags]. The parser's samples
-// are added to the corpus folder first.
+// libFuzzer's entry points: mnisttrain_fuzz PARSER CORPUS [libFuzzer's flags]. A new corpus folder
+// starts with the parser's samples.
 #include <algorithm>
 
 #include "tests/helpers/fixtures.h"
@@ -17,11 +17,11 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   const std::vector<Parser> all = parsers();
   const auto found = std::ranges::find(all, *argc < 3 ? "" : words[1], &Parser::name);
   if (found == all.end()) {
-    std::fputs("usage: mnisttrain_fuzz idx|csv|npz|safetensors|results CORPUS [FLAGS]\n", stderr);
+    std::fputs("usage: mnisttrain_fuzz idx|csv|npz|safetensors|results|config CORPUS\n", stderr);
     std::exit(2);
   }
   chosen = *found;
-  if (const Path corpus = words[2]; !std::filesystem::is_regular_file(corpus)) {
+  if (const Path corpus = words[2]; !std::filesystem::exists(corpus)) {
     prepare_folder(corpus);
     int count = 0;
     for (const std::string& sample : chosen.samples())

@@ -4,6 +4,7 @@
 
 #include "experiments/report/report.h"
 #include "experiments/rows.h"
+#include "experiments/sweep_plan.h"
 #include "models/checkpoint.h"
 #include "models/resume.h"
 #include "support/text.h"
@@ -122,6 +123,17 @@ void use_results(const std::string& bytes, const Path& folder) {
   results_csv(rows);
 }
 
+Samples config_samples() {
+  return {"epochs = 2\nhidden = [8, 4]\nlr = 1e-3\nno_shuffle = true\n",
+          "repeats = 2\ngemm = ['dot', \"blas\"]\n[[grid]]\nhidden = [[8], [4, 2]]\n"
+          "[[grid]]\nshapes = '1x2x3:TN'\n"};
+}
+
+void use_config(const std::string& bytes, const Path& folder) {
+  if (expand(plan_sweep(put(folder / "config.toml", bytes), {}), builtin_backends()).empty())
+    throw std::logic_error("a sweep of nothing was accepted");
+}
+
 }  // namespace
 
 bool Parser::accepts(const std::string& bytes, const Path& folder) const {
@@ -139,7 +151,8 @@ std::vector<Parser> parsers() {
           {"csv", csv_samples, use_csv},
           {"npz", npz_samples, use_npz},
           {"safetensors", safetensors_samples, use_safetensors},
-          {"results", results_samples, use_results}};
+          {"results", results_samples, use_results},
+          {"config", config_samples, use_config}};
 }
 
 }  // namespace mnisttrain

@@ -11,11 +11,19 @@
 namespace mnisttrain {
 namespace {
 
+// A sanitizer makes the table many times slower. Every seventh case still meets every size.
+std::vector<GemmCase> table() {
+  const std::vector<GemmCase> all = gemm_cases();
+  std::vector<GemmCase> cases;
+  for (std::size_t i = 0; i < all.size(); i += SANITIZED ? 7 : 1) cases.push_back(all[i]);
+  return cases;
+}
+
 using GemmTest = BackendTest;
 
 TEST_P(GemmTest, PassesEveryCase) {
   const Backend backend = open();
-  const CheckResult result = check_gemm(*backend.gemm, *backend.device);
+  const CheckResult result = check_gemm(*backend.gemm, *backend.device, table());
   EXPECT_EQ(result.failed, 0) << result.first_failure;
   EXPECT_GT(result.worst_error, 0) << "float32 cannot match float64 on random values";
 }
@@ -33,7 +41,7 @@ using SimdTest = BackendTest;
 
 // Each way of multiplying, with more than one of each of its blocks, and seeded random shapes.
 std::vector<GemmCase> cases_with_many_blocks() {
-  std::vector<GemmCase> cases = gemm_cases();
+  std::vector<GemmCase> cases = table();
   for (Shape shape : {Shape{1900, 40, 530},
                       {25, 2100, 600},
                       {11, 333, 2500},

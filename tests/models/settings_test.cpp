@@ -44,7 +44,7 @@ TEST(Settings, AutoPicksABackendThatTakesTheFlags) {
   EXPECT_EQ(open_backend(builtin_backends(), parse_settings({{"threads", "2"}})).name, "sparse");
 }
 
-SettingTexts read_config(const std::string& toml) {
+SettingTexts settings_from(const std::string& toml) {
   const TempFolder folder;
   return settings_in(read_toml(folder.write("run.toml", toml)), "run.toml");
 }
@@ -55,19 +55,20 @@ TEST(Config, IsRealToml) {
                               {"hidden", "64,32"},
                               {"lr", "0.001"},
                               {"no-shuffle", "true"}};
-  EXPECT_EQ(read_config("\xef\xbb\xbf# note\r\nbatch_size = 1_000\r\ndata = \"a#b\"\r\nhidden = "
-                        "[\r\n  64,\r\n  32,\r\n]\r\n"
-                        "lr = 1e-3\r\nno-shuffle = true"),
+  EXPECT_EQ(settings_from("\xef\xbb\xbf# note\r\nbatch_size = 1_000\r\ndata = \"a#b\"\r\nhidden = "
+                          "[\r\n  64,\r\n  32,\r\n]\r\n"
+                          "lr = 1e-3\r\nno-shuffle = true"),
             expected);
 }
 
 TEST(Config, MistakesAreNamed) {
   const auto error_in = [](const std::string& toml) {
-    return error_of([&] { read_config(toml); });
+    return error_of([&] { settings_from(toml); });
   };
   EXPECT_THAT(error_in("epoch = 3"), HasSubstr("run.toml: unknown setting 'epoch'"));
   EXPECT_THAT(error_in("epochs = 0"), HasSubstr("run.toml: epochs takes"));
   EXPECT_THAT(error_in("lr = 1\ngemm = blocked\n"), HasSubstr("line 2"));
+  EXPECT_THAT(error_in("data = 'caf\xe9'"), HasSubstr("not UTF-8"));
   EXPECT_THAT(error_in("batch_size = 1\nbatch-size = 2"), HasSubstr("twice"));
   EXPECT_THAT(error_in("lr = " + std::string(100000, '[')), HasSubstr("limit"));
   EXPECT_THAT(error_in(std::string(2 << 20, ' ')), HasSubstr("1.00 MiB"));

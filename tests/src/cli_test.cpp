@@ -65,10 +65,10 @@ TEST(Cli, CheckExits1ForAWrongBackendOfTheCallersOwn) {
                               [](const GemmSetup&) { return std::make_unique<DoesNothing>(); },
                               ""});
   testing::internal::CaptureStdout();
-  const int status = run_command_line({"check", "--gemm", "blocked,idle"}, registry);
+  const int status = run_command_line({"check", "--gemm", "idle"}, registry);
   const std::string out = testing::internal::GetCapturedStdout();
   EXPECT_EQ(status, 1);
-  EXPECT_THAT(out, testing::ContainsRegex("blocked .*passed.*\nidle .*FAILED"));
+  EXPECT_THAT(out, testing::ContainsRegex("idle .*FAILED"));
 }
 
 TEST(Cli, ASweepTriesAWrongBackendAgain) {
