@@ -84,11 +84,13 @@ Variant make_variant(const Json& row, Rows variants) {
   return variant;
 }
 
-double positive(const Json& value) {
-  if (!(value.get<double>() > 1e-12 && value.get<double>() < 1e12))
+double within(const Json& value, double low, double high) {
+  if (!(value.get<double>() >= low && value.get<double>() <= high))
     refuse("{} is no plausible measurement", json_line(value));
   return value;
 }
+
+double positive(const Json& value) { return within(value, 1e-12, 1e12); }
 
 Workload make_workload(const Json& row, Rows workloads) {
   const auto count = [](const Json& value) {
@@ -139,7 +141,8 @@ TrainingResult pool_runs(Rows runs, const Rows& workloads, const Rows& variants)
                         positive(epoch.at("examples")));
       if (const Json share = epoch.value("gemm_share", Json()); !share.is_null())
         shares.push_back(positive(share));
-      if (!epoch.at("test_accuracy").is_null()) accuracies.push_back(epoch.at("test_accuracy"));
+      if (!epoch.at("test_accuracy").is_null())
+        accuracies.push_back(within(epoch.at("test_accuracy"), 0, 1));
     }
     if (accuracies.empty()) continue;
     std::vector<double>& longest = result.accuracies[run.at("seed")];
@@ -171,9 +174,11 @@ ProductResult pool_products(Rows rows, const Rows& variants) {
                  positive(std::ranges::min(column("low_seconds"))),
                  positive(std::ranges::max(column("high_seconds"))), rows[0].at("samples"),
                  rows[0].at("estimate")};
-  for (const char* name : {"launch_seconds", "upload_seconds", "download_seconds",
-                           "resident_seconds", "round_trip_seconds"}) {
-    if (rows[0].contains(name)) result.host_seconds[name] = median(column(name));
+  for (const char* name : {"launch_seconds", "upload_seconds", "download_seconds"}) {
+    if (rows[0].contains(name)) result.host_seconds[name] = within(median(column(name)), 0, 1e12);
+  }
+  for (const char* name : {"resident_seconds", "round_trip_seconds"}) {
+    if (rows[0].contains(name)) result.host_seconds[name] = positive(median(column(name)));
   }
   return result;
 }

@@ -160,6 +160,9 @@ TEST(Rows, ATornLineIsSkippedButANewerSchemaOrADamagedRowIsRefused) {
   folder.write("new.jsonl", json_line(run_row("naive", 1, {{"schema", 2}})));
   EXPECT_THAT(error_of([&] { read_rows({folder.path()}, {}); }), HasSubstr("schema 2"));
   EXPECT_THAT(error_of([] { make_report({run_row("naive", -1)}); }), HasSubstr("damaged"));
+  Json product = product_row("cublas", 5, 1e-6);
+  product["resident_seconds"] = 0;
+  EXPECT_THAT(error_of([&] { make_report({product}); }), HasSubstr("damaged"));
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 #include "tests/helpers/parsers.h"
 
-#include "tests/helpers/fixtures.h"
+#include "tests/helpers/program.h"
 
 namespace mnisttrain {
 namespace {
@@ -33,6 +33,28 @@ TEST_P(ParserTest, DamagedInputIsReadWholeOrRefused) {
     refused += GetParam().accepts(bytes, folder.path()) ? 0 : 1;
   }
   EXPECT_THAT(refused, AllOf(testing::Gt(300), testing::Lt(1000)));
+}
+
+// Changed bytes seldom give a field another type.
+TEST(Results, AFieldOfAnyValueIsReportedOrRefused) {
+  const TempFolder folder;
+  const std::vector<Parser> all = parsers();
+  const Parser& parser = *std::ranges::find(all, "results", &Parser::name);
+  const Json rows = json_lines(parser.samples().back());
+  const Json fields = rows.flatten();
+  const Json values = Json::parse(R"([null, true, "", "cuda", -1, 0, 1e-300, 1e308, 3e9, [], {}])");
+  Random random(1, Purpose::kSyntheticData);
+  int accepted = 0;
+  for (int round = 0; round < 300; ++round) {
+    const auto field = std::next(fields.begin(), random.below(static_cast<int>(fields.size())));
+    Json changed = rows;
+    changed[Json::json_pointer(field.key())] =
+        values[random.below(static_cast<int>(values.size()))];
+    std::string text;
+    for (const Json& row : changed) text += json_line(row) + '\n';
+    EXPECT_NO_THROW(accepted += parser.accepts(text, folder.path()) ? 1 : 0) << field.key();
+  }
+  EXPECT_THAT(accepted, AllOf(testing::Gt(0), testing::Lt(300)));
 }
 
 INSTANTIATE_TEST_SUITE_P(, ParserTest, testing::ValuesIn(parsers()),
