@@ -26,9 +26,11 @@ install(EXPORT mnisttrain NAMESPACE mnisttrain:: FILE mnisttrainTargets.cmake
 install(FILES cmake/Libzip.cmake ${PROJECT_BINARY_DIR}/mnisttrainConfig.cmake
               ${PROJECT_BINARY_DIR}/mnisttrainConfigVersion.cmake DESTINATION ${package_dir})
 install(FILES LICENSE README.md TYPE DOC)
-install(DIRECTORY docs examples TYPE DOC PATTERN build EXCLUDE)
-install(DIRECTORY experiments/configs experiments/results
-        DESTINATION ${CMAKE_INSTALL_DOCDIR}/experiments PATTERN results.jsonl EXCLUDE)
+# With what the manual links to.
+install(DIRECTORY docs examples kernels TYPE DOC PATTERN build EXCLUDE)
+install(DIRECTORY experiments/configs experiments/peers experiments/results
+        DESTINATION ${CMAKE_INSTALL_DOCDIR}/experiments USE_SOURCE_PERMISSIONS
+        PATTERN __pycache__ EXCLUDE)
 
 set(CPACK_GENERATOR TGZ DEB)
 set(CPACK_PACKAGE_CONTACT "The mnisttrain authors")

@@ -241,8 +241,8 @@ Dataset load_dataset(const DataRequest& request, const Listener& listener,
     data.train.keep_first(*request.limit);
   }
   if (request.validation >= data.train.size()) {
-    refuse("--validation {} would leave none of the {} training examples", request.validation,
-           data.train.size());
+    refuse("--validation {} would leave none of the {} training examples{}", request.validation,
+           data.train.size(), request.limit == data.train.size() ? " that --limit keeps" : "");
   }
   if (request.validation > 0) data.validation = data.train.hold_out(request.validation);
   return data;

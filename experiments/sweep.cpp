@@ -63,6 +63,16 @@ Json train(const Settings& settings, const LoadedData& loaded, const Registry& r
   return Json::array({row});
 }
 
+std::string describe_outcome(const Json& run) {
+  const std::string epoch = format_seconds(run["median_epoch_seconds"]);
+  if (run["estimate"]) return fmt::format(": about {} an epoch", epoch);
+  const std::size_t done = run["history"].size();
+  if (run["epochs"] == done || !run["epochs_to_target"].is_null())
+    return fmt::format(": {} an epoch", epoch);
+  return fmt::format(": {} an epoch; --budget ended it after {} of {}", epoch, done,
+                     plain_text(run["epochs"]));
+}
+
 class Sweep {
  public:
   Sweep(const SweepPlan& plan, const Registry& registry, const Listener& listener)
@@ -301,9 +311,7 @@ class Sweep {
     for (Json& row : rows) {
       row[succeeded ? "id" : "attempt"] = task.id;
       lines.push_back(json_line(row));
-      if (row["event"] == "run")
-        outcome += fmt::format(": {}{} an epoch", row["estimate"] ? "about " : "",
-                               format_seconds(row["median_epoch_seconds"]));
+      if (row["event"] == "run") outcome += describe_outcome(row);
       if (row["event"] == "backend" && rows.size() == 1)
         outcome += ": " + plain_text(row["reason"]);
       if (row["event"] == "failure") outcome += " FAILED: " + plain_text(row["reason"]);

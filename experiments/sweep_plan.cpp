@@ -143,6 +143,9 @@ SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
     plan.budget_seconds = parse_positive<double>("budget", *text);
 
   common.try_emplace("gemm", 1, "all");
+  const bool redirected =
+      std::ranges::any_of(split("gemm,shapes,model,optimizer,augment"),
+                          [&](const auto& name) { return flags.contains(name); });
   for (const Json& own : tables) {
     Grid grid = overrides;
     grid.merge(grid_of_table(own, config));
@@ -150,6 +153,9 @@ SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
     if (grid.contains("repeats") || grid.contains("budget"))
       refuse("{}: repeats and budget go above the first [[grid]]", config);
     plan.grids.push_back(grid);
+    for (const auto& axis : grid) {
+      if (redirected && !flags.contains(axis.first)) plan.may_idle.insert(axis.first);
+    }
   }
   return plan;
 }
@@ -174,7 +180,7 @@ std::vector<Job> expand(const SweepPlan& plan, const Registry& registry) {
         if (only_permits(name) && value != "default")
           parse_settings({{name, value}});  // or refuses
       }
-      if (effective.contains(name) || only_permits(name) ||
+      if (effective.contains(name) || plan.may_idle.contains(name) || only_permits(name) ||
           values == std::vector<std::string>{"default"})
         continue;
       refuse("--{} has no effect on any run of this sweep; leave it out", name);

@@ -3,6 +3,7 @@
 
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -17,6 +18,7 @@ struct SweepPlan {
   std::vector<Grid> grids;
   int repeats = 3;
   std::optional<double> budget_seconds;
+  std::set<std::string> may_idle;  // a config's axes, if flags have changed what they apply to
 };
 
 // `config` may be empty. Flags override it; the values of a repeated flag are joined by newlines.

@@ -99,4 +99,14 @@ SettingTexts settings_in(const Json& table, const std::string& origin) {
   return texts;
 }
 
+SettingTexts overriding(SettingTexts flags, const SettingTexts& config) {
+  SettingTexts all = flags;
+  all.insert(config.begin(), config.end());
+  const SettingTexts alone = without_voided(config), together = without_voided(all);
+  for (const auto& setting : config) {
+    if (together.contains(setting.first) || !alone.contains(setting.first)) flags.insert(setting);
+  }
+  return flags;
+}
+
 }  // namespace mnisttrain

@@ -15,4 +15,7 @@ Json parse_toml(const std::string& text, const Path& path);  // which names it i
 // The settings in a table of `read_toml`. Refuses other keys, naming `origin`.
 SettingTexts settings_in(const Json& table, const std::string& origin);
 
+// Flags over a config's settings, of which those go that the flags leave without effect.
+SettingTexts overriding(SettingTexts flags, const SettingTexts& config);
+
 }  // namespace mnisttrain

@@ -5,6 +5,7 @@
 #include "models/layered_steps.h"
 #include "support/error.h"
 #include "support/text.h"
+#include "support/timing.h"
 
 namespace mnisttrain {
 namespace {
@@ -100,7 +101,9 @@ void Engine::begin_epoch(int epoch, std::span<const Update> updates) {
   shuffle(epoch);
   updates_.upload(updates);
   if (distortion_) distortion_->epoch = epoch;
+  const Stopwatch stopwatch;
   distort();
+  distort_seconds_ = stopwatch.seconds();
   network_.clear_tally();
   steps_->restart_timing();
 }
@@ -115,8 +118,10 @@ void Engine::run_steps(int first, int count) {
 
 std::vector<OperationTime> Engine::profile() {
   std::vector<OperationTime> times = steps_->profile();
-  if (distortion_ && !times.empty())
-    times.insert(times.begin(), {"augment", 0, {}, device_.seconds([&] { distort(); }), 0});
+  if (!distortion_ || times.empty()) return times;
+  // A GPU only queued it.
+  if (device_.kind() == DeviceKind::kCuda) distort_seconds_ = device_.seconds([&] { distort(); });
+  times.insert(times.begin(), {"augment", 0, {}, distort_seconds_, 0});
   return times;
 }
 

@@ -64,7 +64,7 @@ class Engine {
   Buffer<int> order_, shuffle_scratch_, stored_order_;
   Buffer<Update> updates_;
   std::unique_ptr<Steps> steps_;
-  double warm_up_seconds_ = 0;
+  double warm_up_seconds_ = 0, distort_seconds_ = 0;
 };
 
 }  // namespace mnisttrain

@@ -88,10 +88,11 @@ Json outcome_fields(const std::vector<EpochResult>& epochs, int train_examples) 
     seconds.push_back(epoch.train_seconds * train_examples / epoch.examples);
     if (epoch.gemm_seconds) shares.push_back(*epoch.gemm_seconds / epoch.train_seconds);
   }
+  const bool timed_to_target = epochs.back().reached_target && !epochs.front().resumed;
   return {{"test_accuracy", epoch_event(epochs.back())["test_accuracy"]},
           {"validation_accuracy", epoch_event(epochs.back())["validation_accuracy"]},
           {"train_seconds", total},
-          {"seconds_to_target", epochs.back().reached_target ? Json(total) : Json()},
+          {"seconds_to_target", timed_to_target ? Json(total) : Json()},
           {"epochs_to_target", epochs.back().reached_target ? Json(epochs.back().epoch) : Json()},
           {"median_epoch_seconds", median(seconds)},
           {"gemm_share", shares.empty() ? Json() : Json(median(shares))}};

@@ -47,6 +47,7 @@ Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend
     }
     engine_.network().load(*start);
     step_ = start->step;
+    resumed_ = step_ > 0;
   } else {
     engine_.network().load({initial_model(architecture_, settings.seed)});
   }
@@ -97,7 +98,8 @@ EpochResult Trainer::train_epoch(const Listener& listener, double budget_seconds
                      .gemm_seconds = gemm_seconds,
                      .flops = architecture_.training_flops_per_example() * examples,
                      .train_loss = tally.loss / examples,
-                     .train_accuracy = static_cast<double>(tally.correct) / examples};
+                     .train_accuracy = static_cast<double>(tally.correct) / examples,
+                     .resumed = resumed_};
   if (step < steps) return result;
   result.test = evaluate(Engine::Held::kTest, epoch, listener);
   if (data_.validation.size() > 0)

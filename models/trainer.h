@@ -25,6 +25,7 @@ struct EpochResult {
   std::optional<Evaluation> test;          // if the epoch reached its end
   std::optional<Evaluation> validation{};  // and if there is such a split
   bool reached_target = false;
+  bool resumed = false;  // some steps of the run were made by an earlier trainer
 
   double eval_seconds() const {
     return test.value_or(Evaluation()).seconds + validation.value_or(Evaluation()).seconds;
@@ -69,7 +70,7 @@ class Trainer {
   Architecture architecture_;
   Engine engine_;
   std::int64_t step_ = 0, total_steps_;
-  bool reached_target_ = false;
+  bool resumed_ = false, reached_target_ = false;
   std::vector<Update> updates_;
   double step_seconds_;  // the latest estimate; 0 if there is none
 };

@@ -24,7 +24,12 @@ struct Start {
 Start gather_start(Invocation& invocation) {
   const std::string config = invocation.take("config");
   SettingTexts given = invocation.flags;
-  if (!config.empty()) given.merge(settings_in(read_config(config), config));
+  if (!config.empty()) {
+    const Json table = read_config(config);
+    if (table.contains("grid") || table.contains("repeats"))
+      refuse("{0} is a sweep's config; run `mnisttrain sweep {0} --out DIR`", config);
+    given = overriding(given, settings_in(table, config));
+  }
   Start start;
   if (given.contains("resume")) {
     start.checkpoint = load_checkpoint(given["resume"]);
@@ -129,8 +134,11 @@ Status train(Invocation& invocation) {
   Trainer trainer(settings, data, backend, start.checkpoint ? &start.checkpoint->state : nullptr);
   start.checkpoint.reset();
   if (trainer.finished()) {
-    listener.notice(fmt::format("{} has done its {} epochs already; raise --epochs to train on",
-                                settings.resume, settings.epochs));
+    listener.notice(fmt::format("{} has done its {} epoch{} already; to train on, {}",
+                                settings.resume, settings.epochs, settings.epochs == 1 ? "" : "s",
+                                settings.schedule == "constant" && settings.warmup == 0
+                                    ? "raise --epochs"
+                                    : "start a new run with --init"));
     return Status::kDone;
   }
   const double setup_seconds = stopwatch.seconds();

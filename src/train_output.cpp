@@ -98,10 +98,11 @@ void TrainOutput::summary(const Json& event, const std::vector<EpochResult>& epo
                               terminal_.styled(Style::kBold, accuracy),
                               format_seconds(event["median_epoch_seconds"]), in_gemms));
   if (target_) {
-    terminal_.print(fmt::format("It {} {:g}% {} accuracy in {} of training, by epoch {}.",
-                                epochs.back().reached_target ? "reached" : "did not reach",
-                                100 * *target_, epochs.back().validation ? "validation" : "test",
-                                format_seconds(event["train_seconds"]), epochs.back().epoch));
+    terminal_.print(fmt::format(
+        "It {} {:g}% {} accuracy in {} of training{}, by epoch {}.",
+        epochs.back().reached_target ? "reached" : "did not reach", 100 * *target_,
+        epochs.back().validation ? "validation" : "test", format_seconds(event["train_seconds"]),
+        epochs.back().resumed ? " since resuming" : "", epochs.back().epoch));
   }
   if (!share.is_null() && share < 0.5)
     terminal_.print(largest_other(trainer.profile(), epochs.back().train_seconds));

@@ -99,10 +99,14 @@ std::vector<std::string> arithmetic_sentences(std::span<const Results> workloads
 std::string target_sentence(const Results& ours) {
   const TrainingResult& first = *std::ranges::min_element(
       ours, {}, [](const TrainingResult& r) { return r.seconds_to_target.value_or(INFINITY); });
-  if (!first.seconds_to_target) return "";
-  return fmt::format("The shortest training to an accuracy of {} is {}'s, at {}.",
-                     plain_text(first.workload.fields["target_accuracy"]), first.variant.label,
-                     format_seconds(*first.seconds_to_target));
+  const std::string target = plain_text(first.workload.fields["target_accuracy"]);
+  if (target.empty()) return "";
+  if (!first.seconds_to_target)
+    return fmt::format(
+        "No backend reached an accuracy of {} in every run, within its epochs and its budget.",
+        target);
+  return fmt::format("The shortest training to an accuracy of {} is {}'s, at {}.", target,
+                     first.variant.label, format_seconds(*first.seconds_to_target));
 }
 
 // Of the fastest backend that has separate GEMMs.

@@ -94,7 +94,8 @@ template <class Stored>
 std::string npy_of(const char* type, const char* shape, const auto& values, double scale = 1) {
   std::string bytes;
   for (const auto value : values) {
-    const auto stored = static_cast<Stored>(value * scale);
+    const double scaled = value * scale;
+    const auto stored = static_cast<Stored>(scaled);
     bytes.append(reinterpret_cast<const char*>(&stored), sizeof stored);
   }
   return npy(type, shape, bytes);

@@ -56,6 +56,8 @@ TEST(SweepPlan, GridsAddUpAndFlagsOverrideThem) {
                                               "dot 8,4 2", "1x2x3:NN naive dot"));
   EXPECT_THAT(jobs_for({{"gemm", "eigen"}, {"seed", "7"}}, toml),
               ElementsAre("eigen 8,4 7", "1x2x3:NN eigen"));
+  EXPECT_THAT(jobs_for({{"gemm", "dot"}}, "tile = 8"), ElementsAre("dot"));
+  EXPECT_THAT(error_of([] { jobs_for({}, "gemm = 'dot'\ntile = 8"); }), HasSubstr("no effect"));
 }
 
 TEST(SweepPlan, MistakesAreRefusedBeforeAnythingRuns) {

@@ -106,8 +106,15 @@ TEST_F(TrainCommand, StopsAtTheTargetOfTheValidationSplit) {
   }
   EXPECT_NEAR(outcome.events("summary").at(0)["seconds_to_target"], seconds, 1e-9);
 
-  EXPECT_THAT(run(with_data({"--target-accuracy", "1", "--epochs", "1"})).out,
-              HasSubstr("did not reach 100% test accuracy"));
+  EXPECT_THAT(
+      run(with_data({"--target-accuracy", "1", "--epochs", "1", "--save", folder / "m"})).out,
+      HasSubstr("did not reach 100% test accuracy"));
+  const Json resumed =
+      run({"--resume", folder / "m", "--epochs", "9", "--target-accuracy", "0.1", "--json"})
+          .events("summary")
+          .at(0);
+  EXPECT_EQ(resumed["epochs_to_target"], 2);
+  EXPECT_TRUE(resumed["seconds_to_target"].is_null()) << "the first epoch's time is not known";
   EXPECT_THAT(run(with_data({"--target-accuracy", "99"})).err, HasSubstr("as in 0.98"));
   EXPECT_THAT(run(with_data({"--validation", "2000"})).err, HasSubstr("would leave none"));
 }
@@ -126,7 +133,7 @@ TEST_F(TrainCommand, ASweepComparesTheTimeToATarget) {
       run(with_data({"sweep", "--gemm", "blocked,sparse", "--target-accuracy", "0.5,1", "--epochs",
                      "3", "--repeats", "1", "--out", folder / "out"}));
   EXPECT_THAT(outcome.out, AllOf(HasSubstr("to target"), HasSubstr("shortest"),
-                                 HasSubstr("not always reached")));
+                                 HasSubstr("not always reached"), HasSubstr("No backend reached")));
 }
 
 TEST_F(TrainCommand, DataDrawsTheDistortions) {
@@ -146,6 +153,9 @@ TEST_F(TrainCommand, FlagsOverrideTheConfig) {
   const Outcome outcome = run(with_data({"--epochs", "1", "--config", config}));
   EXPECT_EQ(outcome.events("start").at(0)["layers"], Json({784, 16, 8, 10}));
   EXPECT_EQ(outcome.events("epoch").size(), 1);
+  EXPECT_EQ(run(with_data({"--config", config, "--model", "linear"})).status, 0);
+  EXPECT_EQ(run(with_data({"--config", folder.write("bad.toml", "beta2 = 0.9")})).status, 2);
+  EXPECT_THAT(run({"--config", "tiles"}).err, HasSubstr("mnisttrain sweep tiles"));
 }
 
 TEST_F(TrainCommand, DumpsEachLayerAtTheStartAndAfterEachEpoch) {
