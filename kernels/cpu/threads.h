@@ -78,6 +78,8 @@ inline Partition partition(const Product& p, int threads, int tile_rows, int til
   const auto traffic = [=](double floats, int cuts) {
     return floats * (kReadCost + kFetchCost * (1 - 1.0 * cuts / parts));
   };
+  // A small weight gradient is still in its threads' caches when the optimizer reads it.
+  const bool stays_cached = p.a.transposed && 1.0 * p.m() * p.n() / parts <= 32 << 10;
   double least = std::numeric_limits<double>::infinity();
   for (int slices = 1; slices <= parts && (slices == 1 || 16 * slices <= p.k()); slices *= 2) {
     for (int across = 1; across * slices <= parts; across += 1 + across / 4) {
@@ -87,13 +89,12 @@ inline Partition partition(const Product& p, int threads, int tile_rows, int til
       const double depth = ceil_div(p.k(), slices);
       if (slices > 1 && rows * cols > max_sliced_cells) continue;
       const double passes = std::max(1.0, depth / 256);  // over C, in any blocked GEMM
-      // C is then read by the next operation, and before that by those who add its slices up.
-      const double afterwards =
-          slices > 1 ? 2 * traffic(rows * cols, down) + kLeastFlops : traffic(rows * cols, down);
+      const double adding_up = slices > 1 ? 2 * traffic(rows * cols, down) + kLeastFlops : 0;
+      const double next_use = stays_cached && slices == 1 ? traffic(rows * cols, down) : 0;
       const double cost = rows * round_up(static_cast<int>(cols), 16) * depth +
                           traffic(rows * depth, p.a.transposed ? slices : down) +
                           traffic(cols * depth, p.b.transposed ? across : slices) +
-                          passes * traffic(rows * cols, down) + afterwards;
+                          passes * traffic(rows * cols, down) + adding_up + next_use;
       if (cost < least) {
         least = cost;
         best = {tile_rows, tile_cols, down, across, slices};
