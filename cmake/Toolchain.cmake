@@ -28,6 +28,10 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wno-pass-failed>")
 endif()
 
+if(CMAKE_CXX_FLAGS MATCHES -fsanitize=thread)
+  add_compile_definitions(MNISTTRAIN_TSAN)
+endif()
+
 set(MNISTTRAIN_HAS_CUDA OFF)
 if(MNISTTRAIN_CUDA)
   find_program(MNISTTRAIN_NVCC nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH PATHS /usr/local/cuda
