@@ -145,6 +145,7 @@ TrainingResult pool_runs(Rows runs, const Rows& workloads, const Rows& variants)
         accuracies.push_back(within(epoch.at("test_accuracy"), 0, 1));
     }
     if (accuracies.empty()) continue;
+    if (!run.at("seed").is_number_integer()) refuse("its seed is no whole number");
     std::vector<double>& longest = result.accuracies[run.at("seed")];
     if (accuracies.size() > longest.size()) longest = accuracies;
   }
@@ -172,8 +173,8 @@ ProductResult pool_products(Rows rows, const Rows& variants) {
   ProductResult result{shape_of(rows[0]), make_variant(rows[0], variants)};
   result.time = {positive(median(column("seconds"))),
                  positive(std::ranges::min(column("low_seconds"))),
-                 positive(std::ranges::max(column("high_seconds"))), rows[0].at("samples"),
-                 rows[0].at("estimate")};
+                 positive(std::ranges::max(column("high_seconds"))),
+                 static_cast<int>(within(rows[0].at("samples"), 0, 1e9)), rows[0].at("estimate")};
   for (const char* name : {"launch_seconds", "upload_seconds", "download_seconds"}) {
     if (rows[0].contains(name)) result.host_seconds[name] = within(median(column(name)), 0, 1e12);
   }

@@ -45,8 +45,9 @@ TEST_F(ModelCommands, ResumingNeedsOnlyTheFileAndEqualsAnUnbrokenRun) {
 }
 
 TEST_F(ModelCommands, SigtermSavesARunThatContinuesExactly) {
-  const std::vector<std::string> flags{"--gemm", "naive",      "--hidden", "24",    "--epochs",
-                                       "12",     "--schedule", "linear",   "--save"};
+  const std::vector<std::string> flags{"--gemm",     "naive",    "--hidden",
+                                       "24",         "--epochs", SANITIZED ? "4" : "12",
+                                       "--schedule", "linear",   "--save"};
   const auto saving_to = [&](const std::string& path) {
     std::vector<std::string> all = training(flags);
     all.push_back(path);
