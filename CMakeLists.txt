@@ -3,7 +3,7 @@ project(mnisttrain VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Trains MLPs on MNIST through a GEMM backend of your choice")
 
 set(MNISTTRAIN_CUDA AUTO CACHE STRING "Build the CUDA backends: ON, OFF, or AUTO (if nvcc is found)")
-option(MNISTTRAIN_ZIP "Read .zip and .npz files, if libzip is found" ON)
+option(MNISTTRAIN_ZIP "Accepted and ignored: libzip is always used" ON)
 option(MNISTTRAIN_TESTS "Build the tests" ON)
 option(MNISTTRAIN_WERROR "Treat warnings as errors" OFF)
 
@@ -19,6 +19,11 @@ add_subdirectory(data)
 add_subdirectory(models)
 add_subdirectory(experiments)
 add_subdirectory(src)
+
+# No time is spent in these layers' own code, and optimising it would double its build time.
+foreach(layer models experiments cli)
+  target_compile_options(mnisttrain_${layer} PRIVATE $<$<CONFIG:Release>:-O1>)
+endforeach()
 
 if(MNISTTRAIN_TESTS)
   enable_testing()

@@ -7,9 +7,7 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_package(Threads REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(ZLIB REQUIRED)
-if(MNISTTRAIN_ZIP)
-  include(Libzip)
-endif()
+include(Libzip)
 
 # For header-only libraries without a usable CMake package: stb has none, and toml11's is broken on
 # Ubuntu 22.04.

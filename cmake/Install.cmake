@@ -10,13 +10,12 @@ function(add_layer name)
   add_library(mnisttrain::${name} ALIAS mnisttrain_${name})
   set_target_properties(mnisttrain_${name} PROPERTIES EXPORT_NAME ${name})
   install(TARGETS mnisttrain_${name} EXPORT mnisttrain)
-  file(GLOB_RECURSE headers RELATIVE ${PROJECT_SOURCE_DIR} *.h *.cuh)
-  foreach(header IN LISTS headers)
-    cmake_path(GET header PARENT_PATH folder)
-    install(FILES ${PROJECT_SOURCE_DIR}/${header}
-            DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/mnisttrain/${folder})
-  endforeach()
 endfunction()
+
+install(CODE "set(source_dir [[${PROJECT_SOURCE_DIR}]])
+              set(staging [[${PROJECT_BINARY_DIR}/headers]])
+              set(include_dir [[${CMAKE_INSTALL_INCLUDEDIR}/mnisttrain]])")
+install(SCRIPT released/install_headers.cmake)
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/mnisttrain)
 configure_file(cmake/mnisttrainConfig.cmake.in mnisttrainConfig.cmake @ONLY)

@@ -50,9 +50,23 @@ if(MNISTTRAIN_CUDA)
 endif()
 
 if(MNISTTRAIN_HAS_CUDA)
-  # Machine code for Turing, Ampere (which Ada also runs) and Hopper, and PTX for newer cards.
   if(NOT DEFINED CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
-    set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
+    # Machine code for this machine's cards, if it has any and nvcc knows them.
+    execute_process(COMMAND nvidia-smi --query-gpu=compute_cap --format=csv,noheader
+                    OUTPUT_VARIABLE cards ERROR_QUIET)
+    execute_process(COMMAND ${MNISTTRAIN_NVCC} --list-gpu-code OUTPUT_VARIABLE known ERROR_QUIET)
+    string(REGEX MATCHALL "[0-9]+\\.[0-9]" cards "${cards}")
+    list(TRANSFORM cards REPLACE "\\." "")
+    foreach(card IN LISTS cards)
+      if(known MATCHES "sm_${card}\n" AND card GREATER_EQUAL 75)
+        list(APPEND architectures ${card}-real)
+      endif()
+    endforeach()
+    if(NOT architectures) # Turing, Ampere (which Ada also runs), Hopper, and PTX for newer cards
+      set(architectures 75-real 80-real 90)
+    endif()
+    list(REMOVE_DUPLICATES architectures)
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} CACHE STRING "CUDA architectures")
   endif()
   enable_language(CUDA)
   find_package(CUDAToolkit 12 REQUIRED)

@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include <array>
 #include <exception>
 #include <memory>
 
@@ -9,7 +10,6 @@
 #include "support/machine.h"
 #include "support/sha256.h"
 #include "support/text.h"
-#include "support/timing.h"
 
 namespace mnisttrain {
 namespace {
@@ -35,6 +35,10 @@ class Transfer {
     set(CURLOPT_FAILONERROR, 1L);
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_CONNECTTIMEOUT_MS, static_cast<long>(patience_.count()));
+    set(CURLOPT_LOW_SPEED_LIMIT, 1024L);  // bytes a second; a trickle counts as silence
+    set(CURLOPT_LOW_SPEED_TIME,
+        static_cast<long>(std::chrono::ceil<std::chrono::seconds>(patience_).count()));
+    set(CURLOPT_ERRORBUFFER, error_.data());
 #if CURL_AT_LEAST_VERSION(7, 87, 0)
     set(CURLOPT_QUICK_EXIT, 1L);  // do not wait for a name server that never answers
 #endif
@@ -46,9 +50,10 @@ class Transfer {
     body_.reserve(file_.bytes);
     const CURLcode code = curl_easy_perform(curl.get());
     if (thrown_) std::rethrow_exception(thrown_);
-    long status = 0;
-    curl_easy_getinfo(curl.get(), CURLINFO_RESPONSE_CODE, &status);
-    return diagnose(code, status);
+    if (trim(body_).starts_with('<')) return "it sent an HTML page";
+    if (code == CURLE_WRITE_ERROR) return "it sent more than the published size";
+    if (code != CURLE_OK) return error_.data();
+    return sha256_hex(body_) == file_.sha256 ? "" : "wrong SHA-256";
   }
 
   const std::string& body() const { return body_; }
@@ -58,11 +63,6 @@ class Transfer {
     auto& self = *static_cast<Transfer*>(context);
     const std::size_t taken = std::min(count, self.file_.bytes - self.body_.size());
     self.body_.append(bytes, taken);
-    // A trickle counts as silence.
-    if (self.body_.size() - self.bytes_at_last_sign_ >= 1024) {
-      self.bytes_at_last_sign_ = self.body_.size();
-      self.silence_.lap();
-    }
     return taken;  // taking less than all ends the transfer
   }
 
@@ -77,31 +77,25 @@ class Transfer {
       self.thrown_ = std::current_exception();
       return 1;
     }
-    return std::chrono::duration<double>(self.silence_.seconds()) > self.patience_ ? 1 : 0;
-  }
-
-  std::string diagnose(CURLcode code, long status) const {
-    if (code == CURLE_HTTP_RETURNED_ERROR) return fmt::format("HTTP {}", status);
-    if (code == CURLE_ABORTED_BY_CALLBACK || code == CURLE_OPERATION_TIMEDOUT) return "it stalled";
-    if (trim(body_).starts_with('<')) return "it sent an HTML page";
-    if (code == CURLE_WRITE_ERROR) return "it sent more than the published size";
-    if (code == CURLE_PARTIAL_FILE || code == CURLE_RECV_ERROR) return "the connection was cut";
-    if (code != CURLE_OK) return lowercase(curl_easy_strerror(code));
-    return sha256_hex(body_) == file_.sha256 ? "" : "wrong SHA-256";
+    return 0;
   }
 
   const RemoteFile& file_;
   std::chrono::milliseconds patience_;
   const Listener& listener_;
   std::string body_;
-  Stopwatch silence_;
-  std::size_t bytes_at_last_sign_ = 0;
+  std::array<char, CURL_ERROR_SIZE> error_{};
   std::exception_ptr thrown_;
 };
 
+// Without the user name and password that the address may hold.
 std::string host_of(const std::string& url) {
-  const std::size_t scheme = url.find("://");
-  return split(scheme == std::string::npos ? url : url.substr(scheme + 3), '/').front();
+  const std::shared_ptr<CURLU> parts(curl_url(), curl_url_cleanup);
+  char* host = nullptr;
+  curl_url_set(parts.get(), CURLUPART_URL, url.c_str(), CURLU_GUESS_SCHEME);
+  curl_url_get(parts.get(), CURLUPART_HOST, &host, 0);
+  const std::shared_ptr<char> owned(host, curl_free);
+  return host != nullptr ? host : "a mirror";
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "data/zip.h"
+#include "data/formats/zip.h"
 #include "support/error.h"
 #include "support/text.h"
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "data/input.h"
+#include "data/formats/input.h"
 
 namespace mnisttrain {
 

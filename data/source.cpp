@@ -1,7 +1,7 @@
 #include "data/source.h"
 
-#include "data/arrays.h"
-#include "data/csv.h"
+#include "data/formats/arrays.h"
+#include "data/formats/csv.h"
 #include "support/error.h"
 #include "support/text.h"
 

@@ -1,4 +1,4 @@
-add_layer(experiments bench.cpp configs.cpp isolate.cpp rows.cpp shapes.cpp sweep.cpp sweep_plan.cpp
+add_layer(experiments bench.cpp configs.cpp rows.cpp shapes.cpp sweep/sweep.cpp sweep/sweep_plan.cpp
           report/charts.cpp report/curves.cpp report/document.cpp report/products.cpp
           report/report.cpp report/results.cpp report/roofline.cpp report/svg.cpp
           report/training.cpp)

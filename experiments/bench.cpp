@@ -5,8 +5,8 @@
 #include <optional>
 
 #include "experiments/rows.h"
-#include "kernels/host_product.h"
-#include "models/events.h"
+#include "kernels/check/host_product.h"
+#include "models/training/events.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "support/timing.h"

@@ -1,7 +1,7 @@
 #include "experiments/configs.h"
 
 #include "experiments/ready_configs.h"
-#include "models/config.h"
+#include "models/settings/config.h"
 #include "support/text.h"
 
 namespace mnisttrain {
@@ -24,6 +24,15 @@ Json read_config(const std::string& file_or_name) {
   }
   refuse("'{}' is neither a file nor a ready config\nThose are: {}", file_or_name,
          join(ready_config_names()));
+}
+
+SettingTexts with_config(SettingTexts flags) {
+  const auto config = flags.extract("config");
+  if (!config) return flags;
+  const Json table = read_config(config.mapped());
+  if (table.contains("grid") || table.contains("repeats"))
+    refuse("{0} is a sweep's config; run `mnisttrain sweep {0} --out DIR`", config.mapped());
+  return overriding(flags, settings_in(table, config.mapped()));
 }
 
 }  // namespace mnisttrain

@@ -1,6 +1,7 @@
 // The ladder of backends. Each adds one idea to the one before it.
 #include "kernels/factories.h"
 #include "kernels/registry.h"
+#include "released/fusion.h"
 
 namespace mnisttrain {
 
@@ -32,7 +33,9 @@ Registry builtin_backends() {
                make_cuda_tiled,
                "the whole epoch in one kernel",
                {},
-               &kCudaFusion},
+               &kCudaFusion,
+               make_cuda_fused,
+               "cuda_tiled"},
           },
       .ranking = {"cuda_tensor", "cuda_tiled", "cublas", "sparse"},
   };

@@ -90,10 +90,23 @@ struct Product {
   }
 };
 
-// TF32 rounds the operands to 11 significant bits, which tensor cores multiply much faster.
+// From the most exact down; permitting one permits those before it. Tensor cores multiply much
+// faster if the operands are rounded to fewer bits.
 enum class Precision { kFp32, kTf32 };
 
-inline const char* name_of(Precision p) { return p == Precision::kFp32 ? "fp32" : "tf32"; }
+struct PrecisionTraits {
+  const char* name;
+  double term_error;  // what rounding both operands may add to the relative error of a product
+  double norm_error;  // the most that the check allows for a whole result
+};
+
+inline constexpr PrecisionTraits kPrecisions[]{
+    {"fp32", 0, 1e-5},       // float32 stays under 2e-6
+    {"tf32", 0x1p-9, 4e-3},  // 11 bits give 3e-4, and up to 2e-3 for a single cell
+};
+
+inline const PrecisionTraits& traits_of(Precision p) { return kPrecisions[static_cast<int>(p)]; }
+inline const char* name_of(Precision p) { return traits_of(p).name; }
 
 // A backend. It is built once and owns its scratch memory. The same product must give the same
 // bits every time: no floating-point atomics, and no choice that depends on timing.
@@ -115,6 +128,9 @@ class Gemm {
   // False where it runs, but `auto` should pass over it.
   virtual bool recommended() const { return true; }
 
+  // The memory that it keeps from the first product of this shape on, for the memory check.
+  virtual double scratch_bytes(const Shape& /*shape*/) const { return 0; }
+
  private:
   // Called with m and n of at least 1; k may be 0. A GPU backend only queues work on its stream,
   // without allocating or waiting, since the call may be captured into a graph.
@@ -135,7 +151,8 @@ struct GemmSetup {
   int threads = 1;                // on a CPU
   CUstream_st* stream = nullptr;  // on a GPU
   GemmOptions options;
-  Team* team = nullptr;  // the CPU's threads (cpu/team.h), which outlive the backend
+  Team* team = nullptr;  // the CPU's threads (cpu/runtime/team.h), which outlive the backend
+  int gpu = 0;           // the index of the stream's GPU
 };
 
 // For a backend that cannot work with an option. Unlike support/error.h, nvcc can compile this.

@@ -1,5 +1,6 @@
 #include "kernels/registry.h"
 
+#include "released/fusion.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -11,13 +12,34 @@ Facts Backend::facts() const {
   return all;
 }
 
+std::unique_ptr<Fused> BackendEntry::fused_on(Device& opened) const {
+  if (fusion != nullptr) return as_fused(*fusion, opened);
+  return make_fused != nullptr ? make_fused(opened) : nullptr;
+}
+
+std::unique_ptr<Fused> Backend::fused() const {
+  return BackendEntry{.fusion = fusion, .make_fused = make_fused}.fused_on(*device);
+}
+
+std::string Backend::obstacle(const StepShape& shape) const {
+  return fused() ? fused()->obstacle(shape) : "";
+}
+
+std::string Backend::advice() const { return "Use --gemm " + (partner.empty() ? "auto" : partner); }
+
+void Backend::require_layered(const std::string& what) const {
+  if (fused())
+    refuse("{} only trains, in steps that have no separate parts, so it cannot {}\n{}", name, what,
+           advice());
+}
+
 Backend BackendEntry::open(const BackendOptions& options) const {
-  Backend backend{name, options, open_device(device, options.device)};
+  Backend backend{name,       options, open_device(device, options.device), nullptr, fusion,
+                  make_fused, partner};
   if (!make) fail(Status::kUnavailable, "not built");
   GemmSetup setup = backend.device->gemm_setup();
   setup.options = options.gemm;
   backend.gemm = make(setup);
-  backend.fusion = fusion;
   return backend;
 }
 

@@ -11,6 +11,8 @@
 
 namespace mnisttrain {
 
+struct Fusion;  // the released form of a fused backend: see released/fusion.h
+
 struct BackendOptions {
   DeviceOptions device;
   GemmOptions gemm;
@@ -22,9 +24,23 @@ struct Backend {
   BackendOptions options;
   std::unique_ptr<Device> device;
   std::unique_ptr<Gemm> gemm;
-  const Fusion* fusion = nullptr;  // if set it trains, and the GEMM only evaluates
+  const Fusion* fusion = nullptr;
+  FusedFactory* make_fused = nullptr;
+  std::string partner{};
 
   Facts facts() const;  // the device's and the GEMM's
+
+  // Null for a layered backend. A fused one trains through this, and its GEMM only evaluates.
+  std::unique_ptr<Fused> fused() const;
+
+  // The limit of a fused backend that this training is past; empty if there is none.
+  std::string obstacle(const StepShape& shape) const;
+
+  // The layered backend to use where a fused one will not do, as a line of advice.
+  std::string advice() const;
+
+  // Refuses a fused backend, with `what` it cannot be used for.
+  void require_layered(const std::string& what) const;
 };
 
 // A backend as the registry lists it.
@@ -35,6 +51,11 @@ struct BackendEntry {
   std::string idea;
   std::vector<std::string> takes;  // the names of the GemmOptions that it uses
   const Fusion* fusion = nullptr;
+  FusedFactory* make_fused = nullptr;
+  std::string partner{};  // of a fused backend: the layered one whose GEMM `make` builds
+
+  bool layered() const { return fusion == nullptr && make_fused == nullptr; }
+  std::unique_ptr<Fused> fused_on(Device& opened) const;  // null if it is layered
 
   // Throws Status::kUnavailable with the bare reason.
   Backend open(const BackendOptions& options) const;

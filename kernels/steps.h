@@ -59,12 +59,24 @@ class Steps {
   virtual std::vector<OperationTime> profile() { return {}; }
 };
 
-// A backend that runs whole steps. Both functions are about the device that was opened last.
-struct Fusion {
-  std::string (*obstacle)(const StepShape&);  // the limit that the shape is past; empty if none
-  std::unique_ptr<Steps> (*make)(const StepShape&, const StepMemory&, Device&);
+// A backend that runs whole steps on the device that it was made for.
+class Fused {
+ public:
+  virtual ~Fused() = default;
+
+  // The limit that the shape is past; empty if there is none. The others need a shape without one.
+  virtual std::string obstacle(const StepShape& shape) const = 0;
+
+  // The device memory that its steps allocate, for that many examples.
+  virtual double bytes(const StepShape& shape, int examples) const = 0;
+
+  // The steps may outlive this object, but not the device.
+  virtual std::unique_ptr<Steps> make(const StepShape& shape, const StepMemory& memory) const = 0;
+
+  // What else than a high learning rate can make its loss infinite.
+  virtual std::string overflow_note() const { return ""; }
 };
 
-extern const Fusion kCudaFusion;
+using FusedFactory = std::unique_ptr<Fused>(Device&);
 
 }  // namespace mnisttrain

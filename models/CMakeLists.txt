@@ -1,5 +1,8 @@
-add_layer(models backend_choice.cpp checkpoint.cpp classify.cpp config.cpp engine.cpp events.cpp
-          layered_steps.cpp model.cpp network.cpp optimizer.cpp resume.cpp safetensors.cpp
-          settings.cpp trainer.cpp weight_images.cpp)
+add_layer(models classify.cpp model.cpp network.cpp optimizer.cpp weight_images.cpp
+          checkpoint/checkpoint.cpp checkpoint/resume.cpp checkpoint/safetensors.cpp
+          settings/backend_choice.cpp settings/config.cpp settings/settings.cpp
+          training/background_load.cpp training/engine.cpp training/events.cpp
+          training/layered_steps.cpp training/log.cpp training/run.cpp training/step_timer.cpp
+          training/trainer.cpp)
 target_link_libraries(mnisttrain_models PUBLIC mnisttrain_data mnisttrain_kernels
                                         PRIVATE $<BUILD_INTERFACE:toml11::toml11>)

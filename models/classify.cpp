@@ -12,7 +12,7 @@ namespace mnisttrain {
 void classify(const Model& model, const Split& split, Backend& backend, const Listener& listener,
               const std::function<void(int, const Prediction&)>& visit) {
   const Architecture& architecture = model.architecture;
-  if (backend.fusion != nullptr) refuse("{} only trains; use --gemm cuda_tiled", backend.name);
+  backend.require_layered("classify");
   Device& device = *backend.device;
   // The same batches as in training give the same bits.
   const int batch_size = std::min(kTestBatchSize, split.size());
@@ -28,9 +28,9 @@ void classify(const Model& model, const Split& split, Backend& backend, const Li
     listener.progress("classifying", static_cast<double>(first) / split.size());
     const int rows = std::min(batch_size, split.size() - first);
     pixels.upload({split.image(first).data(), static_cast<std::size_t>(rows) * split.inputs()});
-    for (const Operation& operation :
+    for (const Call& call :
          network.forward({{pixels.data(), no_labels.data()}, indices.data(), batch_size}, rows))
-      operation.run(0);
+      call.run(0);
     const std::vector<float> outputs = network.outputs();
     for (int i = 0; i < rows; ++i) {
       std::transform(bias, bias + row.size(), outputs.begin() + i * std::ssize(row), row.begin(),

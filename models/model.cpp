@@ -51,12 +51,19 @@ std::int64_t Architecture::parameters() const {
   return count;
 }
 
+std::vector<Shape> Architecture::products(int rows) const {
+  std::vector<Shape> shapes;
+  for (int l = 0; l < layers(); ++l) {
+    const int in = widths[l], out = widths[l + 1];
+    shapes.insert(shapes.end(), {{rows, out, in}, {in, out, rows, true, false}});
+    if (l > 0) shapes.push_back({rows, in, out, false, true});  // the pixels need no gradient
+  }
+  return shapes;
+}
+
 double Architecture::training_flops_per_example() const {
   double flops = 0;
-  for (int l = 0; l < layers(); ++l) {
-    const int products = l == 0 ? 2 : 3;  // the pixels need no gradient
-    flops += products * 2.0 * widths[l] * widths[l + 1];
-  }
+  for (const Shape& shape : products(1)) flops += shape.flops();
   return flops;
 }
 

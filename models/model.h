@@ -31,6 +31,9 @@ struct Architecture {
 
   StepShape step_shape(int batch_size, bool adamw) const;
 
+  // Of a training step on that many examples, in the order of the layers.
+  std::vector<Shape> products(int rows) const;
+
   std::int64_t parameters() const;
   double training_flops_per_example() const;  // in GEMMs
 

@@ -27,12 +27,12 @@ double Network::bytes(const Architecture& architecture, int max_rows, bool adamw
   return sizeof(float) * (parameters + max_rows * (2 * widths - architecture.inputs()));
 }
 
-Plan Network::forward(const Feed& feed, int rows) {
+Pass Network::forward(const Feed& feed, int rows) {
   Operations* ops = &operations_;
   int* labels = labels_.data();
   Tally* tallies = tallies_.data();
-  Plan plan;
-  plan.push_back({"gather", 0, {}, [=, x = activation(0, rows)](std::ptrdiff_t slot) {
+  Pass pass;
+  pass.push_back({"gather", 0, {}, [=, x = activation(0, rows)](std::ptrdiff_t slot) {
                     ops->gather(feed.examples, feed.indices + slot * feed.batch_size, x, labels);
                   }});
   for (int l = 0; l < architecture_.layers(); ++l) {
@@ -40,38 +40,38 @@ Plan Network::forward(const Feed& feed, int rows) {
     const Matrix w = architecture_.weights(values_.data(), l);  // [in, out]
     const float* b = architecture_.bias(values_.data(), l);     // [out]
     const Matrix y = activation(l + 1, rows);                   // [rows, out]
-    plan.push_back(multiply("forward", l + 1, {x, w, y}));      // Y = X · W
+    pass.push_back(multiply("forward", l + 1, {x, w, y}));      // Y = X · W
     if (l + 1 < architecture_.layers()) {
-      plan.push_back({"bias + ReLU", l + 1, {}, [=](int) { ops->bias_relu(y, b); }});
+      pass.push_back({"bias + ReLU", l + 1, {}, [=](int) { ops->bias_relu(y, b); }});
     } else {
       const Matrix dy = delta(l + 1, rows);                  // [rows, classes]
       float* db = architecture_.bias(gradients_.data(), l);  // [classes]
-      plan.push_back({"softmax + loss", l + 1, {}, [=](int) {
+      pass.push_back({"softmax + loss", l + 1, {}, [=](int) {
                         ops->softmax_loss(y, b, {labels, feed.label_smoothing}, tallies, dy, db);
                       }});
     }
   }
-  return plan;
+  return pass;
 }
 
-Plan Network::training_step(const Feed& feed, int rows) {
+Pass Network::training_step(const Feed& feed, int rows) {
   Operations* ops = &operations_;
-  Plan plan = forward(feed, rows);
+  Pass pass = forward(feed, rows);
   for (int l = architecture_.layers() - 1; l >= 0; --l) {
     const Matrix x = activation(l, rows);                                        // [rows, in]
     const Matrix dy = delta(l + 1, rows);                                        // [rows, out]
     const Matrix dw = architecture_.weights(gradients_.data(), l);               // [in, out]
-    plan.push_back(multiply("weight gradient", l + 1, {transpose(x), dy, dw}));  // dW = Xᵀ · dY
+    pass.push_back(multiply("weight gradient", l + 1, {transpose(x), dy, dw}));  // dW = Xᵀ · dY
     if (l == 0) break;
     const Matrix w = architecture_.weights(values_.data(), l);                  // [in, out]
     const Matrix dx = delta(l, rows);                                           // [rows, in]
     float* db = architecture_.bias(gradients_.data(), l - 1);                   // [in]
-    plan.push_back(multiply("input gradient", l + 1, {dy, transpose(w), dx}));  // dX = dY · Wᵀ
-    plan.push_back({"ReLU + bias gradient", l, {}, [=](int) { ops->relu_backward(x, dx, db); }});
+    pass.push_back(multiply("input gradient", l + 1, {dy, transpose(w), dx}));  // dX = dY · Wᵀ
+    pass.push_back({"ReLU + bias gradient", l, {}, [=](int) { ops->relu_backward(x, dx, db); }});
   }
   const ParameterArrays all = parameters();
-  plan.push_back({"optimizer", 0, {}, [=](int slot) { ops->update(all, feed.updates + slot); }});
-  return plan;
+  pass.push_back({"optimizer", 0, {}, [=](int slot) { ops->update(all, feed.updates + slot); }});
+  return pass;
 }
 
 Tally Network::tally() const { return total_of(tallies_.download()); }
@@ -102,7 +102,7 @@ Matrix Network::delta(int index, int rows) const {
   return {deltas_[index].data(), rows, architecture_.widths[index]};
 }
 
-Operation Network::multiply(const char* name, int layer, const Product& product) const {
+Call Network::multiply(const char* name, int layer, const Product& product) const {
   return {name, layer, product.shape(), [gemm = &gemm_, product](int) { (*gemm)(product); }};
 }
 

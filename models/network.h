@@ -14,7 +14,7 @@ namespace mnisttrain {
 inline constexpr int kTestBatchSize = 1024;
 
 // One call to the GEMM or to a device operation.
-struct Operation {
+struct Call {
   const char* name;
   int layer;                          // from 1; 0 if it belongs to none
   std::optional<Shape> shape;         // of a GEMM
@@ -22,7 +22,7 @@ struct Operation {
 };
 
 // A pass is a list, so that it can be run, recorded as a graph, or timed in parts.
-using Plan = std::vector<Operation>;
+using Pass = std::vector<Call>;
 
 // Where a pass finds its batches: slot s takes the examples from indices[s * batch_size] on.
 struct Feed {
@@ -45,8 +45,8 @@ class Network {
   StepMemory memory(Examples examples) const { return {examples, parameters(), tallies_.data()}; }
 
   // Each adds the loss and hits of its `rows` examples to the tallies.
-  Plan forward(const Feed& feed, int rows);
-  Plan training_step(const Feed& feed, int rows);
+  Pass forward(const Feed& feed, int rows);
+  Pass training_step(const Feed& feed, int rows);
 
   Tally tally() const;  // since the last clear; waits for the device
   void clear_tally() { tallies_.zero(); }
@@ -61,7 +61,7 @@ class Network {
   ParameterArrays parameters() const;
   Matrix activation(int index, int rows) const;  // index 0 is the pixels, and the last the logits
   Matrix delta(int index, int rows) const;       // the loss's gradient with respect to it
-  Operation multiply(const char* name, int layer, const Product& product) const;
+  Call multiply(const char* name, int layer, const Product& product) const;
 
   Architecture architecture_;
   Gemm& gemm_;

@@ -9,12 +9,12 @@ double learning_rate(const Settings& settings, std::int64_t step, std::int64_t t
   const auto t = static_cast<double>(step);
   const auto total = static_cast<double>(total_steps);
   const double warmup = std::round(settings.warmup * total);
-  if (t < warmup) return settings.lr * (t + 1) / warmup;
+  if (t < warmup) return settings.rate() * (t + 1) / warmup;
   const double progress = (t - warmup) / (total - warmup);
   if (settings.schedule == "cosine")
-    return settings.lr * (1 + std::cos(std::numbers::pi * progress)) / 2;
-  if (settings.schedule == "linear") return settings.lr * (1 - progress);
-  return settings.lr;
+    return settings.rate() * (1 + std::cos(std::numbers::pi * progress)) / 2;
+  if (settings.schedule == "linear") return settings.rate() * (1 - progress);
+  return settings.rate();
 }
 
 Update update_for(const Settings& settings, std::int64_t step, std::int64_t total_steps) {

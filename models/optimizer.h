@@ -4,7 +4,7 @@
 #include <cstdint>
 
 #include "kernels/operations.h"
-#include "models/settings.h"
+#include "models/settings/settings.h"
 
 namespace mnisttrain {
 

@@ -49,7 +49,7 @@ class DivergingScale {
 
 }  // namespace
 
-Image draw_tiles(Operand weights, int image_width, std::optional<int> first_label) {
+Canvas draw_tiles(Operand weights, int image_width, std::optional<int> first_label) {
   const int image_height = weights.rows / image_width;
   const int side = std::max(image_width, image_height);
   const int most_across = std::max(1, kMaxSide / (side + 2));
@@ -59,13 +59,13 @@ Image draw_tiles(Operand weights, int image_width, std::optional<int> first_labe
   const int zoom = std::clamp(kTargetSide / (across * side), 1, 6);
   const int gap = zoom + 1;
   const int caption_width =
-      first_label ? Image::text_width(std::to_string(*first_label + tiles)) : 0;
-  const int caption_height = first_label ? Image::kTextHeight + 4 : 0;
+      first_label ? Canvas::text_width(std::to_string(*first_label + tiles)) : 0;
+  const int caption_height = first_label ? Canvas::kTextHeight + 4 : 0;
   const int pitch_x = std::max(image_width * zoom, caption_width) + gap;
   const int pitch_y = caption_height + image_height * zoom + gap;
 
   const DivergingScale scale(weights);
-  Image image(across * pitch_x + gap, ceil_div(tiles, across) * pitch_y + gap, kBackground);
+  Canvas image(across * pitch_x + gap, ceil_div(tiles, across) * pitch_y + gap, kBackground);
   for (int tile = 0; tile < tiles; ++tile) {
     const int left = gap + tile % across * pitch_x;
     const int top = gap + tile / across * pitch_y + caption_height;
@@ -80,13 +80,13 @@ Image draw_tiles(Operand weights, int image_width, std::optional<int> first_labe
   return image;
 }
 
-Image draw_heat_map(Operand weights) {
+Canvas draw_heat_map(Operand weights) {
   const int inputs = std::min(weights.rows, kMaxSide);
   const int outputs = std::min(weights.cols, kMaxSide);
   const int cell_width = std::clamp(kTargetSide / inputs, 1, 16);
   const int cell_height = std::clamp(kTargetSide / outputs, 1, 16);
   const DivergingScale scale(weights);
-  Image image(inputs * cell_width, outputs * cell_height, kBackground);
+  Canvas image(inputs * cell_width, outputs * cell_height, kBackground);
   for (int i = 0; i < inputs; ++i) {
     for (int j = 0; j < outputs; ++j) {
       image.fill(i * cell_width, j * cell_height, cell_width, cell_height, scale(weights(i, j)));
@@ -100,9 +100,10 @@ std::vector<Path> write_weight_images(const Model& model, int image_width, int f
   const int layers = model.architecture.layers();
   std::vector<Path> paths;
   for (int l = 0; l < layers; ++l) {
-    const Image image = l > 0 ? draw_heat_map(model.weights(l))
-                              : draw_tiles(model.weights(l), image_width,
-                                           layers == 1 ? std::optional(first_label) : std::nullopt);
+    const Canvas image = l > 0
+                             ? draw_heat_map(model.weights(l))
+                             : draw_tiles(model.weights(l), image_width,
+                                          layers == 1 ? std::optional(first_label) : std::nullopt);
     paths.push_back(folder / fmt::format("layer{}{}.png", l + 1, suffix));
     image.write_png(paths.back());
   }

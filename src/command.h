@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "kernels/registry.h"
-#include "models/backend_choice.h"
+#include "models/settings/backend_choice.h"
 #include "src/terminal.h"
 #include "support/error.h"
 

@@ -68,7 +68,8 @@ Listener Terminal::listener() {
           [this](const std::string& task, double fraction) {
             stop_if_interrupted();
             if (show_progress_) progress(task, fraction);
-          }};
+          },
+          stop_if_interrupted};
 }
 
 void Terminal::progress(const std::string& task, double fraction) {

@@ -1,6 +1,5 @@
 #include "support/files.h"
 
-#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -31,21 +30,9 @@ bool is_stream(const Path& path) {
   return std::filesystem::is_other(path, ignored);
 }
 
-// Writes to a file that has no name until it is whole, so that a kill leaves nothing behind; or,
-// on a file system without such files, to `name` itself.
 bool write_durably(const std::string& name, std::string_view bytes) {
-  const auto fill = [&](const File& file) {
-    return file && write_all(fileno(file.get()), bytes) && ::fsync(fileno(file.get())) == 0;
-  };
-  if (const File unnamed(
-          ::fdopen(::open(folder_of(name).c_str(), O_TMPFILE | O_WRONLY, 0666), "wb"));
-      unnamed) {
-    if (!fill(unnamed)) return false;
-    const std::string handle = fmt::format("/proc/self/fd/{}", fileno(unnamed.get()));
-    if (::linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0)
-      return true;
-  }
-  return fill(File(std::fopen(name.c_str(), "wb")));
+  const File file(std::fopen(name.c_str(), "wb"));
+  return file && write_all(fileno(file.get()), bytes) && ::fsync(fileno(file.get())) == 0;
 }
 
 void require_room_in(const Path& folder, const Path& subject) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <functional>
 #include <string>
 
@@ -12,6 +14,12 @@ struct Listener {
   // The fraction of `task` that is done. It may throw, to end the work.
   std::function<void(const std::string& task, double fraction)> progress = [](const std::string&,
                                                                               double) {};
+
+  // Called where work can end with nothing half done. It may throw, to end it there.
+  std::function<void()> may_stop = [] {};
+
+  // Gets the objects that --json prints.
+  std::function<void(const nlohmann::ordered_json& event)> event = [](const auto&) {};
 };
 
 }  // namespace mnisttrain

@@ -1,5 +1,6 @@
 #include "support/machine.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -109,6 +110,8 @@ std::size_t free_memory_bytes() {
   }
   return static_cast<std::size_t>(std::max(bytes, 0.0));
 }
+
+bool has_nvidia_driver() { return ::dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
 
 std::optional<std::string> environment(const char* name) {
   const char* value = std::getenv(name);

@@ -25,6 +25,8 @@ int cache_bytes(int level);
 // What can still be allocated, within the container's and the process's limits.
 std::size_t free_memory_bytes();
 
+bool has_nvidia_driver();
+
 // An environment variable that is set and not empty.
 std::optional<std::string> environment(const char* name);
 

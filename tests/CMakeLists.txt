@@ -8,7 +8,7 @@ file(GLOB helpers CONFIGURE_DEPENDS helpers/*.cpp)
 add_library(mnisttrain_test_helpers STATIC ${helpers})
 target_link_libraries(mnisttrain_test_helpers PUBLIC mnisttrain_cli GTest::gmock PRIVATE ZLIB::ZLIB)
 target_compile_definitions(mnisttrain_test_helpers PUBLIC SANITIZED=$<BOOL:${sanitized}>
-  HAS_ZIP=$<TARGET_EXISTS:mnisttrain::libzip> RELEASED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/released")
+  RELEASED_FILES="${CMAKE_CURRENT_SOURCE_DIR}/released")
 
 file(GLOB sources CONFIGURE_DEPENDS */*_test.cpp)
 if(NOT MNISTTRAIN_HAS_CUDA)
@@ -31,8 +31,10 @@ if(CMAKE_CXX_FLAGS MATCHES fuzzer)
   target_link_libraries(mnisttrain_fuzz PRIVATE mnisttrain_test_helpers -fsanitize=fuzzer)
   target_compile_options(mnisttrain_kernels PRIVATE -O0 -fno-sanitize=all) # no parser runs them
 elseif(NOT sanitized)
-  add_test(NAME Install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${PROJECT_BINARY_DIR}
-                                -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -G${CMAKE_GENERATOR}
-                                -DCUDAToolkit_ROOT=${CUDAToolkit_BIN_DIR}/..
+  set(outside ${PROJECT_BINARY_DIR} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER} -G${CMAKE_GENERATOR}
+              -DCUDAToolkit_ROOT=${CUDAToolkit_BIN_DIR}/.. -DCMAKE_CUDA_COMPILER=${CMAKE_CUDA_COMPILER})
+  add_test(NAME Install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install_test.sh ${outside}
                                 "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
+  add_test(NAME ReleasedHeaders COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/released_test.sh ${outside}
+                                        "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
 endif()

@@ -19,10 +19,10 @@ import results
 from idx import read_split
 from results import Row
 
-WORKLOAD = (  # noqa: SIM905
-    "dataset data_hash train_examples test_examples layers batch_size optimizer lr momentum beta2 "
-    "test_hash weight_decay schedule warmup no_shuffle epochs"
-).split()
+# The settings that the peers obey. A run that changed any other is skipped.
+OBEYED = ["batch_size", "lr", "momentum"]
+DATA = ["dataset", "data_hash", "test_hash", "train_examples", "test_examples"]
+WORKLOAD = [*DATA, "layers", "epochs", "changed", *OBEYED]
 
 
 @dataclass
@@ -197,10 +197,9 @@ def main() -> None:
         model = "-".join(map(str, workload["layers"]))
         if args.models and model not in args.models:
             continue
-        unusual = ("weight_decay", "warmup", "no_shuffle", "label_smoothing", "augment_strength")
-        extras = any(workload.get(name) for name in (*unusual, "validation", "target_accuracy"))
-        if extras or (workload["optimizer"], workload["schedule"]) != ("sgd", "constant"):
-            print(f"Skipping {model}: the peers train with plain SGD at a constant rate only")
+        others = sorted(set(workload["changed"]) - set(OBEYED))
+        if others or workload["validation"]:
+            print(f"Skipping {model}: the peers lack {', '.join(others) or 'validation'}")
             continue
         data = load(args.data, workload)
         for name in args.peers:

@@ -29,6 +29,7 @@ def measured(folder: Path, event: str, device: str, fields: list[str]) -> list[R
             if (
                 row.get("event") == event
                 and not row.get("peer")
+                and all(field in row for field in fields)
                 and row["backend"]["kind"] == device
                 and row["machine"]["cpu"] == cpu_name()
                 and int(row["machine"]["cores"]) <= len(os.sched_getaffinity(0))

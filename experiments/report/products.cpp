@@ -159,7 +159,7 @@ const ProductResult& reference_for(const ProductResult& result, const Products& 
     const std::array<std::string, 4> preferred{reference, "cublas", "blas", "eigen"};
     const auto preference = std::ranges::find(preferred, other.variant.gemm()) - preferred.begin();
     return std::tuple(preference > 0, other.variant.on_gpu() != result.variant.on_gpu(), preference,
-                      other.variant.tf32() != result.variant.tf32(),
+                      other.variant.precision() != result.variant.precision(),
                       other.variant.fields["threads"] != result.variant.fields["threads"]);
   };
   return *std::ranges::min_element(same_shape, {}, rank);

@@ -5,6 +5,7 @@
 
 #include "experiments/rows.h"
 #include "experiments/shapes.h"
+#include "models/training/events.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "support/timing.h"
@@ -16,16 +17,24 @@ using Rows = std::vector<Json>;
 
 Json pick(const Json& row, std::initializer_list<const char*> names) {
   Json fields = Json::object();
-  for (const char* name : names) {
-    const Json value = row.value(name, Json());
-    fields[name] = value == false ? Json() : value;
+  for (const char* name : names) fields[name] = row.value(name, Json());
+  return fields;
+}
+
+// Adds the settings that tell results apart. A row from before a setting has its default.
+Json with_settings(Json fields, const Json& row, bool of_backend) {
+  static const Json defaults = setting_fields(Settings());
+  for (const Setting& setting : setting_table()) {
+    if (setting.pooled || (setting.group == SettingGroup::kBackend) != of_backend) continue;
+    const Json value = row.value(setting.field(), defaults[setting.field()]);
+    fields[setting.field()] = value == false || value == "none" ? Json() : value;
   }
   return fields;
 }
 
 Json variant_fields(const Json& row) {
-  Json fields =
-      pick(row, {"gemm", "threads", "tile", "device", "no_graph", "blas", "precision", "peer"});
+  Json fields = with_settings(Json::object(), row, true);
+  fields.update(pick(row, {"peer"}));
   fields["kind"] = row.at("backend").at("kind");
   fields["version"] = row.at("machine").value("mnisttrain", Json());
   fields["compiler"] = row.at("machine").value("compiler", Json());
@@ -33,16 +42,12 @@ Json variant_fields(const Json& row) {
 }
 
 Json workload_fields(const Json& row) {
-  Json fields = pick(row, {"dataset", "data_hash", "test_hash", "train_examples", "test_examples",
-                           "layers", "batch_size", "optimizer", "lr", "momentum", "beta2",
-                           "weight_decay", "schedule", "warmup", "no_shuffle", "label_smoothing",
-                           "augment", "augment_strength", "target_accuracy"});
-  // Rows from before these settings lack them.
-  if (fields["label_smoothing"] == 0) fields["label_smoothing"] = nullptr;
-  if (fields["augment"] == "none") fields["augment"] = nullptr;
+  Json fields = with_settings(
+      pick(row, {"dataset", "data_hash", "test_hash", "train_examples", "test_examples", "layers"}),
+      row, false);
   // Only a schedule makes the early epochs depend on how many follow.
   fields["epochs"] =
-      row.at("schedule") == "constant" && row.at("warmup") == 0 ? Json() : row.at("epochs");
+      fields["schedule"] == "constant" && fields["warmup"] == 0 ? Json() : row.at("epochs");
   return fields;
 }
 
@@ -79,8 +84,7 @@ Variant make_variant(const Json& row, Rows variants) {
   std::erase_if(variants, [&](const Json& other) {
     return other.at("gemm") != row.at("gemm") || other.at("kind") != variant.fields["kind"];
   });
-  variant.label = variant.gemm() + (variant.tf32() ? " tf32" : "") +
-                  differences(variant.fields, variants, {"precision"});
+  variant.label = variant.name() + differences(variant.fields, variants, {"precision"});
   return variant;
 }
 

@@ -28,13 +28,15 @@ struct Timing {
 // A backend or a peer, with its options.
 struct Variant {
   Json fields;
-  std::string label;       // the name, TF32 if so, and the options that differ between its results
+  std::string label;       // the name, and the options that differ between its results
   std::string arithmetic;  // empty if it does every multiply-add, on the units that the peak is of
   int series = 0;          // which colour and marker it has in charts
 
   std::string gemm() const { return fields.at("gemm"); }
   bool on_gpu() const { return fields.at("kind") == "cuda"; }
-  bool tf32() const { return fields.at("precision") == "tf32"; }
+  std::string precision() const { return plain_text(fields.at("precision")); }
+  std::string name() const { return precision() == "fp32" ? gemm() : gemm() + ' ' + precision(); }
+  bool tf32() const { return precision() == "tf32"; }
   bool peer() const { return fields.at("peer") == true; }
 };
 

@@ -83,8 +83,7 @@ std::string peer_sentence(const TrainingResult& fastest, const Results& peers) {
 std::vector<std::string> arithmetic_sentences(std::span<const Results> workloads) {
   std::map<std::string, std::set<std::string>> users;
   for (const Results& results : workloads) {
-    for (const TrainingResult& r : results)
-      users[r.variant.arithmetic].insert(r.variant.gemm() + (r.variant.tf32() ? " tf32" : ""));
+    for (const TrainingResult& r : results) users[r.variant.arithmetic].insert(r.variant.name());
   }
   users.erase("");
   std::vector<std::string> sentences;

@@ -13,8 +13,8 @@
 #include <cstring>
 
 #include "kernels/cpu/blocked/blocked.h"
-#include "kernels/cpu/memory.h"
-#include "kernels/cpu/threads.h"
+#include "kernels/cpu/runtime/memory.h"
+#include "kernels/cpu/runtime/threads.h"
 
 // Highway includes this file again for each instruction set, and picks one at run time.
 #undef HWY_TARGET_INCLUDE

@@ -102,7 +102,6 @@ std::string npy_of(const char* type, const char* shape, const auto& values, doub
 }
 
 TEST_F(IdxTest, AnNpzHoldsBothSplitsInAnyUsualType) {
-  if (!HAS_ZIP) GTEST_SKIP() << "built without libzip";
   std::vector<int> one_hot(40 * 47);
   for (int i = 0; i < 40; ++i) one_hot[i * 47 + split.labels[i]] = 1;
   const std::string npz =

@@ -87,7 +87,6 @@ TEST_F(CsvTest, EveryLayoutGivesTheSameDigits) {
 }
 
 TEST_F(CsvTest, EverySyntaxGivesTheSameDigits) {
-  if (!HAS_ZIP) GTEST_SKIP() << "built without libzip";
   for (const bool header : {false, true}) {
     const std::string plain = text_of(rows(header));
     for (const char* separator : {";", "\t", ", ", " "})
@@ -118,6 +117,22 @@ TEST_F(CsvTest, EverySyntaxGivesTheSameDigits) {
 TEST_F(CsvTest, LinesSurviveTheEdgesOfChunks) {
   digits = synthetic_digits(1500, 1).train;
   expect_digits(text_of(rows(true), ",", "\r\n"), "2 MiB");
+}
+
+TEST(Csv, Utf16KeepsNamesThatAreNotAscii) {
+  for (const bool big_endian : {false, true}) {
+    std::string bytes;
+    for (const char16_t unit :
+         std::u16string(u"\ufeffa,número \U0001F522,b,c,d\n1,7,2,3,4\n5,2,6,7,8\n"))
+      bytes += {static_cast<char>(unit >> (big_endian ? 8 : 0)),
+                static_cast<char>(unit >> (big_endian ? 0 : 8))};
+    const TempFolder folder;
+    const DataRequest request{.path = folder.write("a.csv", bytes),
+                              .read = {.label_column = "número \U0001F522"}};
+    EXPECT_THAT(load_source(request, {}).splits.test_or_only().labels, ElementsAre(7, 2));
+    folder.write("a.csv", bytes + "9");
+    EXPECT_THAT(error_of([&] { load_source(request, {}); }), HasSubstr("damaged UTF-16"));
+  }
 }
 
 TEST_F(CsvTest, LabelsMayBeAbsentOrNamed) {

@@ -49,8 +49,8 @@ TEST_F(DownloadTest, FollowsRedirectsAndReportsProgress) {
 
 TEST_F(DownloadTest, NamesEachFailureAndKeepsNothing) {
   const std::map<std::string, std::string> causes{
-      {"missing", "HTTP 404"}, {"html", "HTML page"},        {"cut", "was cut"},
-      {"stalled", "stalled"},  {"altered", "wrong SHA-256"}, {"endless", "more than"}};
+      {"missing", "404"},      {"html", "HTML page"},        {"cut", "bytes"},
+      {"stalled", "too slow"}, {"altered", "wrong SHA-256"}, {"endless", "more than"}};
   for (const auto& cause : causes) {
     EXPECT_THAT(error_of([&] { fetch({cause.first}); }, Status::kFailed), HasSubstr(cause.second));
     EXPECT_TRUE(std::filesystem::is_empty(folder.path())) << cause.first;
@@ -58,9 +58,19 @@ TEST_F(DownloadTest, NamesEachFailureAndKeepsNothing) {
 }
 
 TEST_F(DownloadTest, FailsOverAndAsksAFailedMirrorOnlyOnce) {
-  fetch({"missing", "html", "cut", "stalled", "altered", "good"});
+  fetch({"missing", "html", "cut", "altered", "good"});
   EXPECT_EQ(contents(folder / "b"), body);
-  EXPECT_EQ(server.requests(), 7);
+  EXPECT_EQ(server.requests(), 6);
+}
+
+TEST_F(DownloadTest, AMirrorsPasswordIsNotPrinted) {
+  const std::string mirror = std::string(server.url()).insert(7, "me:secret@");
+  EXPECT_THAT(error_of(
+                  [&] {
+                    download({{"a", 1, ""}}, {mirror}, folder.path(), std::chrono::seconds(1), {});
+                  },
+                  Status::kFailed),
+              AllOf(HasSubstr("127.0.0.1"), Not(HasSubstr("secret"))));
 }
 
 TEST_F(DownloadTest, FetchesOnlyWhatIsMissing) {

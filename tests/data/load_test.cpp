@@ -61,7 +61,6 @@ TEST_F(LoadTest, ReadsBothSpellingsPackedOrNot) {
 }
 
 TEST_F(LoadTest, FindsNestedFoldersAnyCaseAndArchives) {
-  if (!HAS_ZIP) GTEST_SKIP() << "built without libzip";
   const Dataset data = lookalike(0, 20);
   const std::vector<std::pair<std::string, std::string>> files{
       {"TRAIN-IMAGES-IDX3-UBYTE", gzip(idx_images(data.train))},

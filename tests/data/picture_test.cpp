@@ -1,9 +1,9 @@
-#include "data/picture.h"
+#include "data/pictures/picture.h"
 
 #include <numeric>
 
-#include "data/prepare.h"
-#include "support/image.h"
+#include "data/pictures/prepare.h"
+#include "support/canvas.h"
 #include "tests/helpers/fixtures.h"
 
 namespace mnisttrain {
@@ -78,7 +78,7 @@ TEST(Prepare, ABlankPictureGivesNothing) {
 
 TEST(Picture, IsReadByContentAveragedDownAndLimited) {
   const TempFolder folder;
-  Image image(1024, 100, {255, 0, 0});
+  Canvas image(1024, 100, {255, 0, 0});
   image.fill(0, 0, 1, 100, {0, 0, 255});
   image.write_png(folder / "photo.dat");
   EXPECT_TRUE(is_picture(folder / "photo.dat"));

@@ -1,9 +1,9 @@
-#include "experiments/sweep_plan.h"
+#include "experiments/sweep/sweep_plan.h"
 
 #include <csignal>
 
 #include "experiments/configs.h"
-#include "experiments/isolate.h"
+#include "support/isolate.h"
 #include "support/text.h"
 #include "tests/helpers/fixtures.h"
 

@@ -30,7 +30,7 @@ class BackendTest : public testing::TestWithParam<std::string> {
 inline auto every_gemm_backend() {
   std::vector<std::string> names;
   for (const BackendEntry& entry : builtin_backends().entries) {
-    if (entry.fusion == nullptr) names.push_back(entry.name);
+    if (entry.layered()) names.push_back(entry.name);
   }
   return testing::ValuesIn(names);
 }

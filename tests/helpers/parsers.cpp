@@ -4,9 +4,9 @@
 
 #include "experiments/report/report.h"
 #include "experiments/rows.h"
-#include "experiments/sweep_plan.h"
-#include "models/checkpoint.h"
-#include "models/resume.h"
+#include "experiments/sweep/sweep_plan.h"
+#include "models/checkpoint/checkpoint.h"
+#include "models/checkpoint/resume.h"
 #include "support/text.h"
 #include "tests/helpers/fixtures.h"
 

@@ -1,4 +1,4 @@
-#include "kernels/check_fusion.h"
+#include "kernels/check/check_fusion.h"
 #include "kernels/cuda/fused/fused.h"
 #include "models/model.h"
 #include "tests/helpers/backend_test.h"
@@ -40,53 +40,70 @@ TEST(FusedPlan, NamesEachLimit) {
   EXPECT_THAT(obstacle({{65536, 65536, 10}}, 128, kTinyGpu), HasSubstr("65536 inputs do not fit"));
 }
 
-template <const fused::Gpu& kGpu, fused::Kernels (*kKernels)()>
-constexpr Fusion kFusionOn{[](const StepShape& shape) { return fused::find_obstacle(shape, kGpu); },
-                           [](const StepShape& shape, const StepMemory& memory, Device& device) {
-                             return fused::make_steps(shape, memory, device, kGpu, kKernels());
-                           }};
+// cuda_fused as it would be on another GPU.
+struct FusedOn : Fused {
+  FusedOn(Device& on, fused::Gpu like, fused::Kernels code = fused::compiled_kernels())
+      : device(on), gpu(like), kernels(code) {}
+
+  std::string obstacle(const StepShape& shape) const override {
+    return fused::find_obstacle(shape, gpu);
+  }
+  double bytes(const StepShape& /*shape*/, int /*examples*/) const override { return 0; }
+  std::unique_ptr<Steps> make(const StepShape& shape, const StepMemory& memory) const override {
+    StepMemory used = memory;
+    if (always_sgd) used.parameters.second_moments = nullptr;
+    return fused::make_steps(shape, used, device, gpu, kernels);
+  }
+
+  Device& device;
+  fused::Gpu gpu;
+  fused::Kernels kernels;
+  bool always_sgd = false;
+};
 
 class FusedTest : public BackendTest {
  protected:
-  static void expect_to_pass(const Fusion& fusion, int least_cases,
+  static void expect_to_pass(const Fused& fused, Device& device, int least_cases,
                              const std::vector<StepCase>& cases = step_cases()) {
-    const CheckResult result = check_fusion(fusion, *open().device, cases);
+    const CheckResult result = check_fusion(fused, device, cases);
     EXPECT_EQ(result.first_failure, "");
     EXPECT_GE(result.cases, least_cases);
   }
 };
 
-TEST_P(FusedTest, PassesEveryCase) { expect_to_pass(kCudaFusion, 20); }
+TEST_P(FusedTest, PassesEveryCase) {
+  const Backend backend = open();
+  expect_to_pass(*backend.fused(), *backend.device, 20);
+}
 
 TEST_P(FusedTest, PassesOnAT4sGridWithAT4sCode) {
-  if (fused::current_gpu().multiprocessors < kT4.multiprocessors) GTEST_SKIP() << "too small a GPU";
-  expect_to_pass(kFusionOn<kT4, turing_fused_kernels>, 20);
+  if (fused::describe_gpu(0).multiprocessors < kT4.multiprocessors)
+    GTEST_SKIP() << "too small a GPU";
+  const auto device = open().device;
+  expect_to_pass(FusedOn(*device, kT4, turing_fused_kernels()), *device, 20);
 }
 
 // Several groups a block, several rows a warp, and moments in global memory: few enough for
 // racecheck.
 TEST_P(FusedTest, PassesOnASmallGrid) {
+  const auto device = open().device;
   expect_to_pass(
-      kFusionOn<kTinyGpu, fused::compiled_kernels>, 4,
+      FusedOn(*device, kTinyGpu), *device, 4,
       {{{100, 10}, 200}, {{300, 47}, 20, true}, {{40, 50, 10}, 130}, {{300, 60, 21}, 70, true}});
 }
 
 TEST_P(FusedTest, TooManyBlocksAreAnErrorAndNoDeadlock) {
-  static constexpr fused::Gpu kImagined{4000, 64 << 10};
-  EXPECT_THAT(check_fusion(kFusionOn<kImagined, fused::compiled_kernels>, *open().device,
-                           {{{1, 30000, 2}, 1}})
-                  .first_failure,
-              HasSubstr("all at once"));
+  const auto device = open().device;
+  EXPECT_THAT(
+      check_fusion(FusedOn(*device, {4000, 64 << 10}), *device, {{{1, 30000, 2}, 1}}).first_failure,
+      HasSubstr("all at once"));
 }
 
 TEST_P(FusedTest, TheCheckCatchesTheWrongOptimizer) {
-  const Fusion wrong{kCudaFusion.obstacle,
-                     [](const StepShape& shape, const StepMemory& memory, Device& device) {
-                       StepMemory for_sgd = memory;
-                       for_sgd.parameters.second_moments = nullptr;
-                       return kCudaFusion.make(shape, for_sgd, device);
-                     }};
-  EXPECT_EQ(check_fusion(wrong, *open().device, {{{20, 9, 3}, 32, true}}).failed, 1);
+  const auto device = open().device;
+  FusedOn wrong(*device, kTinyGpu);
+  wrong.always_sgd = true;
+  EXPECT_EQ(check_fusion(wrong, *device, {{{20, 9, 3}, 32, true}}).failed, 1);
 }
 
 INSTANTIATE_TEST_SUITE_P(, FusedTest, testing::Values("cuda_fused"), backend_name);

@@ -1,5 +1,5 @@
-#include "kernels/check.h"
-#include "kernels/cuda/runtime.h"
+#include "kernels/check/check.h"
+#include "kernels/cuda/runtime/runtime.h"
 #include "kernels/cuda/tiled/menu.h"
 #include "tests/helpers/backend_test.h"
 #include "tests/helpers/cuda_turing.h"

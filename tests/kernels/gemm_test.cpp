@@ -3,7 +3,7 @@
 #include <bit>
 #include <cstring>
 
-#include "kernels/check.h"
+#include "kernels/check/check.h"
 #include "support/random.h"
 #include "tests/helpers/backend_test.h"
 #include "tests/helpers/fixtures.h"

@@ -1,4 +1,4 @@
-#include "kernels/cpu/team.h"
+#include "kernels/cpu/runtime/team.h"
 
 #include <gtest/gtest.h>
 

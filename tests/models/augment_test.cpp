@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "data/synthetic.h"
-#include "models/trainer.h"
+#include "models/training/trainer.h"
 #include "tests/helpers/backend_test.h"
 #include "tests/helpers/fixtures.h"
 

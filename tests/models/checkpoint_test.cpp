@@ -1,8 +1,8 @@
-#include "models/checkpoint.h"
+#include "models/checkpoint/checkpoint.h"
 
 #include "data/synthetic.h"
-#include "models/safetensors.h"
-#include "models/trainer.h"
+#include "models/checkpoint/safetensors.h"
+#include "models/training/trainer.h"
 #include "tests/helpers/backend_test.h"
 #include "tests/helpers/fixtures.h"
 

@@ -1,7 +1,7 @@
-#include "models/settings.h"
+#include "models/settings/settings.h"
 
-#include "models/backend_choice.h"
-#include "models/config.h"
+#include "models/settings/backend_choice.h"
+#include "models/settings/config.h"
 #include "tests/helpers/fixtures.h"
 
 namespace mnisttrain {

@@ -1,4 +1,4 @@
-#include "models/trainer.h"
+#include "models/training/trainer.h"
 
 #include "data/synthetic.h"
 #include "models/optimizer.h"
@@ -134,7 +134,7 @@ TEST_P(DeviceTrainerTest, EvaluatesTheWholeTestSetAndMeasuresWithoutTouchingTheM
   Backend backend = open();
   Trainer trainer(settings, data, backend);
   trainer.train_epoch();
-  EXPECT_EQ(trainer.profile().size(), backend.fusion != nullptr ? 0 : 10);
+  EXPECT_EQ(trainer.profile().size(), backend.fused() ? 0 : 10);
   const EpochResult result = trainer.train_epoch();
   const Model model = trainer.state().model;
   EXPECT_TRUE(model.values == train(settings, data, open()).model.values);
@@ -142,7 +142,7 @@ TEST_P(DeviceTrainerTest, EvaluatesTheWholeTestSetAndMeasuresWithoutTouchingTheM
   const std::vector<int> all = in_order(data.test.size());
   EXPECT_NEAR(result.test.value().loss,
               reference_loss(model.architecture, widen(model.values), data.test, all), 1e-6);
-  EXPECT_EQ(result.gemm_seconds > 0, backend.fusion == nullptr);
+  EXPECT_EQ(result.gemm_seconds > 0, !backend.fused());
 }
 
 TEST_P(DeviceTrainerTest, DivergenceStopsTheRun) {

@@ -12,7 +12,7 @@ bool is_white(Colour c) { return c.red > 240 && c.red == c.green && c.red == c.b
 TEST(WeightImages, ATileShowsAUnitsWeightsWhereTheirPixelsAre) {
   // Examples of 2×3 pixels. Unit 0 likes the top right one, and unit 1 dislikes the bottom left.
   const std::vector<float> weights{0, 0, 0, 0, 1, 0, 0, -1, 0, 0, 0, 0};
-  const Image image = draw_tiles({weights.data(), 6, 2, 2}, 3);
+  const Canvas image = draw_tiles({weights.data(), 6, 2, 2}, 3);
   const auto pixel = [&](int tile, int x, int y) {
     return image.at(7 + 25 * tile + 6 * x, 7 + 6 * y);
   };
@@ -24,7 +24,7 @@ TEST(WeightImages, ATileShowsAUnitsWeightsWhereTheirPixelsAre) {
 
 TEST(WeightImages, ZeroIsWhiteEvenWhenNoWeightIsNegative) {
   const std::vector<float> weights{0, 3, 4, 5};
-  const Image image = draw_heat_map({weights.data(), 2, 2, 2});
+  const Canvas image = draw_heat_map({weights.data(), 2, 2, 2});
   EXPECT_TRUE(is_white(image.at(0, 0)));
   EXPECT_TRUE(is_red(image.at(image.width() - 1, image.height() - 1)));
 }

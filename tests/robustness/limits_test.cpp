@@ -1,8 +1,8 @@
 // Each limit is refused by name, by a program that has only 1 GiB of memory.
 #include <fmt/ranges.h>
 
-#include "models/settings.h"
-#include "support/image.h"
+#include "models/settings/settings.h"
+#include "support/canvas.h"
 #include "support/text.h"
 #include "tests/helpers/program.h"
 
@@ -67,7 +67,6 @@ TEST_F(Limits, DecompressionBombs) {
 
 // A zip's directory gives its member's size, truly or not.
 TEST_F(Limits, ZipBombs) {
-  if (!HAS_ZIP) GTEST_SKIP() << "built without libzip";
   const std::string rows = repeated("1,0,0,0,0\n", 1000);
   const auto listed_as = [&](std::uint32_t bytes) {
     std::string archive = zip({{"train.csv", rows}});
@@ -102,7 +101,7 @@ TEST_F(Limits, CheckpointsConfigsPicturesAndSweeps) {
                  "100,000 runs");
 
   run(training({"--model", "linear", "--epochs", "1", "--save", folder / "linear"}));
-  Image(1, 1, {}).write_png(folder / "picture.png");
+  Canvas(1, 1, {}).write_png(folder / "picture.png");
   std::string png = contents(folder / "picture.png");
   png.replace(16, 8, idx({8001, 8000}, "").substr(4));
   expect_refused({"predict", folder / "linear", folder.write("picture.png", png), "--threads", "2"},

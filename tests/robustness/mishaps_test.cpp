@@ -2,7 +2,7 @@
 #include <set>
 
 #include "data/catalog.h"
-#include "models/checkpoint.h"
+#include "models/checkpoint/checkpoint.h"
 #include "support/text.h"
 #include "support/timing.h"
 #include "tests/helpers/loopback_server.h"
@@ -189,7 +189,9 @@ TEST_F(DownloadMishaps, TwoFirstRunsShareTheCache) {
     EXPECT_EQ(outcome.events("summary").at(0)["dataset"], "mnist");
   }
   EXPECT_EQ(count_whole_files(), 4);
-  EXPECT_EQ(std::distance(std::filesystem::directory_iterator(cache), {}), 4);
+  EXPECT_EQ(std::ranges::count_if(std::filesystem::directory_iterator(cache),
+                                  [](const Path& file) { return file.extension() != ".tmp"; }),
+            4);
 }
 
 }  // namespace

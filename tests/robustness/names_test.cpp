@@ -1,6 +1,6 @@
 // A user's names stay text on their way through the whole program.
 #include "data/synthetic.h"
-#include "support/image.h"
+#include "support/canvas.h"
 #include "tests/helpers/program.h"
 
 namespace mnisttrain {
@@ -21,7 +21,7 @@ TEST(Names, StayTextInEveryFormat) {
   EXPECT_EQ(run({"eval", name + ".safetensors", "--json"}, here).events("eval").at(0)["dataset"],
             name);
 
-  Image one(30, 40, {255, 255, 255});
+  Canvas one(30, 40, {255, 255, 255});
   one.fill(10, 5, 3, 30, {0, 0, 0});
   one.write_png(folder / (name + ".png"));
   run({"predict", name + ".safetensors", name + ".png", "--out", "classes.csv"}, here);

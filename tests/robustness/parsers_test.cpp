@@ -22,7 +22,6 @@ std::string damaged(std::string bytes, Random& random) {
 class ParserTest : public testing::TestWithParam<Parser> {};
 
 TEST_P(ParserTest, DamagedInputIsReadWholeOrRefused) {
-  if (!HAS_ZIP && GetParam().name == "npz") GTEST_SKIP() << "built without libzip";
   const TempFolder folder;
   const std::vector<std::string> samples = GetParam().samples();
   for (const std::string& sample : samples) GetParam().use(sample, folder.path());

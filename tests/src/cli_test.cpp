@@ -85,13 +85,25 @@ TEST(Cli, ASweepTriesAWrongBackendAgain) {
   EXPECT_THAT(contents(folder / "report.md"), AllOf(HasSubstr("mine"), Not(HasSubstr("Failed"))));
 }
 
+class Picky final : public Fused {
+  std::string obstacle(const StepShape& shape) const override {
+    return shape.layers.size() > 1 ? "too deep" : "";
+  }
+  double bytes(const StepShape& /*shape*/, int /*examples*/) const override { return 0x1p50; }
+  std::unique_ptr<Steps> make(const StepShape& /*shape*/,
+                              const StepMemory& /*memory*/) const override {
+    return nullptr;
+  }
+};
+
 TEST(Cli, AFusedBackendSaysWhatItCannotDo) {
   Registry registry = builtin_backends();
-  const Fusion picky{[](const StepShape& shape) -> std::string {
-    return shape.layers.size() > 1 ? "too deep" : "";
-  }};
   registry.entries.push_back(
-      {"picky", DeviceKind::kCpu, registry.find("blocked").make, "an idea", {}, &picky});
+      {.name = "picky",
+       .device = DeviceKind::kCpu,
+       .make = registry.find("blocked").make,
+       .make_fused = [](Device&) -> std::unique_ptr<Fused> { return std::make_unique<Picky>(); },
+       .partner = "blocked"});
   registry.ranking = {"blocked"};
   const TempFolder folder;
   const std::string data = folder.write_dataset("noise", noise_dataset(20, 5, 4, 4, 3));
@@ -102,7 +114,10 @@ TEST(Cli, AFusedBackendSaysWhatItCannotDo) {
     const std::string out = testing::internal::GetCapturedStdout();
     return out + testing::internal::GetCapturedStderr();
   };
-  EXPECT_THAT(says({"--gemm", "picky", "--data", data}, 2), HasSubstr("too deep"));
+  EXPECT_THAT(says({"--gemm", "picky", "--data", data}, 2),
+              HasSubstr("too deep\nUse --gemm blocked"));
+  EXPECT_THAT(says({"--gemm", "picky", "--data", data, "--model", "linear"}, 2),
+              HasSubstr("need 1,024 TiB"));
   EXPECT_THAT(says({"--gemm", "picky", "--data", data, "--profile"}, 2),
               HasSubstr("no separate parts"));
   EXPECT_THAT(says({"bench", "--gemm", "picky,dot", "--shapes", "2x2x2"}, 0),

@@ -4,8 +4,8 @@
 #include <csignal>
 
 #include "data/synthetic.h"
-#include "models/safetensors.h"
-#include "support/image.h"
+#include "models/checkpoint/safetensors.h"
+#include "support/canvas.h"
 #include "support/text.h"
 #include "tests/helpers/program.h"
 
@@ -135,7 +135,7 @@ TEST_F(ModelCommands, PredictWritesKagglesFile) {
 
 TEST_F(ModelCommands, PredictReadsADrawingAndSaysWhenOneIsBlank) {
   train_model();
-  Image image(300, 400, {255, 255, 240});
+  Canvas image(300, 400, {255, 255, 240});
   image.write_png(folder / "blank.png");
   image.fill(40, 30, 20, 200, {0, 0, 120});
   image.write_png(folder / "one.png");

@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "kernels/cpu/blocked/blocked.h"
-#include "kernels/cpu/memory.h"
-#include "kernels/cpu/threads.h"
+#include "kernels/cpu/runtime/memory.h"
+#include "kernels/cpu/runtime/threads.h"
 #include "support/vectorise.h"
 
 namespace mnisttrain {

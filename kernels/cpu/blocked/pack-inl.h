@@ -12,7 +12,7 @@
 
 #include <algorithm>
 
-#include "kernels/cpu/memory.h"
+#include "kernels/cpu/runtime/memory.h"
 #include "kernels/gemm.h"
 #include "support/arithmetic.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/cuda/fused/fused.h"
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/runtime/launch.cuh"
 
 namespace mnisttrain::fused {
 

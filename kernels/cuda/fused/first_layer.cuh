@@ -1,8 +1,8 @@
 // The layer that reads the pixels: a block's slabs of a chunk, and their products with its weights.
 #pragma once
 
-#include "kernels/cuda/async_copy.cuh"
 #include "kernels/cuda/fused/parameters.cuh"
+#include "kernels/cuda/runtime/async_copy.cuh"
 
 namespace mnisttrain::fused {
 

@@ -45,6 +45,23 @@ __global__ void gather_kernel(const Launch launch) {
   }
 }
 
+// How large a plan's buffers in global memory are.
+struct Sizes {
+  static constexpr int kGatheredBytes = 64 << 20;  // an epoch of MNIST, with room for padding
+
+  Plan plan;
+  int step_rows = plan.chunks * plan.rows;
+  int step_bytes = step_rows * plan.slabs * kSlab;
+  int most_steps = std::clamp(kGatheredBytes / step_bytes, 1, kMaxChunksALaunch / plan.chunks);
+  std::size_t logits = plan.rows * plan.bands * kBand;
+  std::size_t units = plan.rows * plan.own_groups * kGroup;
+
+  std::size_t pixels() const { return std::size_t{1} * most_steps * step_bytes; }
+  std::size_t labels() const { return std::size_t{1} * most_steps * step_rows; }
+  std::size_t mail() const { return (1 + plan.logit_parts) * logits + 2 * plan.blocks * units; }
+  std::size_t overflow() const { return std::size_t{kArrays} * plan.blocks * plan.floats; }
+};
+
 class FusedSteps final : public Steps {
  public:
   FusedSteps(const Plan& plan, const StepMemory& memory, Device& device, void (*kernel)(Launch))
@@ -53,14 +70,12 @@ class FusedSteps final : public Steps {
   }
 
   void run(std::span<const int> order, const Update* updates) override {
-    const std::size_t most = std::size_t{1} * most_steps_ * plan_.batch_size;
-    for (std::size_t first = 0; first < order.size(); first += most, updates += most_steps_)
+    const std::size_t most = std::size_t{1} * sizes_.most_steps * plan_.batch_size;
+    for (std::size_t first = 0; first < order.size(); first += most, updates += sizes_.most_steps)
       launch(order.subspan(first, std::min(most, order.size() - first)), updates);
   }
 
  private:
-  static constexpr int kGatheredBytes = 64 << 20;  // an epoch of MNIST, with room for padding
-
   // A cooperative launch fails unless all blocks are resident at once, so they cannot wait in vain.
   void launch(std::span<const int> order, const Update* updates) {
     const int examples = static_cast<int>(order.size());
@@ -73,13 +88,14 @@ class FusedSteps final : public Steps {
                   .steps = ceil_div(examples, plan_.batch_size),
                   .pixels = pixels_.data(),
                   .labels = labels_.data(),
-                  .partial_units = mail + (1 + plan_.logit_parts) * logit_floats_,
-                  .partial_logits = mail + logit_floats_,
+                  .partial_units = mail + (1 + plan_.logit_parts) * sizes_.logits,
+                  .partial_logits = mail + sizes_.logits,
                   .logit_gradients = mail,
                   .overflow = overflow_.data()};
     const cudaStream_t stream = device_.gemm_setup().stream;
     mailboxes_.zero();
-    gather_kernel<<<launch.steps * step_rows_ / kGatherRows, kGatherThreads, 0, stream>>>(launch);
+    gather_kernel<<<launch.steps * sizes_.step_rows / kGatherRows, kGatherThreads, 0, stream>>>(
+        launch);
     void* arguments[] = {&launch};
     check(cudaLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel_), plan_.blocks,
                                       kThreads, arguments, plan_.shared_bytes, stream),
@@ -90,25 +106,47 @@ class FusedSteps final : public Steps {
   StepMemory memory_;
   Device& device_;
   void (*kernel_)(Launch);
-  int step_rows_ = plan_.chunks * plan_.rows;
-  int step_bytes_ = step_rows_ * plan_.slabs * kSlab;
-  int most_steps_ = std::clamp(kGatheredBytes / step_bytes_, 1, kMaxChunksALaunch / plan_.chunks);
-  std::size_t logit_floats_ = plan_.rows * plan_.bands * kBand;
-  std::size_t unit_floats_ = plan_.rows * plan_.own_groups * kGroup;
-  Buffer<std::uint8_t> pixels_{device_, std::size_t{1} * most_steps_* step_bytes_};
-  Buffer<int> labels_{device_, std::size_t{1} * most_steps_* step_rows_};
-  Buffer<float> mailboxes_{
-      device_, (1 + plan_.logit_parts) * logit_floats_ + 2 * plan_.blocks* unit_floats_};
-  Buffer<float> overflow_{device_, std::size_t{kArrays} * plan_.blocks* plan_.floats};
+  Sizes sizes_{plan_};
+  Buffer<std::uint8_t> pixels_{device_, sizes_.pixels()};
+  Buffer<int> labels_{device_, sizes_.labels()};
+  Buffer<float> mailboxes_{device_, sizes_.mail()}, overflow_{device_, sizes_.overflow()};
+};
+
+class CudaFused final : public Fused {
+ public:
+  explicit CudaFused(Device& device) : device_(device) {}
+
+  std::string obstacle(const StepShape& shape) const override { return find_obstacle(shape, gpu_); }
+
+  double bytes(const StepShape& shape, int /*examples*/) const override {
+    const Sizes sizes{make_plan(shape, gpu_)};
+    return sizes.pixels() + 4.0 * (sizes.labels() + sizes.mail() + sizes.overflow());
+  }
+
+  std::unique_ptr<Steps> make(const StepShape& shape, const StepMemory& memory) const override {
+    return make_steps(shape, memory, device_, gpu_, compiled_kernels());
+  }
+
+  std::string overflow_note() const override {
+    return "this backend also takes a weight or activation over 65,504 for infinite";
+  }
+
+ private:
+  Device& device_;
+  Gpu gpu_ = describe_gpu(device_.gemm_setup().gpu);
 };
 
 }  // namespace
 
 Kernels compiled_kernels() { return kernels_of<FusedSteps>(); }
 
-Gpu current_gpu() {
-  return {device_attribute(cudaDevAttrMultiProcessorCount),
-          device_attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin)};
+Gpu describe_gpu(int index) {
+  Gpu gpu{};
+  check(cudaDeviceGetAttribute(&gpu.multiprocessors, cudaDevAttrMultiProcessorCount, index),
+        "describe the GPU");
+  check(cudaDeviceGetAttribute(&gpu.shared_bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, index),
+        "describe the GPU");
+  return gpu;
 }
 
 std::unique_ptr<Steps> make_steps(const StepShape& shape, const StepMemory& memory, Device& device,
@@ -120,11 +158,8 @@ std::unique_ptr<Steps> make_steps(const StepShape& shape, const StepMemory& memo
 
 }  // namespace fused
 
-const Fusion kCudaFusion{
-    [](const StepShape& shape) { return fused::find_obstacle(shape, fused::current_gpu()); },
-    [](const StepShape& shape, const StepMemory& memory, Device& device) {
-      return fused::make_steps(shape, memory, device, fused::current_gpu(),
-                               fused::compiled_kernels());
-    }};
+std::unique_ptr<Fused> make_cuda_fused(Device& device) {
+  return std::make_unique<fused::CudaFused>(device);
+}
 
 }  // namespace mnisttrain

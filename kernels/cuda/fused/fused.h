@@ -28,7 +28,7 @@ struct Launch {
 using Kernels = std::array<void (*)(Launch), kChunkRows.size()>;
 
 Kernels compiled_kernels();
-Gpu current_gpu();
+Gpu describe_gpu(int index);
 
 std::unique_ptr<Steps> make_steps(const StepShape& shape, const StepMemory& memory, Device& device,
                                   const Gpu& gpu, const Kernels& kernels);

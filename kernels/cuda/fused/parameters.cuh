@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kernels/cuda/fused/tiles.cuh"
-#include "kernels/cuda/update.cuh"
+#include "kernels/cuda/runtime/update.cuh"
 
 namespace mnisttrain::fused {
 

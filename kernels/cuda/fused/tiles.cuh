@@ -9,7 +9,7 @@
 #include <cuda_fp16.h>
 
 #include "kernels/cuda/fused/chunk.cuh"
-#include "kernels/cuda/vectors.cuh"
+#include "kernels/cuda/runtime/vectors.cuh"
 
 namespace mnisttrain::fused {
 

@@ -7,7 +7,7 @@
 // which leaves out a term 2⁻²² the size of the product.
 #pragma once
 
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/runtime/launch.cuh"
 #include "kernels/cuda/tiled/shared_tile.cuh"
 #include "kernels/cuda/tiled/tiling.h"
 

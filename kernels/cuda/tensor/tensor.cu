@@ -40,14 +40,14 @@ Menu cuda_tensor_menu(Precision precision) {
   using enum Precision;
   require_architecture(Family<kFp32>::kOldestArchitecture,
                        reinterpret_cast<const void*>(kernel<Family<kFp32>, 0, false, false>));
-  const bool one_pass = precision == kTf32;
+  const bool one_pass = precision >= kTf32;
   return {one_pass ? choices_of<Family<kTf32>>() : choices_of<Family<kFp32>>(),
           {.multiply_add = one_pass ? 0.001 : 0.0031,
            .shared_read = 0.0054,
            .load = 0.053,
            .partial_sum = 0.313,
            .stage = 177},
-          precision,
+          one_pass ? kTf32 : kFp32,
           {{"arithmetic", "on tensor cores"}},
           one_pass || has_fast_tensor_cores()};
 }

@@ -10,7 +10,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "kernels/cuda/launch.cuh"
+#include "kernels/cuda/runtime/launch.cuh"
 #include "kernels/cuda/tiled/menu.h"
 #include "kernels/cuda/tiled/shared_tile.cuh"
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/async_copy.cuh"
-#include "kernels/cuda/vectors.cuh"
+#include "kernels/cuda/runtime/async_copy.cuh"
+#include "kernels/cuda/runtime/vectors.cuh"
 
 namespace mnisttrain::tiled {
 

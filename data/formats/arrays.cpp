@@ -1,0 +1,232 @@
+#include "data/formats/arrays.h"
+
+#include <array>
+#include <bit>
+#include <cmath>
+#include <map>
+#include <numeric>
+
+#include "data/pixels.h"
+#include "support/error.h"
+#include "support/float16.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr std::string_view kNpyMagic = "\x93NUMPY";
+
+struct Header {
+  std::string format;
+  char kind;  // u, i or f
+  int value_bytes;
+  bool big_endian;
+  bool fortran_order = false;  // the first index runs fastest, as in arrays that come from pandas
+  std::vector<double> sizes;   // the first is the number of examples
+
+  double values_each() const {
+    return std::accumulate(sizes.begin() + 1, sizes.end(), 1.0, std::multiplies());
+  }
+  double bytes() const { return sizes[0] * values_each() * value_bytes; }
+};
+
+void read_exactly(Input& input, std::span<char> to) {
+  if (input.read(to) < to.size())
+    refuse("{} is truncated: it ends before its header says", input.name());
+}
+
+std::uint64_t to_integer(std::span<const char> bytes, bool big_endian) {
+  std::uint64_t value = 0;
+  for (std::size_t i = 0; i < bytes.size(); ++i)
+    value = value << 8 | static_cast<std::uint8_t>(bytes[big_endian ? i : bytes.size() - 1 - i]);
+  return value;
+}
+
+std::string read_bytes(Input& input, std::size_t count) {
+  std::string bytes(count, '\0');
+  read_exactly(input, bytes);
+  return bytes;
+}
+
+Header read_idx_header(Input& input) {
+  const std::map<char, std::pair<char, int>> types{{0x08, {'u', 1}}, {0x09, {'i', 1}},
+                                                   {0x0b, {'i', 2}}, {0x0c, {'i', 4}},
+                                                   {0x0d, {'f', 4}}, {0x0e, {'f', 8}}};
+  const std::string magic = read_bytes(input, 4);
+  if (!types.contains(magic[2]))
+    refuse("{} has the unknown IDX type {:#04x}", input.name(),
+           static_cast<std::uint8_t>(magic[2]));
+  Header header{"idx", types.at(magic[2]).first, types.at(magic[2]).second, true};
+  for (int i = 0; i < magic[3]; ++i)
+    header.sizes.push_back(static_cast<double>(to_integer(read_bytes(input, 4), true)));
+  return header;
+}
+
+// Its text is a Python dictionary: {'descr': '<f4', 'fortran_order': False, 'shape': (5, 28, 28), }
+Header read_npy_header(Input& input) {
+  const bool first_version = read_bytes(input, kNpyMagic.size() + 2)[kNpyMagic.size()] == 1;
+  const std::uint64_t length = to_integer(read_bytes(input, first_version ? 2 : 4), false);
+  const std::string text = read_bytes(input, std::min<std::uint64_t>(length, 1 << 16));
+  const auto field = [&](std::string_view key, char open, char close) {
+    const std::size_t start = text.find(open, std::min(text.find(key), text.size()) + key.size());
+    const std::size_t end = start == std::string::npos ? start : text.find(close, start + 1);
+    if (end == std::string::npos) refuse("{} has a damaged .npy header", input.name());
+    return text.substr(start + 1, end - start - 1);
+  };
+
+  const std::string type = field("'descr'", '\'', '\'');
+  const std::vector<std::string> known{"b1", "u1", "u2", "u4", "u8", "i1",
+                                       "i2", "i4", "i8", "f2", "f4", "f8"};
+  if (type.empty() || std::ranges::count(known, type.substr(1)) == 0) {
+    refuse("{} holds values of NumPy's type '{}'; save integers or float32", input.name(),
+           printable(type));
+  }
+  const std::string fortran_order(trim(field("'fortran_order'", ':', ',')));
+  if (fortran_order != "True" && fortran_order != "False")
+    refuse("{} has a damaged .npy header", input.name());
+  Header header{"npy", type[1] == 'b' ? 'u' : type[1], type[2] - '0', type[0] == '>',
+                fortran_order == "True"};
+  for (const std::string& size : split(field("'shape'", '(', ')'))) {
+    if (!size.empty())
+      header.sizes.push_back(static_cast<double>(parse_number<std::uint64_t>(size).value_or(0)));
+  }
+  // A single channel, first or last, changes nothing.
+  if (header.sizes.size() == 4 && header.sizes[3] == 1) header.sizes.pop_back();
+  if (header.sizes.size() == 4 && header.sizes[1] == 1)
+    header.sizes.erase(header.sizes.begin() + 1);
+  return header;
+}
+
+double to_number(std::span<const char> bytes, const Header& header) {
+  const std::uint64_t bits = to_integer(bytes, header.big_endian);
+  if (header.kind == 'f') {
+    if (bytes.size() == 2) return from_float16(static_cast<std::uint16_t>(bits));
+    if (bytes.size() == 4) return std::bit_cast<float>(static_cast<std::uint32_t>(bits));
+    return std::bit_cast<double>(bits);
+  }
+  const int unused = 64 - 8 * header.value_bytes;
+  return header.kind == 'u'
+             ? static_cast<double>(bits)
+             : static_cast<double>(static_cast<std::int64_t>(bits << unused) >> unused);
+}
+
+// Where each of an example's values lies, counted in values from its first.
+std::vector<std::size_t> value_places(const Header& header) {
+  const auto examples = static_cast<std::size_t>(header.sizes[0]);
+  const auto width = static_cast<std::size_t>(header.sizes.size() == 3 ? header.sizes[2] : 1);
+  std::vector<std::size_t> places(static_cast<std::size_t>(header.values_each()));
+  const std::size_t height = places.size() / width;
+  for (std::size_t i = 0; i < places.size(); ++i)
+    places[i] = header.fortran_order ? (i % width * height + i / width) * examples : i;
+  return places;
+}
+
+// Calls visit(example, values) for each example. They are read one by one, except in Fortran order,
+// which spreads each over the whole array.
+void read_examples(Input& input, const Header& header, const auto& visit) {
+  const std::vector<std::size_t> places = value_places(header);
+  const int at_once = header.fortran_order ? static_cast<int>(header.sizes[0]) : 1;
+  const std::size_t size = header.value_bytes;
+  std::vector<double> values(places.size());
+  std::string bytes(at_once * values.size() * size, '\0');
+  for (int example = 0; example < header.sizes[0]; ++example) {
+    const int first = example % at_once;
+    if (first == 0) read_exactly(input, bytes);
+    for (std::size_t i = 0; i < values.size(); ++i)
+      values[i] = to_number(std::span(bytes).subspan((first + places[i]) * size, size), header);
+    visit(example, values);
+  }
+}
+
+std::vector<int> read_labels(Input& input, const Header& header) {
+  std::vector<int> labels;
+  read_examples(input, header, [&](int example, const std::vector<double>& row) {
+    // NumPy's rows are one-hot; QMNIST's table has the class first, and then who wrote it.
+    const bool one_hot = header.format == "npy" && row.size() > 1;
+    const auto hot = std::ranges::find(row, 1);
+    if (one_hot && (hot == row.end() || std::ranges::count(row, 0) != std::ssize(row) - 1)) {
+      refuse("{}: row {} is neither one label nor a one-hot row", input.name(), example + 1);
+    }
+    const double label = one_hot ? static_cast<double>(hot - row.begin()) : row[0];
+    if (!is_label(label)) {
+      refuse("{}: label {} is {}; labels are whole numbers from 0 to {}", input.name(), example + 1,
+             label, kMaxClasses - 1);
+    }
+    labels.push_back(static_cast<int>(label));
+  });
+  return labels;
+}
+
+std::vector<std::uint8_t> read_pixels(Input& input, const Header& header) {
+  const auto count = static_cast<std::size_t>(header.sizes[0] * header.values_each());
+  if (header.kind == 'u' && header.value_bytes == 1 && !header.fortran_order) {
+    std::vector<std::uint8_t> pixels(count);
+    read_exactly(input, {reinterpret_cast<char*>(pixels.data()), count});
+    // Black and white, stored as 0 and 1.
+    if (std::ranges::none_of(pixels, [](std::uint8_t pixel) { return pixel > 1; }))
+      std::ranges::replace(pixels, 1, 255);
+    return pixels;
+  }
+  PixelCollector pixels;
+  pixels.reserve(count);
+  read_examples(input, header, [&](int example, const std::vector<double>& values) {
+    const auto where = [&] { return fmt::format("{}, image {}", input.name(), example + 1); };
+    for (const double value : values) {
+      if (!PixelCollector::accepts(value))
+        refuse("{} has the pixel {}; pixels run from 0 to 255, or from 0 to 1", where(), value);
+      pixels.add(value, where);
+    }
+  });
+  return pixels.take();
+}
+
+// A table is flattened images, unless it is narrow or its name says that it holds labels.
+bool holds_labels(const Header& header, const std::string& name) {
+  if (header.sizes.size() != 2) return header.sizes.size() == 1;
+  const std::string file = lowercase(Path(name).filename().string());
+  if (file.starts_with("x_") || file.find("image") != std::string::npos) return false;
+  return header.sizes[1] <= 10 || file.starts_with("y_") || file.find("label") != std::string::npos;
+}
+
+}  // namespace
+
+bool holds_array(Input& input) {
+  const std::string_view start = input.peek(kNpyMagic.size());
+  return start == kNpyMagic || (start.size() >= 4 && start[0] == 0 && start[1] == 0 &&
+                                start[2] != 0 && start[3] >= 1 && start[3] <= 4);
+}
+
+Split read_array(Input& input) {
+  if (!holds_array(input)) input.refuse_as_not("an IDX or NumPy array");
+  const Header header =
+      input.peek(1) == kNpyMagic.substr(0, 1) ? read_npy_header(input) : read_idx_header(input);
+  if (header.sizes.empty() || header.sizes.size() > 3) {
+    refuse("{} has {} dimensions; labels have 1, and grey images 2 or 3", input.name(),
+           header.sizes.size());
+  }
+  if (header.sizes[0] == 0) refuse("{} holds no examples", input.name());
+  if (header.values_each() < 1 || header.values_each() > kMaxPixels) {
+    refuse("{} has {} pixels an example; the limit is 1 to {}", input.name(), header.values_each(),
+           kMaxPixels);
+  }
+  input.expect(header.bytes());
+  input.require_memory(header.bytes());
+  if (header.sizes[0] > kMaxExamples)
+    refuse("{} is over the limit of {} examples", input.name(), format_count(kMaxExamples));
+
+  Split split{.format = header.format};
+  if (holds_labels(header, input.name())) {
+    split.labels = read_labels(input, header);
+  } else {
+    split.set_flat_shape(static_cast<int>(header.values_each()));
+    if (header.sizes.size() == 3)
+      split.height = static_cast<int>(header.sizes[1]),
+      split.width = static_cast<int>(header.sizes[2]);
+    split.pixels = read_pixels(input, header);
+  }
+  // Reading on to the end also makes an archive verify its checksum.
+  if (!input.peek(1).empty()) refuse("{} has more data than its header counts", input.name());
+  return split;
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,122 @@
+#include "data/formats/csv_rows.h"
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "support/error.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr std::size_t kChunkBytes = 1 << 20;
+constexpr std::size_t kMaxLineBytes = 1 << 23;  // 128 characters for each of the most pixels
+
+// Data rows far outweigh any title, so counting is enough. Tabs and semicolons come first, since
+// beside them a comma is a decimal point, of which a cell has at most one.
+char guess_separator(std::string_view sample) {
+  const auto count = [&](char c) { return std::ranges::count(sample, c); };
+  const auto commas = count(',');
+  for (const char c : {'\t', ';', '|'}) {
+    if (count(c) > 0 && 2 * count(c) >= commas && 8 * count(c) >= count(' ')) return c;
+  }
+  return 16 * commas >= count(' ') ? ',' : ' ';
+}
+
+// The UTF-16 text of `input` as UTF-8, without its byte order mark.
+ByteSource decode_utf16(Input& input) {
+  const std::shared_ptr<void> decoder(::iconv_open("UTF-8", "UTF-16"), ::iconv_close);
+  return [&input, decoder](std::span<char> to) {
+    std::string bytes(input.peek(to.size() / 2));
+    char *from = bytes.data(), *end = to.data();
+    std::size_t left = bytes.size(), room = to.size();
+    ::iconv(decoder.get(), &from, &left, &end, &room);  // stops before a character that is cut
+    if (left > 0 && left == bytes.size()) refuse("{} is damaged UTF-16 text", input.name());
+    input.read({bytes.data(), from});
+    return to.size() - room;
+  };
+}
+
+}  // namespace
+
+CsvRows::CsvRows(Input& input) : input_(input) {
+  const std::string start(input.peek(3));
+  if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff")) {
+    read_ = decode_utf16(input);
+  } else if (input.peek(4096).find('\0') != std::string_view::npos ||
+             trim(start).starts_with('<')) {
+    input.refuse_as_not("IDX, CSV or NumPy data");
+  }
+  refill();
+  position_ = start == "\xef\xbb\xbf" ? 3 : 0;
+  separator_ = guess_separator(text_);
+}
+
+bool CsvRows::refill() {
+  text_.erase(0, std::exchange(position_, 0));
+  const std::size_t kept = text_.size();
+  text_.resize(kept + kChunkBytes);
+  text_.resize(kept + read_(std::span(text_).subspan(kept)));
+  return text_.size() > kept;
+}
+
+std::optional<std::string_view> CsvRows::next_line() {
+  for (bool more = true;; more = refill()) {
+    const std::string_view rest = std::string_view(text_).substr(position_);
+    const auto length = static_cast<std::size_t>(
+        std::ranges::find_if(rest, [](char c) { return c == '\n' || c == '\r'; }) - rest.begin());
+    if (length > kMaxLineBytes)
+      refuse("{} line {} is over the limit of {}", input_.name(), line_ + 1,
+             format_bytes(kMaxLineBytes));
+    if (more && length + 1 >= rest.size()) continue;  // the line, or its \r\n, may go on
+    if (rest.empty()) return std::nullopt;
+    position_ += std::min(rest.size(), length + (rest.substr(length).starts_with("\r\n") ? 2 : 1));
+    ++line_;
+    return rest.substr(0, length);
+  }
+}
+
+void CsvRows::split_cells(std::string_view line) {
+  cells_.clear();
+  const char* end = line.data() + line.size();
+  for (const char* start = line.data(); start < end;) {
+    const char* stop = start;
+    bool plain = true;
+    for (bool quoted = false; stop < end && (quoted || *stop != separator_); ++stop) {
+      quoted ^= *stop == '"';
+      plain &= *stop > '"';
+    }
+    std::string_view cell(start, stop - start);
+    if (!plain) {
+      cell = trim(cell);
+      if (cell.size() >= 2 && cell.front() == '"' && cell.back() == '"')
+        cell = trim(cell.substr(1, cell.size() - 2));
+    }
+    if (!cell.empty() || separator_ != ' ') cells_.push_back(cell);
+    start = stop + 1;
+  }
+  while (!cells_.empty() && cells_.back().empty()) cells_.pop_back();
+}
+
+bool CsvRows::next() {
+  while (const std::optional<std::string_view> line = next_line()) {
+    // Not a row that opens with a spreadsheet's #DIV/0!, nor a header whose first column is #.
+    commented_ = line->starts_with("# ") ||
+                 (line->starts_with('#') && line->find(separator_) == std::string_view::npos);
+    split_cells(line->substr(commented_ ? 1 : 0));
+    if (!cells_.empty()) return true;
+  }
+  return false;
+}
+
+std::optional<double> CsvRows::general_number(std::string_view cell) {
+  if (cell.starts_with('+')) cell.remove_prefix(1);
+  if (cell.find(',') == std::string_view::npos) return parse_number<double>(cell);
+  std::string with_point(cell);
+  std::ranges::replace(with_point, ',', '.');
+  return parse_number<double>(with_point);
+}
+
+}  // namespace mnisttrain

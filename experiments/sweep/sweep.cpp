@@ -1,0 +1,347 @@
+#include "experiments/sweep/sweep.h"
+
+#include <algorithm>
+#include <limits>
+#include <set>
+
+#include "experiments/bench.h"
+#include "experiments/rows.h"
+#include "models/settings/backend_choice.h"
+#include "models/training/events.h"
+#include "support/error.h"
+#include "support/isolate.h"
+#include "support/sha256.h"
+#include "support/text.h"
+#include "support/timing.h"
+
+namespace mnisttrain {
+namespace {
+
+// Without --budget: what a run may train for, and what the first repeat may spend on one epoch.
+constexpr double kDefaultBudget = 6;
+constexpr double kFirstEpochBudget = 90;
+
+struct LoadedData {
+  DataRequest request;
+  Dataset data;
+  std::string hash, test_hash;
+};
+
+// Trains until the epochs are done or the next would not fit the budget.
+Json train(const Settings& settings, const LoadedData& loaded, const Registry& registry,
+           double budget, double first_epoch_budget) {
+  const Stopwatch setup;
+  Backend backend = open_backend(registry, settings);
+  if (const std::string obstacle = backend.obstacle(settings.step_shape(loaded.data));
+      !obstacle.empty()) {
+    const std::string model = settings.architecture(loaded.data).name();
+    return Json::array({unavailable_row(fmt::format("{} for {}", backend.name, model), obstacle)});
+  }
+  Trainer trainer(settings, loaded.data, backend);
+  const double setup_seconds = setup.seconds();
+
+  std::vector<EpochResult> epochs{trainer.train_epoch({}, first_epoch_budget)};
+  double spent = epochs[0].train_seconds;
+  while (epochs[0].test && !trainer.finished() && spent + epochs.back().train_seconds <= budget) {
+    epochs.push_back(trainer.train_epoch());
+    spent += epochs.back().train_seconds;
+  }
+
+  Json row = start_event(settings, loaded.data, backend);
+  for (const char* local : {"data", "test_data", "data_source", "offline"}) row.erase(local);
+  row.update(new_row("run"));
+  row.update({{"data_hash", loaded.hash},
+              {"test_hash", loaded.test_hash},
+              {"estimate", !epochs[0].test},
+              {"setup_seconds", setup_seconds}});
+  row["changed"] = Json::array();  // so that a peer can tell what it would have to implement
+  for (const auto& [name, text] : changed_texts(settings)) {
+    const Setting& setting = *find_setting(name);
+    if (!setting.pooled && setting.group != SettingGroup::kBackend)
+      row["changed"].push_back(setting.field());
+  }
+  row.update(outcome_fields(epochs, loaded.data.train.size()));
+  for (const EpochResult& epoch : epochs) {
+    row["history"].push_back(epoch_event(epoch));
+    row["history"].back().erase("event");
+  }
+  return Json::array({row});
+}
+
+std::string describe_outcome(const Json& run) {
+  const std::string epoch = format_seconds(run["median_epoch_seconds"]);
+  if (run["estimate"]) return fmt::format(": about {} an epoch", epoch);
+  const std::size_t done = run["history"].size();
+  if (run["epochs"] == done || !run["epochs_to_target"].is_null())
+    return fmt::format(": {} an epoch", epoch);
+  return fmt::format(": {} an epoch; --budget ended it after {} of {}", epoch, done,
+                     plain_text(run["epochs"]));
+}
+
+class Sweep {
+ public:
+  Sweep(const SweepPlan& plan, const Registry& registry, const Listener& listener)
+      : plan_(plan), registry_(registry), listener_(listener) {
+    for (Grid& grid : plan_.grids) settle_auto(grid);
+    jobs_ = expand(plan_, registry);
+    survey();
+    for (const Job& job : jobs_) {
+      if (!job.shape && !job.settings.empty()) data_for(job.settings[0]);
+    }
+  }
+
+  int run(const Path& folder, Shard shard) {
+    claim(folder);
+    for (const Json& row : read_rows({folder}, listener_)) {
+      if (host_of(row) == host_of(new_row(""))) done_.insert(plain_text(row.value("id", Json())));
+    }
+    log_.emplace(folder / (shard.count == 1
+                               ? "runs.jsonl"
+                               : fmt::format("runs-{}-of-{}.jsonl", shard.index, shard.count)));
+    for (Json& row : unavailable_rows_) {
+      listener_.notice(
+          fmt::format("Skipping {}: {}", plain_text(row["name"]), plain_text(row["reason"])));
+      row["id"] = "unavailable " + plain_text(row["name"]);
+      if (done_.insert(row["id"].get<std::string>()).second) log_->append(json_line(row));
+    }
+
+    std::vector<Task> tasks = ceiling_tasks();
+    for (int repeat = 1; repeat <= plan_.repeats; ++repeat) {
+      for (std::size_t i = shard.index - 1; i < jobs_.size(); i += shard.count)
+        add_task(tasks, jobs_[i], repeat);
+    }
+    const std::size_t all = tasks.size();
+    if (std::erase_if(tasks, [&](const Task& task) { return done_.contains(task.id); }) > 0) {
+      listener_.notice(fmt::format("Continuing: {} of {} runs are done", all - tasks.size(), all));
+    }
+    int failures = 0;
+    for (std::size_t i = 0; i < tasks.size(); ++i) {
+      fraction_ = static_cast<double>(i) / static_cast<double>(tasks.size());
+      failures += perform(tasks[i], fmt::format("[{}/{}] {}", all - tasks.size() + i + 1, all,
+                                                tasks[i].title))
+                      ? 0
+                      : 1;
+    }
+    return failures;
+  }
+
+ private:
+  struct Task {
+    std::string id, title;
+    std::function<Json()> rows;
+  };
+
+  Json in_child(const std::function<Json()>& work) const {
+    return isolated(work, [&] { listener_.progress("sweep", fraction_); });
+  }
+
+  // Beside other backends, --threads is meant for those, and does not steer `auto` to the CPU.
+  void settle_auto(Grid& grid) const {
+    std::vector<std::string>& names = grid["gemm"];
+    if (std::ranges::count(names, "auto") == 0) return;
+    SettingTexts steering;
+    if (names.size() == 1 && plan_.grids.size() == 1) {
+      for (const char* name : {"threads", "device"}) {
+        if (grid.contains(name) && grid[name][0] != "default") steering[name] = grid[name][0];
+      }
+    }
+    const Json best =
+        in_child([&] { return Json(open_backend(registry_, parse_settings(steering)).name); });
+    std::ranges::replace(names, std::string("auto"), best.get<std::string>());
+  }
+
+  // Removes what cannot run here from each job, but leaves the jobs in place: shards count them.
+  void survey() {
+    const auto where = [](const SettingTexts& texts) {
+      SettingTexts place = texts;
+      std::erase_if(place, [](const auto& s) {
+        return s.first != "gemm" && s.first != "device" && s.first != "blas";
+      });
+      return place;
+    };
+    std::set<SettingTexts> places;
+    for (const Job& job : jobs_)
+      std::ranges::transform(job.settings, std::inserter(places, places.end()), where);
+    const Json reasons = in_child([&] {
+      Json all = Json::object();
+      for (const SettingTexts& place : places) {
+        all[describe(place)] = registry_.find(place.at("gemm"))
+                                   .why_unavailable(parse_settings(place).backend_options());
+      }
+      return all;
+    });
+    for (const auto& [name, reason] : reasons.items()) {
+      if (!plain_text(reason).empty()) unavailable_rows_.push_back(unavailable_row(name, reason));
+    }
+    if (unavailable_rows_.size() == places.size()) {
+      fail(Status::kUnavailable, "no backend of this sweep can run here: {}",
+           plain_text(reasons.front()));
+    }
+    for (Job& job : jobs_) {
+      std::erase_if(job.settings, [&](const SettingTexts& texts) {
+        return !plain_text(reasons[describe(where(texts))]).empty();
+      });
+    }
+  }
+
+  // As flags, without where the data is.
+  static std::string describe(const SettingTexts& texts) {
+    std::string text = texts.at("gemm");
+    for (const auto& [name, value] : texts) {
+      if (name != "gemm" && !name.ends_with("data") && name != "offline")
+        text += fmt::format(" --{} {}", name, value);
+    }
+    return text;
+  }
+
+  const LoadedData& data_for(const SettingTexts& texts) {
+    const DataRequest request = parse_settings(texts).data;
+    const auto known = std::ranges::find(data_, request, &LoadedData::request);
+    if (known != data_.end()) return *known;
+    Dataset data = load_dataset(request, listener_);
+    LoadedData loaded{request, {}, data.train.hash(), data.test.hash()};
+    loaded.data = std::move(data);
+    return data_.emplace_back(std::move(loaded));
+  }
+
+  // More repeats, or the same data from another place, still continue a sweep.
+  void claim(const Path& folder) const {
+    Json manifest{{"schema", kResultsSchema},
+                  {"grids", plan_.grids},
+                  {"budget", or_null(plan_.budget_seconds)},
+                  {"data", Json::array()}};
+    for (Json& grid : manifest["grids"]) {
+      for (const char* local : {"data", "test-data", "offline"}) grid.erase(local);
+    }
+    for (const LoadedData& loaded : data_)
+      manifest["data"].push_back(join({loaded.data.name, loaded.hash, loaded.test_hash}, " "));
+
+    prepare_folder(folder);
+    const Path path = folder / "sweep.json";
+    if (!std::filesystem::exists(path)) return write_file(path, json_line(manifest) + '\n');
+    const Json difference =
+        Json::diff(parse_json(read_file(path, 1 << 26)), parse_json(json_line(manifest)));
+    if (difference.empty()) return;
+    refuse(
+        "{} holds a sweep with other settings: its sweep.json differs at {}\nUse the same "
+        "settings, or another --out",
+        folder.string(), plain_text(difference[0]["path"]));
+  }
+
+  // For each device and thread count that a run has.
+  std::vector<Task> ceiling_tasks() const {
+    std::map<std::string, std::pair<DeviceKind, DeviceOptions>> devices;
+    for (const Job& job : jobs_) {
+      for (const SettingTexts& texts : job.settings) {
+        const DeviceKind kind = registry_.find(texts.at("gemm")).device;
+        const DeviceOptions options = parse_settings(texts).backend_options().device;
+        const std::string title = kind == DeviceKind::kCpu
+                                      ? fmt::format("ceilings --threads {}", options.threads)
+                                      : fmt::format("ceilings --device {}", options.index);
+        devices.try_emplace(title, kind, options);
+      }
+    }
+    std::vector<Task> tasks;
+    tasks.reserve(devices.size());
+    for (const auto& [title, device] : devices) {
+      tasks.push_back({title, title, [entry = device] {
+                         const Backend bare{
+                             "", {entry.second}, open_device(entry.first, entry.second), nullptr};
+                         const Ceilings ceilings = bare.device->measure_ceilings();
+                         Json row = new_row("ceilings");
+                         row.update(backend_fields(bare));
+                         row.update({{"gflops", ceilings.flops_per_second / 1e9},
+                                     {"gigabytes_per_second", ceilings.bytes_per_second / 1e9}});
+                         return Json::array({row});
+                       }});
+    }
+    return tasks;
+  }
+
+  void add_task(std::vector<Task>& tasks, const Job& job, int repeat) {
+    if (job.settings.empty()) return;
+    if (job.shape) {
+      std::vector<std::string> names(job.settings.size());
+      std::ranges::transform(job.settings, names.begin(), describe);
+      const std::string id =
+          fmt::format("{} {} #{}", job.shape->name(), sha256_hex(join(names)).substr(0, 8), repeat);
+      tasks.push_back({id, "bench " + job.shape->name(), [this, &job] { return bench(job); }});
+      return;
+    }
+    const SettingTexts& texts = job.settings[0];
+    const LoadedData& data = data_for(texts);
+    const double budget = plan_.budget_seconds.value_or(kDefaultBudget);
+    const double first = repeat == 1 && !plan_.budget_seconds ? kFirstEpochBudget : budget;
+    tasks.push_back(
+        {fmt::format("{} on {}-{} #{}", describe(texts), data.hash, data.test_hash, repeat),
+         describe(texts), [=, this, &texts, &data] {
+           return train(parse_settings(texts), data, registry_, budget, first);
+         }});
+  }
+
+  Json bench(const Job& job) const {
+    std::vector<Backend> backends;
+    Json rows = Json::array();
+    for (const SettingTexts& texts : job.settings) {
+      if (!registry_.find(texts.at("gemm")).layered()) {
+        rows.push_back(
+            unavailable_row(texts.at("gemm") + " for single products", kWhyFusedHasNoRow));
+        continue;
+      }
+      try {
+        backends.push_back(open_backend(registry_, parse_settings(texts)));
+      } catch (const Error& error) {
+        rows.push_back(failure_row(describe(texts), error.what()));
+      }
+    }
+    for (const Json& row :
+         bench_shape(*job.shape, backends, plan_.budget_seconds.value_or(kDefaultBenchBudget)))
+      rows.push_back(row);
+    return rows;
+  }
+
+  // The rows of a task with a failure get no id, so that continuing the sweep tries it again.
+  bool perform(const Task& task, const std::string& heading) {
+    Json rows;
+    try {
+      rows = in_child(task.rows);
+    } catch (const Error& error) {
+      if (error.status() == Status::kInterrupted) throw;
+      rows = Json::array({failure_row(task.title, error.what())});
+    }
+    std::vector<std::string> lines;
+    std::string outcome;
+    const bool succeeded = std::none_of(rows.begin(), rows.end(),
+                                        [](const Json& row) { return row["event"] == "failure"; });
+    for (Json& row : rows) {
+      row[succeeded ? "id" : "attempt"] = task.id;
+      lines.push_back(json_line(row));
+      if (row["event"] == "run") outcome += describe_outcome(row);
+      if (row["event"] == "backend" && rows.size() == 1)
+        outcome += ": " + plain_text(row["reason"]);
+      if (row["event"] == "failure") outcome += " FAILED: " + plain_text(row["reason"]);
+    }
+    log_->append(join(lines, "\n"));  // in one piece, so that a task is there whole or not at all
+    listener_.notice(heading + outcome);
+    return succeeded;
+  }
+
+  SweepPlan plan_;
+  const Registry& registry_;
+  const Listener& listener_;
+  std::vector<Job> jobs_;
+  std::vector<Json> unavailable_rows_;
+  std::vector<LoadedData> data_;
+  std::set<std::string> done_;
+  std::optional<LineFile> log_;
+  double fraction_ = 0;
+};
+
+}  // namespace
+
+int run_sweep(const SweepPlan& plan, const Registry& registry, const Path& folder, Shard shard,
+              const Listener& listener) {
+  return Sweep(plan, registry, listener).run(folder, shard);
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,192 @@
+#include "experiments/sweep/sweep_plan.h"
+
+#include <algorithm>
+#include <set>
+
+#include "experiments/configs.h"
+#include "experiments/shapes.h"
+#include "models/settings/backend_choice.h"
+#include "support/error.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr int kMaxRuns = 100000;
+
+bool is_backend_setting(const std::string& name) {
+  return find_setting(name)->group == SettingGroup::kBackend;
+}
+
+// Commas separate values, but within --hidden they separate layers, and a path may hold one.
+std::vector<std::string> axis_of_flag(const std::string& name, const std::string& text) {
+  const char separator = name == "hidden"                           ? '/'
+                         : name.ends_with("data") || name == "blas" ? '\n'
+                                                                    : ',';
+  std::vector<std::string> values;
+  for (const std::string& repeat : split(text, '\n')) {
+    for (const std::string& value : split(repeat, separator)) values.push_back(value);
+  }
+  return values;
+}
+
+Grid grid_of_table(const Json& table, const std::string& config) {
+  if (!table.is_object()) refuse("{}: write each grid as a [[grid]] table", config);
+  Grid grid;
+  for (const auto& [name, value] : table.items()) {
+    const Setting* setting = find_setting(name);
+    const bool own = name == "shapes" || name == "repeats" || name == "budget";
+    if (!own && (setting == nullptr || setting->group == SettingGroup::kFiles)) {
+      refuse("{}: unknown setting '{}'\nThe keys are the flags of `mnisttrain sweep --help`",
+             config, name);
+    }
+    if (value.is_array() && value.empty()) refuse("{}: {} lists no values", config, name);
+    // hidden = [512, 256] is one model, as it is for training; [[512], [256]] is two.
+    const bool axis = value.is_array() && !(name == "hidden" && value[0].is_number());
+    for (const Json& item : axis ? value : Json::array({value}))
+      grid[name].push_back(plain_text(item));
+  }
+  return grid;
+}
+
+std::vector<std::string> backends_of(const Grid& grid, const Registry& registry) {
+  std::vector<std::string> names;
+  for (const std::string& name : grid.at("gemm")) {
+    if (name != "all") names.push_back(registry.find(name).name);
+    for (const BackendEntry& entry : registry.entries) {
+      if (name == "all") names.push_back(entry.name);
+    }
+  }
+  return names;
+}
+
+void limit_runs(double runs) {
+  if (runs > kMaxRuns) refuse("this sweep is over the limit of {} runs", format_number(kMaxRuns));
+}
+
+// Every choice of a value from each axis that `wanted` selects. "default" leaves a setting out.
+std::vector<SettingTexts> combinations(const Grid& grid,
+                                       const std::function<bool(const std::string&)>& wanted) {
+  std::vector<SettingTexts> all(1);
+  for (const auto& [name, values] : grid) {
+    if (name == "gemm" || name == "shapes" || !wanted(name)) continue;
+    limit_runs(static_cast<double>(all.size()) * static_cast<double>(values.size()));
+    std::vector<SettingTexts> longer;
+    for (const SettingTexts& texts : all) {
+      for (const std::string& value : values) {
+        longer.push_back(texts);
+        if (value != "default") longer.back()[name] = value;
+      }
+    }
+    all = std::move(longer);
+  }
+  return all;
+}
+
+std::vector<SettingTexts> backend_variants(const Grid& grid, const Registry& registry) {
+  std::vector<SettingTexts> variants;
+  for (const std::string& backend : backends_of(grid, registry)) {
+    const auto taken = [&](const std::string& name) {
+      return is_backend_setting(name) && takes_setting(registry.find(backend), name);
+    };
+    for (SettingTexts texts : combinations(grid, taken)) {
+      texts["gemm"] = backend;
+      variants.push_back(without_voided(texts));
+    }
+  }
+  return variants;
+}
+
+std::vector<Job> jobs_of(const Grid& grid, const Registry& registry) {
+  const std::vector<SettingTexts> variants = backend_variants(grid, registry);
+  std::vector<Job> jobs;
+  if (grid.contains("shapes")) {
+    if (grid.contains("device") && grid.at("device").size() > 1)
+      refuse("--shapes takes one --device a grid");
+    for (const Shape& shape : parse_shapes(join(grid.at("shapes"), ",")))
+      jobs.push_back({variants, shape});
+    return jobs;
+  }
+  const std::vector<SettingTexts> workloads = combinations(grid, std::not_fn(is_backend_setting));
+  limit_runs(static_cast<double>(workloads.size()) * static_cast<double>(variants.size()));
+  for (const SettingTexts& workload : workloads) {
+    for (SettingTexts texts : variants) {
+      texts.merge(without_voided(workload));
+      jobs.push_back({{texts}});
+    }
+  }
+  return jobs;
+}
+
+}  // namespace
+
+SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
+  Json table = config.empty() ? Json::object() : read_config(config);
+  const Json tables = table.value("grid", Json::array({Json::object()}));
+  if (!tables.is_array() || tables.empty())
+    refuse("{}: write each grid as a [[grid]] table", config);
+  table.erase("grid");
+  Grid common = grid_of_table(table, config);
+  Grid overrides;
+  for (const auto& [name, text] : flags) overrides[name] = axis_of_flag(name, text);
+
+  const auto take = [&](const std::string& name) {
+    const std::vector<std::string> values =
+        overrides.contains(name) ? overrides[name] : common[name];
+    overrides.erase(name);
+    common.erase(name);
+    return values.empty() ? std::nullopt : std::optional(join(values, ","));
+  };
+  SweepPlan plan;
+  if (const auto text = take("repeats")) plan.repeats = parse_positive<int>("repeats", *text);
+  if (const auto text = take("budget"))
+    plan.budget_seconds = parse_positive<double>("budget", *text);
+
+  common.try_emplace("gemm", 1, "all");
+  const bool redirected =
+      std::ranges::any_of(split("gemm,shapes,model,optimizer,augment"),
+                          [&](const auto& name) { return flags.contains(name); });
+  for (const Json& own : tables) {
+    Grid grid = overrides;
+    grid.merge(grid_of_table(own, config));
+    grid.merge(Grid(common));
+    if (grid.contains("repeats") || grid.contains("budget"))
+      refuse("{}: repeats and budget go above the first [[grid]]", config);
+    plan.grids.push_back(grid);
+    for (const auto& axis : grid) {
+      if (redirected && !flags.contains(axis.first)) plan.may_idle.insert(axis.first);
+    }
+  }
+  return plan;
+}
+
+std::vector<Job> expand(const SweepPlan& plan, const Registry& registry) {
+  std::vector<Job> jobs;
+  std::set<std::pair<std::vector<SettingTexts>, std::string>> seen;
+  std::set<std::string> effective{"shapes"};
+  for (const Grid& grid : plan.grids) {
+    for (const Job& job : jobs_of(grid, registry)) {
+      if (seen.emplace(job.settings, job.shape ? job.shape->name() : "").second)
+        jobs.push_back(job);
+      for (const SettingTexts& texts : job.settings) {
+        for (const auto& setting : texts) effective.insert(setting.first);
+      }
+    }
+    limit_runs(static_cast<double>(jobs.size()) * plan.repeats);
+  }
+  for (const Grid& grid : plan.grids) {
+    for (const auto& [name, values] : grid) {
+      for (const std::string& value : values) {
+        if (only_permits(name) && value != "default")
+          parse_settings({{name, value}});  // or refuses
+      }
+      if (effective.contains(name) || plan.may_idle.contains(name) || only_permits(name) ||
+          values == std::vector<std::string>{"default"})
+        continue;
+      refuse("--{} has no effect on any run of this sweep; leave it out", name);
+    }
+  }
+  return jobs;
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,37 @@
+// What a sweep runs: the product of its axes, from flags or a TOML file.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "models/settings/settings.h"
+
+namespace mnisttrain {
+
+// The values to try for each setting. With an axis named "shapes" it benches them; else it trains.
+using Grid = std::map<std::string, std::vector<std::string>>;
+
+struct SweepPlan {
+  std::vector<Grid> grids;
+  int repeats = 3;
+  std::optional<double> budget_seconds;
+  std::set<std::string> may_idle;  // a config's axes, if flags have changed what they apply to
+};
+
+// `config` may be empty. Flags override it; the values of a repeated flag are joined by newlines.
+SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags);
+
+// A run of training, or one shape to bench on several backends.
+struct Job {
+  std::vector<SettingTexts> settings;
+  std::optional<Shape> shape;
+};
+
+// One repeat's jobs, with backends innermost so that they take turns. An axis applies only where
+// it has an effect, and is refused if that is nowhere.
+std::vector<Job> expand(const SweepPlan& plan, const Registry& registry);
+
+}  // namespace mnisttrain

@@ -1,0 +1,81 @@
+// A product with known inputs and a float64 answer, for checking a backend on any device.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/device.h"
+#include "kernels/gemm.h"
+
+namespace mnisttrain {
+
+enum class Layout {
+  kDense,
+  kPadded,      // rows are further apart than they are long, and aligned to 16 bytes
+  kMisaligned,  // odd strides, and a first element off every wider alignment
+};
+
+enum class Values {
+  kRandom,    // uniform in ±1
+  kIntegers,  // so small that float32 makes no error at all; three quarters of A are zeros
+};
+
+struct GemmCase {
+  Shape shape;
+  float alpha = 1, beta = 0;
+  Layout layout = Layout::kDense;
+  Values values = Values::kRandom;
+
+  std::string name() const;
+};
+
+// How a result compares with float64.
+struct Verdict {
+  std::string failure;  // empty if it passed
+  double error = 0;     // norm-wise and relative
+};
+
+// The matrices of a case. Each lies amid guard values that would poison any sum that read them,
+// and with beta == 0 so is all of C.
+class HostProduct {
+ public:
+  explicit HostProduct(const GemmCase& gemm_case);
+
+  // The three matrices in a device's memory.
+  struct Copy {
+    Buffer<float> a, b, c;
+    Product product;
+  };
+  Copy copy_to(Device& device) const;
+
+  // Copy them again, through a device that shares the copy's memory.
+  void upload_operands(const Copy& copy, Device& device) const;
+  void upload_c(const Copy& copy, Device& device) const;
+
+  // Judges the C of a copy that has been multiplied once: the guards are intact, every cell is
+  // within its bound (integers: exact), and the norm-wise error is within that of `precision`.
+  // NaN fails.
+  Verdict judge(const Copy& copy, Precision precision, int first_row = 0) const;
+
+ private:
+  struct Stored {
+    std::vector<float> floats;
+    std::ptrdiff_t offset;
+    Operand shape;  // without data
+    Operand in(const float* base) const;
+  };
+  struct Expected {
+    int row;
+    std::vector<double> values, magnitudes;  // the cells, and Σ|terms| for each
+  };
+
+  Stored store(int rows, int cols, bool transposed, int which) const;
+  Expected expect_row(int row, const std::vector<float>& dense_b) const;
+  bool guards_intact(const std::vector<float>& c) const;
+
+  GemmCase case_;
+  Stored a_, b_, c_;
+  std::vector<Expected> expected_;  // every row, or of a very large product an even sample
+};
+
+}  // namespace mnisttrain

@@ -1,0 +1,238 @@
+// The CPU's non-GEMM operations: plain loops that the compiler vectorises. Highway compiles them
+// once for each instruction set, by including this file again, and picks one at run time.
+#include "kernels/cpu/runtime/operations.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kernels/cpu/runtime/memory.h"
+#include "kernels/cpu/runtime/threads.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/runtime/operations.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+// This must follow the two above.
+#include <hwy/contrib/math/math-inl.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace mnisttrain::HWY_NAMESPACE {
+
+HWY_FLATTEN void distort_images(const std::uint8_t* images, Range range, Distortion d,
+                                std::uint8_t* copies) {
+  float drawn[Distortion::kMostDraws];
+  for (int example = range.first(); example < range.end; ++example) {
+    for (int place = 0; place < d.draws(); ++place) drawn[place] = d.draw(example, place);
+    const std::ptrdiff_t start = std::ptrdiff_t{example} * d.height * d.width;
+    for (int y = 0; y < d.height; ++y)
+      d.make_row(images + start, drawn, y, copies + start + y * d.width);
+  }
+}
+
+void gather_rows(const std::uint8_t* pixels, const int* indices, Matrix x) {
+  const std::ptrdiff_t stride = x.cols;
+  constexpr int kAhead = 8;
+  for (int i = -kAhead; i < x.rows; ++i) {
+    // Shuffled examples come from all over main memory, so ask for them a few rows ahead.
+    if (i + kAhead < x.rows) {
+      const std::uint8_t* later = pixels + indices[i + kAhead] * stride;
+      for (int j = 0; j < x.cols + 63; j += 64) __builtin_prefetch(later + std::min(j, x.cols - 1));
+    }
+    if (i < 0) continue;
+    const std::uint8_t* HWY_RESTRICT from = pixels + indices[i] * stride;
+    float* HWY_RESTRICT to = x.row(i);
+    for (int j = 0; j < x.cols; ++j) to[j] = static_cast<float>(from[j]) * kPixelScale;
+  }
+}
+
+void bias_relu_rows(Matrix y, const float* HWY_RESTRICT bias, Range rows) {
+  for (int i = rows.first(); i < rows.end; ++i) {
+    float* HWY_RESTRICT row = y.row(i);
+    for (int j = 0; j < y.cols; ++j) row[j] = relu(row[j] + bias[j]);
+  }
+}
+
+// Smaller results would change no sum, but their products would be slow denormals.
+void exponentiate(float* x, std::ptrdiff_t count) {
+  namespace hn = hwy::HWY_NAMESPACE;
+  const auto run = [&](auto d, std::ptrdiff_t first, std::ptrdiff_t end) HWY_ATTR {
+    for (std::ptrdiff_t i = first; i < end; i += hn::MaxLanes(d)) {
+      const auto v = hn::LoadU(d, x + i);
+      const auto zero_or_nan = hn::Sub(v, v);
+      hn::StoreU(hn::IfThenElse(hn::Gt(v, hn::Set(d, -40)), hn::Exp(d, v), zero_or_nan), d, x + i);
+    }
+  };
+  const hn::ScalableTag<float> d;
+  const std::ptrdiff_t whole = count - count % hn::MaxLanes(d);
+  run(d, 0, whole);
+  run(hn::CappedTag<float, 1>(), whole, count);
+}
+
+// Rows are short, so the exponentials of many are taken in one run.
+void softmax_rows(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
+                  Range rows) {
+  const float sure = 1 - targets.smoothing, spread = targets.smoothing / static_cast<float>(z.cols);
+  for (int i = rows.first(); i < rows.end; ++i) {
+    float* row = dz.row(i);
+    const int label = targets.labels[i];
+    float top = -INFINITY;
+    int best = 0;
+    for (int j = 0; j < z.cols; ++j) {
+      const float logit = z(i, j) + bias[j];
+      best += (j - best) * (logit > top ? 1 : 0);  // a branch here could not be predicted
+      top = std::max(top, logit);
+    }
+    for (int j = 0; j < z.cols; ++j) row[j] = z(i, j) + bias[j] - top;
+    tallies[i].loss -= sure * row[label];
+    if (spread > 0) tallies[i].loss -= spread * std::accumulate(row, row + z.cols, 0.0F);
+    tallies[i].correct += best == label ? 1 : 0;
+    if (dz.stride != dz.cols) exponentiate(row, dz.cols);
+  }
+  if (dz.stride == dz.cols) exponentiate(dz.row(rows.first()), rows.size() * dz.stride);
+  const float mean = 1 / static_cast<float>(z.rows);
+  for (int i = rows.first(); i < rows.end; ++i) {
+    float* row = dz.row(i);
+    const float sum = std::accumulate(row, row + z.cols, 0.0F);
+    const float scale = mean / sum;
+    const int label = targets.labels[i];
+    for (int j = 0; j < z.cols; ++j)
+      row[j] = row[j] * scale - mean * (spread + (j == label ? sure : 0));
+    tallies[i].loss += std::log(sum);
+  }
+}
+
+void sum_columns(Matrix dy, float* HWY_RESTRICT sums) {
+  std::fill_n(sums, dy.cols, 0.0F);
+  for (int i = 0; i < dy.rows; ++i) {
+    for (int j = 0; j < dy.cols; ++j) sums[j] += dy(i, j);
+  }
+}
+
+void relu_backward_block(Matrix y, Matrix dy, float* HWY_RESTRICT sums) {
+  std::fill_n(sums, dy.cols, 0.0F);
+  for (int i = 0; i < dy.rows; ++i) {
+    const float* HWY_RESTRICT outputs = y.row(i);
+    float* HWY_RESTRICT row = dy.row(i);
+    for (int j = 0; j < dy.cols; ++j) {
+      const float gradient = row[j];
+      row[j] = outputs[j] > 0 ? gradient : 0;
+      sums[j] += row[j];
+    }
+  }
+}
+
+void update_range(ParameterArrays p, Update update, Range range) {
+  // NOLINTNEXTLINE(bugprone-branch-clone): the check cannot see into the pragmas
+  if (p.second_moments == nullptr) {
+#pragma omp simd
+    for (std::ptrdiff_t i = range.begin; i < range.end; ++i) {
+      update.sgd(p.values[i], p.gradients[i], p.first_moments[i]);
+    }
+  } else {
+#pragma omp simd
+    for (std::ptrdiff_t i = range.begin; i < range.end; ++i) {
+      update.adamw(p.values[i], p.gradients[i], p.first_moments[i], p.second_moments[i]);
+    }
+  }
+}
+
+}  // namespace mnisttrain::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace mnisttrain {
+namespace {
+
+HWY_EXPORT(distort_images);
+HWY_EXPORT(gather_rows);
+HWY_EXPORT(bias_relu_rows);
+HWY_EXPORT(softmax_rows);
+HWY_EXPORT(sum_columns);
+HWY_EXPORT(relu_backward_block);
+HWY_EXPORT(update_range);
+
+class CpuOperations final : public Operations {
+ public:
+  explicit CpuOperations(Team& team) : team_(team) {}
+
+  void shuffle(Random random, int count, int* order, int* /*scratch*/) override {
+    std::iota(order, order + count, 0);
+    random.shuffle({order, order + count});
+  }
+
+  void distort(const std::uint8_t* images, int count, const Distortion& distortion,
+               std::uint8_t* copies) override {
+    split(count, 1, distortion.height * distortion.width, [&](Range range) {
+      HWY_DYNAMIC_DISPATCH(distort_images)(images, range, distortion, copies);
+    });
+  }
+
+  void gather(Examples examples, const int* indices, Matrix x, int* labels) override {
+    split(x.rows, 1, x.cols, [&](Range rows) {
+      HWY_DYNAMIC_DISPATCH(gather_rows)
+      (examples.pixels, indices + rows.begin, x.block(rows.first(), 0, rows.size(), x.cols));
+      for (int i = rows.first(); i < rows.end; ++i) labels[i] = examples.labels[indices[i]];
+    });
+  }
+
+  void bias_relu(Matrix y, const float* bias) override {
+    split(y.rows, 1, y.cols, [&](Range rows) {
+      HWY_DYNAMIC_DISPATCH(bias_relu_rows)(y, bias, rows);
+    });
+  }
+
+  void softmax_loss(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
+                    float* bias_gradient) override {
+    constexpr int kExpCost = 16;  // in vectorised cells
+    split(z.rows, 1, z.cols * kExpCost, [&](Range rows) {
+      HWY_DYNAMIC_DISPATCH(softmax_rows)(z, bias, targets, tallies, dz, rows);
+    });
+    HWY_DYNAMIC_DISPATCH(sum_columns)(dz, bias_gradient);
+  }
+
+  void relu_backward(Matrix y, Matrix dy, float* bias_gradient) override {
+    const int parts = std::min(y.rows, parts_for(static_cast<double>(y.rows) * y.cols));
+    for (int j = 0; j < y.cols; j += kMaxColumns) {
+      const Matrix sums{part_sums_.get(), parts, std::min(kMaxColumns, y.cols - j), kMaxColumns};
+      team_.run(parts, [&](int part) {
+        const Range rows = share(y.rows, 1, part, parts);
+        const auto mine = [&](Matrix x) {
+          return x.block(rows.first(), j, rows.size(), sums.cols);
+        };
+        HWY_DYNAMIC_DISPATCH(relu_backward_block)(mine(y), mine(dy), sums.row(part));
+      });
+      HWY_DYNAMIC_DISPATCH(sum_columns)(sums, bias_gradient + j);
+    }
+  }
+
+  void update(ParameterArrays parameters, const Update* update) override {
+    split(static_cast<std::ptrdiff_t>(parameters.size), kLineFloats, 2, [&](Range range) {
+      HWY_DYNAMIC_DISPATCH(update_range)(parameters, *update, range);
+    });
+  }
+
+ private:
+  static constexpr int kMaxColumns = 4096;  // that relu_backward sums at a time
+
+  int parts_for(double cells) const { return worthwhile_parts(team_.size(), cells, kLeastCells); }
+
+  // Shares out `size` items of `cells` cells each, at multiples of `unit`.
+  template <class Body>
+  void split(std::ptrdiff_t size, int unit, int cells, const Body& body) const {
+    const int parts = parts_for(static_cast<double>(size) * cells);
+    team_.run(parts, [&](int part) { body(share(size, unit, part, parts)); });
+  }
+
+  Team& team_;
+  std::shared_ptr<float[]> part_sums_ = allocate_aligned<float>(team_.size() * kMaxColumns);
+};
+
+}  // namespace
+
+std::unique_ptr<Operations> make_cpu_operations(Team& team) {
+  return std::make_unique<CpuOperations>(team);
+}
+
+}  // namespace mnisttrain
+#endif

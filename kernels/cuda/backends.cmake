@@ -1,0 +1,22 @@
+# The part of ../CMakeLists.txt that is about the GPU.
+if(MNISTTRAIN_HAS_CUDA)
+  target_sources(mnisttrain_kernels PRIVATE cuda/runtime/ceilings.cu cuda/runtime/device.cpp
+                                            cuda/runtime/operations.cu cuda/runtime/runtime.cpp)
+  target_compile_definitions(mnisttrain_kernels PRIVATE MNISTTRAIN_HAS_CUDA)
+  target_link_libraries(mnisttrain_kernels PUBLIC CUDA::cudart_static)
+  # Quotients and roots within two units in the last place take a tenth of the instructions.
+  set_source_files_properties(cuda/runtime/operations.cu cuda/fused/fused.cu PROPERTIES
+                              COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false;--ftz=true")
+  set_source_files_properties(cuda/vendor/cublas.cpp PROPERTIES
+                              COMPILE_DEFINITIONS CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+else()
+  target_sources(mnisttrain_kernels PRIVATE cuda/runtime/not_built.cpp)
+endif()
+
+add_cuda_backend(cuda_naive cuda/naive.cu)
+add_cuda_backend(cuda_dot cuda/dot.cu)
+add_cuda_backend(cuda_tiled_simple cuda/tiled_simple.cu)
+add_cuda_backend(cuda_tiled cuda/tiled/tiled.cu cuda/tiled/menu.cu)
+add_cuda_backend(cuda_tensor cuda/tensor/tensor.cu)
+add_cuda_backend(cuda_fused FUSED cuda/fused/fused.cu cuda/fused/plan.cpp)
+add_cuda_backend(cublas cuda/vendor/cublas.cpp)

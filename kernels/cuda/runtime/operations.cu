@@ -1,0 +1,283 @@
+// The GPU's non-GEMM operations. At training's sizes each is bound by latency, so they keep chains
+// of dependent loads short and spread over as many multiprocessors as they can.
+#include <algorithm>
+#include <climits>
+
+#include "kernels/cuda/runtime/launch.cuh"
+#include "kernels/cuda/runtime/operations.h"
+#include "kernels/cuda/runtime/shuffle.cuh"
+#include "kernels/cuda/runtime/update.cuh"
+#include "support/arithmetic.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr int kThreads = 256;
+
+// Whether every row is a run of aligned vectors.
+HOST_DEVICE bool in_vectors(Matrix x) { return rows_aligned(x) && x.cols % 4 == 0; }
+
+// A warp an image, and a lane a row.
+__global__ void distort_kernel(const std::uint8_t* images, int count, Distortion d,
+                               std::uint8_t* copies) {
+  __shared__ float all_drawn[kThreads / 32][Distortion::kMostDraws];
+  await_previous_kernel();
+  float* drawn = all_drawn[threadIdx.x / 32];
+  const int example = blockIdx.x * (kThreads / 32) + threadIdx.x / 32, lane = threadIdx.x % 32;
+  if (example >= count) return;
+  for (int place = lane; place < d.draws(); place += 32) drawn[place] = d.draw(example, place);
+  __syncwarp();
+  const std::ptrdiff_t start = std::ptrdiff_t{example} * d.height * d.width;
+  for (int y = lane; y < d.height; y += 32)
+    d.make_row(images + start, drawn, y, copies + start + y * d.width);
+}
+
+// A block a row.
+__global__ void gather_kernel(Examples examples, const int* indices, Matrix x, int* labels) {
+  await_previous_kernel();
+  const int i = blockIdx.x;
+  const std::ptrdiff_t example = indices[i];
+  const std::uint8_t* pixels = examples.pixels + example * x.cols;
+  if (threadIdx.x == kThreads - 1) labels[i] = examples.labels[example];
+  if (in_vectors(x) && reinterpret_cast<std::uintptr_t>(pixels) % 4 == 0) {
+    for (int j = 4 * threadIdx.x; j < x.cols; j += 4 * kThreads) {
+      const uchar4 p = *reinterpret_cast<const uchar4*>(pixels + j);
+      floats_at<4>(&x(i, j)) = {p.x * kPixelScale, p.y * kPixelScale, p.z * kPixelScale,
+                                p.w * kPixelScale};
+    }
+  } else {
+    for (int j = threadIdx.x; j < x.cols; j += kThreads) x(i, j) = pixels[j] * kPixelScale;
+  }
+}
+
+// A block a row.
+__global__ void bias_relu_kernel(Matrix y, const float* bias) {
+  await_previous_kernel();
+  float* row = y.row(blockIdx.x);
+  if (in_vectors(y) && reinterpret_cast<std::uintptr_t>(bias) % 16 == 0) {
+    for (int j = 4 * threadIdx.x; j < y.cols; j += 4 * blockDim.x) {
+      Floats<4> values = floats_at<4>(row + j);
+      values += floats_at<4>(bias + j);
+      for (float& value : values.at) value = relu(value);
+      floats_at<4>(row + j) = values;
+    }
+  } else {
+    for (int j = threadIdx.x; j < y.cols; j += blockDim.x) row[j] = relu(row[j] + bias[j]);
+  }
+}
+
+// Sums over groups of kLanes neighbouring lanes; every lane gets its group's sum.
+template <int kLanes>
+__device__ float sum_of_lanes(float value) {
+  for (int step = kLanes / 2; step > 0; step /= 2)
+    value += __shfl_xor_sync(kWholeWarp, value, step);
+  return value;
+}
+
+struct Softmax {
+  Matrix z;
+  const float* bias;
+  Targets targets;
+  Tally* tallies;
+  Matrix dz;
+
+  // Row i, by kLanes lanes that hold kHeld logits each in registers and fetch any others again.
+  // `emit(j, gradient)` receives the row of dz. Rows past the end only take part in the shuffles.
+  template <int kLanes, int kHeld, class Emit>
+  __device__ void row(int i, Emit emit) const {
+    const int lane = threadIdx.x % kLanes;
+    const int classes = i < z.rows ? z.cols : 0;
+    const int label = i < z.rows ? targets.labels[i] : 0;
+    Tally tally = i < z.rows ? tallies[i] : Tally{};
+    float held[kHeld];
+#pragma unroll
+    for (int h = 0; h < kHeld; ++h) {
+      const int j = lane + h * kLanes;
+      held[h] = j < classes ? z(i, j) + bias[j] : 0;
+    }
+    const auto for_each_logit = [&](auto visit) {
+#pragma unroll
+      for (int h = 0; h < kHeld; ++h) {
+        if (lane + h * kLanes < classes) visit(lane + h * kLanes, held[h]);
+      }
+#pragma unroll 1
+      for (int j = lane + kHeld * kLanes; j < classes; j += kLanes) visit(j, z(i, j) + bias[j]);
+    };
+
+    float top = -INFINITY;
+    int best = INT_MAX;
+    const auto consider = [&](int j, float logit) {
+      if (logit > top || (logit == top && j < best)) top = logit, best = j;
+    };
+    for_each_logit(consider);
+    for (int step = kLanes / 2; step > 0; step /= 2) {
+      consider(__shfl_xor_sync(kWholeWarp, best, step), __shfl_xor_sync(kWholeWarp, top, step));
+    }
+    float sum = 0;
+    for_each_logit([&](int, float logit) { sum += expf(logit - top); });
+    sum = sum_of_lanes<kLanes>(sum);
+
+    const float mean = 1.0F / z.rows;
+    const float scale = mean / sum;
+    const float spread = targets.smoothing / z.cols;
+    float margin = 0;
+    for_each_logit([&](int j, float logit) {
+      const float target = spread + (j == label ? 1 - targets.smoothing : 0);
+      emit(j, expf(logit - top) * scale - target * mean);
+      if (target > 0) margin += target * (top - logit);
+    });
+    if (spread > 0) margin = sum_of_lanes<kLanes>(margin);
+    if (i < z.rows && lane == label % kLanes) {
+      tallies[i] = {tally.loss + (logf(sum) + margin), tally.correct + (best == label)};
+    }
+  }
+};
+
+// A warp a row. The bias gradient takes a second kernel.
+__global__ void softmax_kernel(Softmax s) {
+  await_previous_kernel();
+  const int i = blockIdx.x * (kThreads / 32) + threadIdx.x / 32;
+  s.row<32, 2>(i, [&](int j, float gradient) { s.dz(i, j) = gradient; });
+}
+
+// A small batch with few classes fits one block, which can then sum the columns itself.
+constexpr int kSmallRows = 256;
+constexpr int kSmallClasses = 16;
+constexpr int kSmallLanes = 4;
+
+__global__ __launch_bounds__(kSmallRows* kSmallLanes) void small_softmax_kernel(
+    Softmax s, float* bias_gradient) {
+  // Padded against conflicts.
+  __shared__ float columns[kSmallClasses][kSmallRows + 32 / kSmallLanes];
+  await_previous_kernel();
+  const int i = threadIdx.x / kSmallLanes;
+  s.row<kSmallLanes, kSmallClasses / kSmallLanes>(
+      i, [&](int j, float gradient) { columns[j][i] = s.dz(i, j) = gradient; });
+  __syncthreads();
+  for (int j = threadIdx.x / 32; j < s.z.cols; j += blockDim.x / 32) {
+    float sum = 0;
+    for (int row = threadIdx.x % 32; row < s.z.rows; row += 32) sum += columns[j][row];
+    sum = sum_of_lanes<32>(sum);
+    if (threadIdx.x % 32 == 0) bias_gradient[j] = sum;
+  }
+}
+
+// A block takes a few columns, a sector or two of each row, and many rows at once. A thread takes
+// kRun neighbouring columns.
+constexpr int kColumnThreads = 512;
+constexpr int block_columns(int run) { return run == 4 ? 16 : 8; }
+
+template <bool kMask, int kRun>
+__global__ __launch_bounds__(kColumnThreads) void sum_columns_kernel(Matrix y, Matrix dy,
+                                                                     float* sums) {
+  constexpr int kColumns = block_columns(kRun), kAcross = kColumns / kRun;
+  constexpr int kRowsAtOnce = kColumnThreads / kAcross, kInFlight = 4;
+  __shared__ float partial[kColumns][kRowsAtOnce + 8 / kRun];  // padded against conflicts
+  await_previous_kernel();
+  const int first = blockIdx.x * kColumns, own = threadIdx.x % kAcross * kRun, j = first + own;
+  Floats<kRun> sum{};
+  for (int i = threadIdx.x / kAcross; i < dy.rows && j < dy.cols; i += kInFlight * kRowsAtOnce) {
+    // All loads come before any store, or each would have to wait for the store before it.
+    Floats<kRun> gradients[kInFlight]{}, outputs[kInFlight]{};
+#pragma unroll
+    for (int n = 0, row = i; n < kInFlight; ++n, row += kRowsAtOnce) {
+      if (row < dy.rows) gradients[n] = floats_at<kRun>(&dy(row, j));
+      if (kMask && row < dy.rows) outputs[n] = floats_at<kRun>(&y(row, j));
+    }
+#pragma unroll
+    for (int n = 0, row = i; n < kInFlight; ++n, row += kRowsAtOnce) {
+      for (int c = 0; c < kRun; ++c) {
+        if (kMask && !(outputs[n].at[c] > 0)) gradients[n].at[c] = 0;
+      }
+      if (kMask && row < dy.rows) floats_at<kRun>(&dy(row, j)) = gradients[n];
+      sum += gradients[n];
+    }
+  }
+  for (int c = 0; c < kRun; ++c) partial[own + c][threadIdx.x / kAcross] = sum.at[c];
+  __syncthreads();
+  const int column = threadIdx.x / 32;  // now a warp a column
+  if (column >= kColumns || first + column >= dy.cols) return;
+  float total = 0;
+#pragma unroll
+  for (int i = 0; i < kRowsAtOnce; i += 32) total += partial[column][i + threadIdx.x % 32];
+  total = sum_of_lanes<32>(total);
+  if (threadIdx.x % 32 == 0) sums[first + column] = total;
+}
+
+// A thread takes four parameters.
+__global__ void update_kernel(ParameterArrays p, const Update* update) {
+  await_previous_kernel();
+  const std::size_t i = 4 * (std::size_t{blockIdx.x} * kThreads + threadIdx.x);
+  if (i >= p.size) return;
+  update_four(*update, floats_at<4>(p.gradients + i), p.values, p.first_moments, p.second_moments,
+              i);
+}
+
+class CudaOperations final : public Operations {
+ public:
+  explicit CudaOperations(cudaStream_t stream) : stream_(stream), launch_(stream, gather_kernel) {}
+
+  void shuffle(Random random, int count, int* order, int* scratch) override {
+    const Swaps swaps{random, count, scratch, scratch + count};
+    const Grid grid{ceil_div(count, kThreads), kThreads};
+    check(cudaMemsetAsync(swaps.first, Swaps::kNone, sizeof(int) * count, stream_), "clear memory");
+    launch_(list_swaps_kernel, grid, swaps);
+    launch_(follow_swaps_kernel, grid, swaps, order);
+  }
+
+  void distort(const std::uint8_t* images, int count, const Distortion& distortion,
+               std::uint8_t* copies) override {
+    launch_(distort_kernel, {ceil_div(count, kThreads / 32), kThreads}, images, count, distortion,
+            copies);
+  }
+
+  void gather(Examples examples, const int* indices, Matrix x, int* labels) override {
+    launch_(gather_kernel, {x.rows, kThreads}, examples, indices, x, labels);
+  }
+
+  void bias_relu(Matrix y, const float* bias) override {
+    const int threads = std::min(round_up(y.cols % 4 == 0 ? y.cols / 4 : y.cols, 32), 512);
+    launch_(bias_relu_kernel, {y.rows, threads}, y, bias);
+  }
+
+  void softmax_loss(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
+                    float* bias_gradient) override {
+    const Softmax softmax{z, bias, targets, tallies, dz};
+    if (z.rows <= kSmallRows && z.cols <= kSmallClasses) {
+      const int threads = std::max(round_up(z.rows * kSmallLanes, 32), z.cols * 32);
+      return launch_(small_softmax_kernel, {1, threads}, softmax, bias_gradient);
+    }
+    launch_(softmax_kernel, {ceil_div(z.rows, kThreads / 32), kThreads}, softmax);
+    sum_columns<false, 1>(dz, dz, bias_gradient);
+  }
+
+  void relu_backward(Matrix y, Matrix dy, float* bias_gradient) override {
+    constexpr int kManyColumns = 1024;  // with fewer, more blocks matter more than wider loads
+    if (dy.cols >= kManyColumns && in_vectors(y) && in_vectors(dy))
+      return sum_columns<true, 4>(y, dy, bias_gradient);
+    sum_columns<true, 1>(y, dy, bias_gradient);
+  }
+
+  void update(ParameterArrays parameters, const Update* update) override {
+    const Grid grid{static_cast<int>(ceil_div(parameters.size, 4 * kThreads)), kThreads};
+    launch_(update_kernel, grid, parameters, update);
+  }
+
+ private:
+  template <bool kMask, int kRun>
+  void sum_columns(Matrix y, Matrix dy, float* sums) const {
+    const Grid grid{ceil_div(dy.cols, block_columns(kRun)), kColumnThreads};
+    launch_(sum_columns_kernel<kMask, kRun>, grid, y, dy, sums);
+  }
+
+  cudaStream_t stream_;
+  Launcher launch_;
+};
+
+}  // namespace
+
+std::unique_ptr<Operations> make_cuda_operations(cudaStream_t stream) {
+  return std::make_unique<CudaOperations>(stream);
+}
+
+}  // namespace mnisttrain

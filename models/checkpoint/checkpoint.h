@@ -1,0 +1,38 @@
+// A model on disk: a safetensors file with the tensors of nn.Sequential(Linear, ReLU, ..., Linear).
+// docs/formats.md describes it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "models/model.h"
+#include "models/settings/settings.h"
+
+namespace mnisttrain {
+
+// What only our own files have.
+struct RunRecord {
+  SettingTexts settings;
+  std::string dataset, data_hash;
+  int steps_per_epoch;
+};
+
+struct Checkpoint {
+  TrainingState state;
+  int height, width;  // of an example; for a plain state dict, a square if that fits
+  int first_label = 0;
+  std::optional<RunRecord> run;
+};
+
+// With an empty state, for a run to fill in each time it saves.
+Checkpoint describe_run(const Settings& settings, const Dataset& data, int steps_per_epoch);
+
+// Refuses a path that cannot be written, or that holds something other than our own checkpoint.
+void require_checkpoint_path(const Path& path);
+
+void save_checkpoint(const Path& path, Checkpoint checkpoint);
+
+// Also takes a plain state dict. Refuses a damaged, foreign or newer file, with the cause.
+Checkpoint load_checkpoint(const Path& path);
+
+}  // namespace mnisttrain

@@ -1,0 +1,76 @@
+#include "models/settings/backend_choice.h"
+
+#include <algorithm>
+
+#include "support/json.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+// The backend group's settings that are not at their defaults, and that a backend must obey.
+std::vector<std::string> demands(const Settings& settings) {
+  std::vector<std::string> names;
+  for (const Setting& setting : setting_table()) {
+    if (setting.group == SettingGroup::kBackend && !only_permits(setting.name) &&
+        setting.value(settings) != setting.value(Settings())) {
+      names.push_back(setting.name);
+    }
+  }
+  return names;
+}
+
+}  // namespace
+
+bool takes_setting(const BackendEntry& backend, const std::string& name) {
+  if (name == "threads") return backend.device == DeviceKind::kCpu;
+  if (name == "device") return backend.device == DeviceKind::kCuda;
+  if (name == "no-graph") return backend.device == DeviceKind::kCuda && backend.layered();
+  if (name == "gemm" || find_setting(name)->group != SettingGroup::kBackend) return true;
+  return std::ranges::count(backend.takes, name) > 0;
+}
+
+bool only_permits(const std::string& name) { return name == "precision"; }
+
+Backend open_backend(const Registry& registry, const Settings& settings) {
+  const std::vector<std::string> given = demands(settings);
+  const auto first_not_taken = [&](const std::string& backend) {
+    const BackendEntry& entry = registry.find(backend);
+    return std::ranges::find_if(given,
+                                [&](const auto& name) { return !takes_setting(entry, name); });
+  };
+  if (settings.gemm != "auto") {
+    if (const auto name = first_not_taken(settings.gemm); name != given.end()) {
+      refuse("--{} has no effect on the {} backend; leave it out", *name, settings.gemm);
+    }
+    return registry.open(settings.gemm, settings.backend_options());
+  }
+  std::vector<std::string> candidates = registry.ranking;
+  std::erase_if(candidates,
+                [&](const auto& backend) { return first_not_taken(backend) != given.end(); });
+  if (candidates.empty()) {
+    refuse("none of auto's backends takes --{}; name one with --gemm", join(given, " with --"));
+  }
+  return registry.open_first(candidates, settings.backend_options());
+}
+
+std::string explain_auto(const Backend& chosen, const Registry& registry, const Settings& settings,
+                         const Dataset& data) {
+  std::string text = "--gemm auto chose " + chosen.name;
+  const auto on_gpu = std::ranges::find(registry.entries, DeviceKind::kCuda, &BackendEntry::device);
+  if (chosen.device->kind() == DeviceKind::kCpu && on_gpu != registry.entries.end() &&
+      has_nvidia_driver()) {
+    const std::vector<std::string> given = demands(settings);
+    const std::string reason =
+        given.empty() ? on_gpu->why_unavailable() : fmt::format("--{} is for the CPU", given[0]);
+    if (!reason.empty()) text += fmt::format(", and not the GPU ({})", reason);
+  }
+  for (const BackendEntry& entry : registry.entries) {
+    if (entry.layered() || entry.device != chosen.device->kind()) continue;
+    if (entry.fused_on(*chosen.device)->obstacle(settings.step_shape(data)).empty())
+      text += fmt::format("; this model also fits --gemm {}: {}", entry.name, entry.idea);
+  }
+  return text;
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,21 @@
+// Which backend a run's settings call for, and which settings a backend takes.
+#pragma once
+
+#include "models/settings/settings.h"
+
+namespace mnisttrain {
+
+// Whether a setting has an effect on this backend.
+bool takes_setting(const BackendEntry& backend, const std::string& name);
+
+// Whether a backend that does not take the setting may run all the same.
+bool only_permits(const std::string& name);
+
+// Opens settings.gemm, refusing settings it does not take. `auto` picks among those that take them.
+Backend open_backend(const Registry& registry, const Settings& settings);
+
+// What `auto` chose, why it passed over a GPU that is there, and a fused backend that would fit.
+std::string explain_auto(const Backend& chosen, const Registry& registry, const Settings& settings,
+                         const Dataset& data);
+
+}  // namespace mnisttrain

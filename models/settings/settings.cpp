@@ -1,0 +1,299 @@
+#include "models/settings/settings.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "support/error.h"
+#include "support/json.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+// Parsers refuse with what they expected; parse_each adds the flag and what was given.
+
+template <class Integer>
+auto whole(Integer low, Integer high) {
+  return [=](const std::string& text) {
+    const std::optional<Integer> value = parse_number<Integer>(text);
+    if (!value || *value < low || *value > high) refuse("a whole number from {} to {}", low, high);
+    return *value;
+  };
+}
+
+auto real(const char* range, bool (*accepts)(double)) {
+  return [=](const std::string& text) {
+    const std::optional<double> value = parse_number<double>(text);
+    if (!value || !accepts(*value)) refuse("a number {}", range);
+    return *value;
+  };
+}
+
+auto one_of(const std::vector<std::string>& choices) {
+  return [=](const std::string& text) {
+    if (std::ranges::count(choices, text) == 0) refuse("one of {}", join(choices));
+    return text;
+  };
+}
+
+bool truth(const std::string& text) { return one_of({"true", "false"})(text) == "true"; }
+
+std::vector<std::string> precision_names() {
+  std::vector<std::string> names;
+  for (const PrecisionTraits& precision : kPrecisions) names.emplace_back(precision.name);
+  return names;
+}
+
+Precision precision_named(const std::string& text) {
+  const std::vector<std::string> names = precision_names();
+  return static_cast<Precision>(std::ranges::find(names, one_of(names)(text)) - names.begin());
+}
+
+std::string any_text(const std::string& text) {
+  if (text.empty()) refuse("a value");
+  return text;
+}
+
+std::vector<int> widths(const std::string& text) {
+  std::vector<int> values;
+  for (const std::string& piece : split(text)) values.push_back(whole(1, kMaxWidth)(piece));
+  if (values.size() >= kMaxLayers)
+    refuse("at most {} widths, for {} layers", kMaxLayers - 1, kMaxLayers);
+  return values;
+}
+
+auto& field(auto& settings, auto Settings::*member) { return settings.*member; }
+auto& field(auto& settings, auto DataRequest::*member) { return settings.data.*member; }
+auto& field(auto& settings, auto ReadOptions::*member) { return settings.data.read.*member; }
+auto& field(auto& settings, auto GemmOptions::*member) { return settings.options.*member; }
+
+Json to_value(const auto& value) { return value; }
+template <class T>
+Json to_value(const std::optional<T>& value) {
+  return or_null(value);
+}
+Json to_value(Precision value) { return name_of(value); }
+Json to_value(const std::string& value) { return value.empty() ? Json() : Json(value); }
+
+std::vector<Setting> make_table() {
+  std::vector<Setting> table;
+  SettingGroup group{};
+  const auto add = [&](const char* name, const std::string& placeholder, auto member, auto parse,
+                       const char* help) -> Setting& {
+    return table.emplace_back(Setting{
+        name, placeholder, help, group,
+        [=](Settings& settings, const std::string& text) { field(settings, member) = parse(text); },
+        [=](const Settings& settings) { return to_value(field(settings, member)); }});
+  };
+  const auto positive = real("above 0", [](double x) { return x > 0; });
+  const auto not_negative = real("of 0 or more", [](double x) { return x >= 0; });
+  const auto fraction = real("from 0 to below 1", [](double x) { return x >= 0 && x < 1; });
+  const auto count = whole(1, 1 << 30);
+
+  group = SettingGroup::kBackend;
+  add("gemm", "NAME", &Settings::gemm, any_text,
+      "The GEMM backend; `mnisttrain backends` lists them");
+  add("threads", "N", &Settings::threads, whole(1, 1024), "CPU threads [the usable cores]");
+  add("device", "N", &Settings::device, whole(0, 1023), "Which GPU [0]");
+  add("no-graph", "", &Settings::no_graph, truth,
+      "Launch each GPU kernel, not a CUDA graph of them");
+  add("precision", join(precision_names(), "|"), &GemmOptions::precision, precision_named,
+      "tf32 lets cuda_tensor and cublas round the operands to 11 bits");
+  add("tile", "N", &GemmOptions::tile, whole(1, kMaxWidth),
+      "Tile size of blocked_simple [128] and cuda_tiled_simple [16]");
+  add("blas", "LIBRARY", &GemmOptions::blas, any_text,
+      "The shared library that the blas backend loads");
+
+  group = SettingGroup::kModel;
+  add("model", "linear|mlp", &Settings::model, one_of({"linear", "mlp"}), "The kind of model")
+      .pooled = true;
+  add("hidden", "N,N,...", &Settings::hidden, widths, "Widths of the hidden layers").voided_by =
+      [](const Settings& s) { return s.model == "linear" ? "--model linear" : nullptr; };
+  table.back().pooled = true;  // `layers` records both
+
+  group = SettingGroup::kTraining;
+  add("epochs", "N", &Settings::epochs, count, "Passes over the training set").pooled = true;
+  add("batch-size", "N", &Settings::batch_size, count, "Examples a step");
+  add("seed", "N", &Settings::seed,
+      whole(std::uint64_t{0}, std::numeric_limits<std::uint64_t>::max()),
+      "Decides the initial weights and the batches")
+      .pooled = true;
+  add("no-shuffle", "", &Settings::no_shuffle, truth, "Keep the examples in their stored order");
+  add("optimizer", "sgd|adamw", &Settings::optimizer, one_of({"sgd", "adamw"}),
+      "As in torch.optim");
+  add("lr", "X", &Settings::lr, positive, "Learning rate; AdamW's default is 0.001").value =
+      [](const Settings& s) { return Json(s.rate()); };
+  add("momentum", "X", &Settings::momentum, fraction, "SGD's momentum").voided_by =
+      [](const Settings& s) { return s.adamw() ? "--optimizer adamw" : nullptr; };
+  add("beta2", "X", &Settings::beta2, fraction, "AdamW's decay of squared gradients").voided_by =
+      [](const Settings& s) { return s.adamw() ? nullptr : "--optimizer sgd"; };
+  add("weight-decay", "X", &Settings::weight_decay, not_negative,
+      "L2 under SGD, decoupled under AdamW");
+  add("schedule", "NAME", &Settings::schedule, one_of({"constant", "cosine", "linear"}),
+      "constant, or a cosine or linear decay to 0");
+  add("warmup", "FRACTION", &Settings::warmup, fraction,
+      "Share of the steps over which the rate rises");
+  add("label-smoothing", "X", &Settings::label_smoothing, fraction,
+      "Share of each label that is spread over all classes");
+  add("augment", "NAME", &Settings::augment, one_of({"none", "affine", "elastic"}),
+      "none, or fresh affine or elastic distortions every epoch");
+  add("augment-strength", "X", &Settings::augment_strength,
+      real("above 0 and up to 4", [](double x) { return x > 0 && x <= 4; }),
+      "Scales the distortions")
+      .voided_by = [](const Settings& s) {
+    return s.augment == "none" ? "--augment none" : nullptr;
+  };
+  add("target-accuracy", "X", &Settings::target_accuracy,
+      real("above 0 and up to 1, as in 0.98", [](double x) { return x > 0 && x <= 1; }),
+      "Stop at this validation accuracy, or without --validation test accuracy");
+
+  group = SettingGroup::kData;
+  add("dataset", "NAME", &DataRequest::name, one_of(dataset_names()),
+      "mnist, fashion, kmnist or synthetic [MNIST if it can be had]");
+  add("data", "PATH", &DataRequest::path, any_text,
+      "A folder or file: IDX, CSV or NumPy, plain, gzipped or zipped")
+      .voided_by = [](const Settings& s) {
+    return s.data.name == "synthetic" ? "--dataset synthetic" : nullptr;
+  };
+  add("test-data", "PATH", &DataRequest::test_path, any_text, "The test set, if --data has none");
+  add("label-column", "WHICH", &ReadOptions::label_column, any_text,
+      "first, last, none or a name in the header [detected]");
+  add("transpose", "", &ReadOptions::transpose, truth,
+      "Swap the images' rows and columns [for EMNIST]");
+  add("offline", "", &DataRequest::offline, truth, "Never download");
+  add("limit", "N", &DataRequest::limit, count, "Train on the first N examples only");
+  add("validation", "N", &DataRequest::validation, whole(0, 1 << 30),
+      "Hold out N training examples, and evaluate on them too");
+
+  group = SettingGroup::kFiles;
+  add("save", "FILE", &Settings::save, any_text,
+      "Write a checkpoint after each epoch, and on Ctrl-C");
+  add("resume", "FILE", &Settings::resume, any_text,
+      "Continue a checkpoint's run, up to --epochs in all");
+  add("init", "FILE", &Settings::init, any_text, "Start a new run from these weights").voided_by =
+      [](const Settings& s) { return s.resume.empty() ? nullptr : "--resume"; };
+  add("json", "", &Settings::json, truth, "Print JSON Lines, not a table");
+  add("profile", "", &Settings::profile, truth, "Break the last epoch down by layer and operation");
+  add("log", "FILE", &Settings::log, any_text, "Append the results to a .csv or .jsonl file");
+  add("dump-weights", "DIR", &Settings::dump_weights, any_text,
+      "Draw the weights at the start and after each epoch");
+  // The hashes of the data record what its settings do, and files change no result.
+  for (Setting& setting : table) setting.pooled |= setting.group >= SettingGroup::kData;
+  return table;
+}
+
+Settings parse_each(const SettingTexts& texts) {
+  Settings settings;
+  for (const auto& [name, text] : texts) {
+    if (find_setting(name) == nullptr) refuse("unknown setting '{}'", name);
+    try {
+      find_setting(name)->parse(settings, text);
+    } catch (const Error& expected) {
+      refuse("--{} takes {}, not '{}'", name, expected.what(), text);
+    }
+  }
+  return settings;
+}
+
+}  // namespace
+
+Architecture Settings::architecture(const Dataset& dataset) const {
+  Architecture architecture{{dataset.train.inputs(), dataset.classes}};
+  if (model == "mlp")
+    architecture.widths.insert(architecture.widths.begin() + 1, hidden.begin(), hidden.end());
+  return architecture;
+}
+
+StepShape Settings::step_shape(const Dataset& dataset) const {
+  StepShape shape =
+      architecture(dataset).step_shape(std::min(batch_size, dataset.train.size()), adamw());
+  shape.label_smoothing = static_cast<float>(label_smoothing);
+  return shape;
+}
+
+std::optional<Distortion> Settings::distortion(const Split& split, int epoch) const {
+  if (augment == "none") return std::nullopt;
+  if (split.height < 2 || split.width < 2)
+    refuse("--augment needs images, but these examples are {}×{} values", split.height,
+           split.width);
+  return Distortion{
+      split.height, split.width, augment == "elastic", static_cast<float>(augment_strength),
+      seed,         epoch};
+}
+
+BackendOptions Settings::backend_options() const {
+  return {{threads.value_or(usable_cores()), device.value_or(0), !no_graph}, options};
+}
+
+const std::vector<Setting>& setting_table() {
+  static const std::vector<Setting> table = make_table();
+  return table;
+}
+
+const Setting* find_setting(const std::string& name) {
+  const auto setting = std::ranges::find(setting_table(), name, &Setting::name);
+  return setting == setting_table().end() ? nullptr : &*setting;
+}
+
+SettingTexts without_voided(SettingTexts texts) {
+  const Settings settings = parse_each(texts);
+  std::erase_if(texts, [&](const auto& text) {
+    return find_setting(text.first)->voided_by(settings) != nullptr;
+  });
+  return texts;
+}
+
+Settings parse_settings(const SettingTexts& texts) {
+  Settings settings = parse_each(texts);
+  for (const auto& [name, text] : texts) {
+    if (const char* other = find_setting(name)->voided_by(settings)) {
+      refuse("--{} has no effect with {}; leave one of them out", name, other);
+    }
+  }
+  settings.lr = settings.rate();
+  return settings;
+}
+
+SettingTexts changed_texts(const Settings& settings) {
+  SettingTexts texts;
+  for (const Setting& setting : setting_table()) {
+    const Json value = setting.value(settings);
+    const Json usual = setting.value(
+        setting.name == "lr" ? Settings{.optimizer = settings.optimizer} : Settings());
+    if (!(value == usual) && setting.voided_by(settings) == nullptr)
+      texts[setting.name] = plain_text(value);
+  }
+  if (settings.hidden.empty() && texts.erase("hidden") > 0) texts.try_emplace("model", "linear");
+  return texts;
+}
+
+std::string Setting::field() const {
+  std::string text = name;
+  std::ranges::replace(text, '-', '_');
+  return text;
+}
+
+bool is_stored(const Setting& setting) {
+  return setting.group != SettingGroup::kFiles && setting.name != "blas" &&
+         setting.name != "offline";
+}
+
+SettingTexts stored_texts(const Settings& settings) {
+  SettingTexts texts;
+  for (const Setting& setting : setting_table()) {
+    const Json value = setting.value(settings);
+    if (is_stored(setting) && setting.voided_by(settings) == nullptr && !value.is_null())
+      texts[setting.name] = plain_text(value);
+  }
+  // A setting at its default is left out unless the first format had it, so that older versions can
+  // read the file.
+  const std::vector<std::string> first = split(
+      "gemm,no-graph,model,hidden,epochs,batch-size,seed,no-shuffle,optimizer,lr,momentum,beta2,"
+      "weight-decay,schedule,warmup,augment-strength");
+  std::erase_if(texts, [&, changed = changed_texts(settings)](const auto& text) {
+    return !changed.contains(text.first) && std::ranges::count(first, text.first) == 0;
+  });
+  return texts;
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,103 @@
+// Every setting of a training run. One table (settings.cpp) declares them for flags, config files
+// and logs alike.
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/load.h"
+#include "kernels/registry.h"
+#include "models/model.h"
+
+namespace mnisttrain {
+
+struct Settings {
+  // Stands for the optimizer's own default. It is the double after 0.05, which nobody sets.
+  static constexpr double kDefaultRate = 0x1.999999999999bp-5;
+
+  std::string gemm = "auto";
+  std::optional<int> threads, device;
+  bool no_graph = false;
+  GemmOptions options;
+
+  std::string model = "mlp";
+  std::vector<int> hidden{256};
+
+  int epochs = 5;
+  int batch_size = 128;
+  std::uint64_t seed = 1;
+  bool no_shuffle = false;
+  std::string optimizer = "sgd";
+  double lr = kDefaultRate;
+  double momentum = 0.9;
+  double beta2 = 0.999;
+  double weight_decay = 0;
+  std::string schedule = "constant";
+  double warmup = 0;
+  double label_smoothing = 0;
+  std::string augment = "none";
+  double augment_strength = 1;
+  std::optional<double> target_accuracy;
+
+  DataRequest data;
+
+  std::string save, resume, init, log, dump_weights;
+  bool json = false, profile = false;
+
+  bool adamw() const { return optimizer == "adamw"; }
+  double rate() const { return lr != kDefaultRate ? lr : adamw() ? 0.001 : 0.05; }
+  Architecture architecture(const Dataset& dataset) const;
+  StepShape step_shape(const Dataset& dataset) const;
+  BackendOptions backend_options() const;
+
+  // None without --augment. Refuses examples that are no images.
+  std::optional<Distortion> distortion(const Split& split, int epoch) const;
+};
+
+enum class SettingGroup { kBackend, kModel, kTraining, kData, kFiles };
+
+struct Setting {
+  std::string name;         // the flag, without its dashes
+  std::string placeholder;  // what stands for the value in the help; empty for a switch
+  std::string help;
+  SettingGroup group;
+  std::function<void(Settings&, const std::string& text)> parse;
+  std::function<nlohmann::ordered_json(const Settings&)> value;
+
+  // The flag that leaves this one without effect, or null.
+  std::function<const char*(const Settings&)> voided_by = [](const Settings&) { return nullptr; };
+
+  // Whether a report pools results that differ in it: they are repeats, or other fields tell them
+  // apart.
+  bool pooled = false;
+
+  std::string field() const;  // its name in events and results
+};
+
+const std::vector<Setting>& setting_table();
+const Setting* find_setting(const std::string& name);
+
+// Settings as a person gave them, by name.
+using SettingTexts = std::map<std::string, std::string>;
+
+// Fills in the defaults. Refuses a bad value, and a setting that another leaves without effect.
+Settings parse_settings(const SettingTexts& texts);
+
+// Those that have an effect and are not at their defaults. Since parse_settings takes them, a
+// program's own Settings get the same validation as flags.
+SettingTexts changed_texts(const Settings& settings);
+
+// What a checkpoint keeps, and the inverse of parse_settings for it.
+bool is_stored(const Setting& setting);
+SettingTexts stored_texts(const Settings& settings);
+
+// For a sweep, where such a setting is meant for other runs. Also refuses a bad value.
+SettingTexts without_voided(SettingTexts texts);
+
+}  // namespace mnisttrain

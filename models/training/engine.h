@@ -1,0 +1,70 @@
+// Runs steps of an epoch on a backend, with everything they need resident on its device.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "data/dataset.h"
+#include "models/network.h"
+#include "models/settings/settings.h"
+#include "support/arithmetic.h"
+
+namespace mnisttrain {
+
+class Engine {
+ public:
+  // Refuses a model that does not fit in memory, before allocating it. `data` and `backend` must
+  // outlive the engine. Load a state before the first epoch.
+  Engine(const Settings& settings, const Dataset& data, Backend& backend);
+  Engine(const Engine&) = delete;  // its steps point into it
+  Engine& operator=(const Engine&) = delete;
+
+  int steps_per_epoch() const { return ceil_div(train_.size, batch_size_); }
+  Network& network() { return network_; }
+  std::optional<double> gemm_seconds() { return steps_->gemm_seconds(); }
+
+  // Of one step, as the warm-up saw it; 0 on a CPU, which needs none.
+  double warm_up_seconds() const { return warm_up_seconds_; }
+
+  // Takes each step's coefficients, shuffles and distorts the examples as the settings say, and
+  // clears the tallies. All of that depends on nothing but the seed and the epoch.
+  void begin_epoch(int epoch, std::span<const Update> updates);
+
+  // Queues steps [first, first + count) of the epoch. It neither allocates nor waits.
+  void run_steps(int first, int count);
+
+  // Where the time since begin_epoch went; empty with a fused backend.
+  std::vector<OperationTime> profile();
+
+  // `progress` hears what fraction is queued, and may throw.
+  enum class Held { kTest, kValidation };
+  Tally evaluate(Held which, const std::function<void(double)>& progress);
+
+ private:
+  struct Resident {
+    int size;
+    std::shared_ptr<const void> pixels, labels;
+    Examples examples() const;
+  };
+
+  Resident make_resident(const Split& split) const;
+  void shuffle(int epoch);
+  void distort();
+  void warm_up();
+
+  Device& device_;
+  std::optional<std::uint64_t> shuffle_seed_;
+  std::optional<Distortion> distortion_;
+  int batch_size_;
+  Network network_;
+  Resident train_, test_, validation_;
+  Buffer<std::uint8_t> distorted_;
+  Buffer<int> order_, shuffle_scratch_, stored_order_;
+  Buffer<Update> updates_;
+  std::unique_ptr<Steps> steps_;
+  double warm_up_seconds_ = 0, distort_seconds_ = 0;
+};
+
+}  // namespace mnisttrain

@@ -1,0 +1,142 @@
+#include "models/training/trainer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "models/optimizer.h"
+#include "support/error.h"
+#include "support/timing.h"
+
+namespace mnisttrain {
+namespace {
+
+// An epoch longer than this is run in stretches, with a look at the loss and a word to the listener
+// between them. A shorter one, as nearly all on a GPU are, is queued whole.
+constexpr double kStretchSeconds = 0.2;
+
+Architecture architecture_for(const Settings& settings, const Dataset& data,
+                              const Backend& backend) {
+  const std::string obstacle = backend.obstacle(settings.step_shape(data));
+  if (obstacle.empty()) return settings.architecture(data);
+  refuse("{} cannot train a {} model: {}\n{}", backend.name, settings.architecture(data).name(),
+         obstacle, backend.advice());
+}
+
+}  // namespace
+
+Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend,
+                 const TrainingState* start)
+    : settings_(parse_settings(changed_texts(settings))),
+      data_(data),
+      device_(*backend.device),
+      overflow_note_(backend.fused() ? backend.fused()->overflow_note() : ""),
+      architecture_(architecture_for(settings, data, backend)),
+      engine_(settings, data, backend),
+      total_steps_(std::int64_t{settings.epochs} * engine_.steps_per_epoch()),
+      updates_(engine_.steps_per_epoch()),
+      step_seconds_(engine_.warm_up_seconds()) {
+  if (start != nullptr) {
+    if (start->model.architecture != architecture_) {
+      refuse("the checkpoint's model is {}, but this run's is {}", start->model.architecture.name(),
+             architecture_.name());
+    }
+    engine_.network().load(*start);
+    step_ = start->step;
+    resumed_ = step_ > 0;
+  } else {
+    engine_.network().load({initial_model(architecture_, settings.seed)});
+  }
+  device_.wait();
+}
+
+EpochResult Trainer::train_epoch(const Listener& listener, double budget_seconds) {
+  const int steps = engine_.steps_per_epoch();
+  const int epoch = static_cast<int>(step_ / steps) + 1;
+  const int first = static_cast<int>(step_ % steps);
+  const std::string task = fmt::format("epoch {}/{}", epoch, settings_.epochs);
+
+  const double least_seconds = budget_seconds / 8;
+
+  const Stopwatch stopwatch;
+  begin_epoch(epoch);
+  int step = first;
+  while (true) {
+    const double affordable =
+        step_seconds_ > 0 ? std::min(kStretchSeconds, least_seconds) / step_seconds_ : 1;
+    const int count = static_cast<int>(std::clamp<double>(affordable, 1, steps - step));
+    const Stopwatch stretch;
+    engine_.run_steps(step, count);
+    device_.wait();
+    step += count;
+    step_ += count;
+    step_seconds_ = stretch.seconds() / count;
+    const double spent = stopwatch.seconds();
+    if (step == steps) break;
+    if (spent >= least_seconds && spent * (steps - first) / (step - first) > budget_seconds) break;
+    finite_tally(epoch);
+    listener.progress(task, static_cast<double>(step) / steps);
+  }
+  const double train_seconds = stopwatch.seconds();
+
+  const auto examples_before = [&](std::int64_t position) {
+    return static_cast<int>(
+        std::min<std::int64_t>(position * settings_.batch_size, data_.train.size()));
+  };
+  const int examples = examples_before(step) - examples_before(first);
+  const Tally tally = finite_tally(epoch);
+  // A GPU's is measured apart, so noise could lift a share of nearly 1 above it.
+  std::optional<double> gemm_seconds = engine_.gemm_seconds();
+  if (gemm_seconds > train_seconds) gemm_seconds = train_seconds;
+  EpochResult result{.epoch = epoch,
+                     .examples = examples,
+                     .train_seconds = train_seconds,
+                     .gemm_seconds = gemm_seconds,
+                     .flops = architecture_.training_flops_per_example() * examples,
+                     .train_loss = tally.loss / examples,
+                     .train_accuracy = static_cast<double>(tally.correct) / examples,
+                     .resumed = resumed_};
+  if (step < steps) return result;
+  result.test = evaluate(Engine::Held::kTest, epoch, listener);
+  if (data_.validation.size() > 0)
+    result.validation = evaluate(Engine::Held::kValidation, epoch, listener);
+  result.reached_target = reached_target_ =
+      result.validation.value_or(*result.test).accuracy >= settings_.target_accuracy.value_or(2);
+  return result;
+}
+
+TrainingState Trainer::state() {
+  TrainingState state = engine_.network().state();
+  state.step = step_;
+  return state;
+}
+
+void Trainer::begin_epoch(int epoch) {
+  std::int64_t step = std::int64_t{epoch - 1} * engine_.steps_per_epoch();
+  for (Update& update : updates_) update = update_for(settings_, step++, total_steps_);
+  engine_.begin_epoch(epoch, updates_);
+}
+
+Tally Trainer::finite_tally(int epoch) {
+  const Tally tally = engine_.network().tally();
+  if (!std::isfinite(tally.loss)) diverged(epoch, tally.loss);
+  return tally;
+}
+
+Evaluation Trainer::evaluate(Engine::Held which, int epoch, const Listener& listener) {
+  const Stopwatch stopwatch;
+  const Tally tally = engine_.evaluate(which, [&](double fraction) {
+    if (stopwatch.seconds() > kStretchSeconds) listener.progress("evaluating", fraction);
+  });
+  if (!std::isfinite(tally.loss)) diverged(epoch, tally.loss);
+  const double examples = (which == Engine::Held::kTest ? data_.test : data_.validation).size();
+  return {tally.loss / examples, static_cast<double>(tally.correct) / examples,
+          stopwatch.seconds()};
+}
+
+void Trainer::diverged(int epoch, double loss) const {
+  fail(Status::kFailed, "training diverged in epoch {}: the loss is {}\nTry a lower --lr than {}{}",
+       epoch, std::isnan(loss) ? "NaN" : "infinite", settings_.lr,
+       overflow_note_.empty() ? "" : "; " + overflow_note_);
+}
+
+}  // namespace mnisttrain

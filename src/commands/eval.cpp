@@ -1,0 +1,143 @@
+#include "data/pictures/contact_sheet.h"
+#include "models/checkpoint/resume.h"
+#include "models/classify.h"
+#include "src/command.h"
+#include "support/json.h"
+#include "support/table.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr int kMistakesDrawn = 50;
+constexpr int kMostClassesInMatrix = 30;
+
+struct TestSet {
+  std::string name;
+  Split split;
+};
+
+// The model's own test set; or of other data the test split, or all of a single file.
+TestSet load_test_set(const Invocation& invocation, const Checkpoint& checkpoint) {
+  const DataRequest request = parse_settings(with_stored_data(invocation.flags, checkpoint)).data;
+  const Listener listener = invocation.terminal.listener();
+  const bool only_test_data = invocation.flags.contains("test-data") &&
+                              !invocation.flags.contains("data") &&
+                              !invocation.flags.contains("dataset");
+  if (!invocation.flags.contains("data") && !only_test_data) {
+    Dataset data = load_dataset(request, listener);
+    return {data.name, std::move(data.test)};
+  }
+  NamedSource source = load_source(
+      only_test_data ? DataRequest{.path = request.test_path, .read = request.read} : request,
+      listener);
+  Split& split = source.splits.test_or_only();
+  require_labelled_images(split, source.origin);
+  return {source.name, std::move(split)};
+}
+
+std::string percent(std::optional<double> fraction) {
+  return fraction ? fmt::format("{:.2f}%", 100 * *fraction) : "-";
+}
+
+void print_tables(const Assessment& result, int first_label, Terminal& terminal) {
+  const int classes = static_cast<int>(result.confusion.size());
+  Table per_class{{">class", ">examples", ">precision", ">recall"}};
+  Table matrix{{">"}};
+  for (int label = 0; label < classes; ++label) {
+    const std::string name = std::to_string(label + first_label);
+    per_class.rows.push_back({name, std::to_string(result.examples(label)),
+                              percent(result.precision(label)), percent(result.recall(label))});
+    if (classes > kMostClassesInMatrix) continue;
+    matrix.headings.push_back(">" + name);
+    matrix.rows.push_back({name});
+    for (const int count : result.confusion[label])
+      matrix.rows.back().push_back(count == 0 ? "." : std::to_string(count));
+  }
+  terminal.print("\n" + per_class.text());
+  terminal.print(classes > kMostClassesInMatrix
+                     ? "\nThe confusion matrix is too wide to print; --json has it."
+                     : "\nConfusion: a row for each true class, a column for each prediction\n" +
+                           matrix.text());
+}
+
+Json eval_event(const Assessment& result, const TestSet& test) {
+  Json event{{"event", "eval"},
+             {"dataset", test.name},
+             {"test_examples", test.split.size()},
+             {"test_accuracy", result.accuracy},
+             {"test_loss", result.loss},
+             {"first_label", test.split.first_label},
+             {"confusion", result.confusion}};
+  for (int label = 0; label < std::ssize(result.confusion); ++label) {
+    event["precision"].push_back(or_null(result.precision(label)));
+    event["recall"].push_back(or_null(result.recall(label)));
+  }
+  return event;
+}
+
+Canvas draw_mistakes(const Assessment& result, const TestSet& test) {
+  std::vector<Exhibit> exhibits;
+  for (const Mistake& mistake :
+       std::span(result.mistakes)
+           .first(std::min<std::size_t>(kMistakesDrawn, result.mistakes.size()))) {
+    const int first = test.split.first_label;
+    exhibits.push_back({mistake.example,
+                        fmt::format("{} as {}, {:.0f}%", test.split.labels[mistake.example] + first,
+                                    mistake.predicted + first, 100 * mistake.confidence)});
+  }
+  return draw_contact_sheet(
+      test.split, exhibits,
+      fmt::format("The {} most confident of {} mistakes on {}: the label, as what was predicted",
+                  exhibits.size(), result.mistakes.size(), test.name));
+}
+
+Status eval(Invocation& invocation) {
+  Terminal& terminal = invocation.terminal;
+  const Path png = invocation.take_output("png");
+  const Settings settings = parse_settings(invocation.flags);
+  const Checkpoint checkpoint = load_checkpoint(invocation.operands[0]);
+  Backend backend = open_backend(invocation.registry, settings);
+  TestSet test = load_test_set(invocation, checkpoint);
+  fit_to_model(test.split, checkpoint, test.name);
+
+  const Assessment result =
+      assess(checkpoint.state.model, test.split, backend, terminal.listener());
+  if (settings.json) {
+    terminal.print(json_line(eval_event(result, test)));
+  } else {
+    terminal.print(
+        fmt::format("{} on {} examples of {}, with {} mistakes; the loss is {:.4f}.",
+                    terminal.styled(Style::kBold, percent(result.accuracy) + " accuracy"),
+                    format_count(test.split.size()), test.name,
+                    format_count(std::ssize(result.mistakes)), result.loss));
+    print_tables(result, test.split.first_label, terminal);
+  }
+  if (!png.empty()) draw_mistakes(result, test).write_png(png);
+  return Status::kDone;
+}
+
+}  // namespace
+
+Command eval_command() {
+  return {.name = "eval",
+          .summary = "Measure a model: accuracy, per class, confusion, worst mistakes",
+          .operands = {"MODEL", "A checkpoint, or a PyTorch state dict as safetensors", 1, 1},
+          .flags = {{"png", "FILE", "Draw the most confident mistakes"},
+                    {"dataset", "NAME", "Test on this data set [the one it was trained with]"},
+                    {"data", "PATH", "Test on this folder's test split, or on all of this file"},
+                    flag_for("test-data"),
+                    flag_for("label-column"),
+                    flag_for("transpose"),
+                    flag_for("offline"),
+                    flag_for("gemm"),
+                    flag_for("threads"),
+                    flag_for("device"),
+                    flag_for("json")},
+          .examples =
+              "  mnisttrain eval model.safetensors --png mistakes.png\n"
+              "  mnisttrain eval model.safetensors --data mnist_test.csv",
+          .run = eval};
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,44 @@
+#include "src/commands/report.h"
+
+#include "experiments/report/report.h"
+#include "experiments/rows.h"
+#include "src/command.h"
+
+namespace mnisttrain {
+
+void report(const std::vector<Path>& folders, const Path& out, bool json, Terminal& terminal) {
+  for (const Path& folder : folders) {
+    if (read_rows({folder}, {}).empty())
+      refuse("{} holds no results of `sweep` or `bench --json`", folder.string());
+  }
+  const std::vector<Json> rows = read_rows(folders, terminal.listener());
+  const Document document = make_report(rows);
+  write_report(rows, document, out);
+  if (json) {
+    for (const Json& row : rows) terminal.print(json_line(row));
+  } else {
+    terminal.print(document.text());
+  }
+  terminal.notice(fmt::format("The report with its charts is {}", (out / "report.html").string()));
+}
+
+Command report_command() {
+  return {
+      .name = "report",
+      .summary = "Make tables and charts from results",
+      .operands = {"DIR", "Folders of results, from shards or from several machines", 1, 1 << 20},
+      .flags = {{"out", "DIR", "Where the report goes [DIR, if there is one]"},
+                {"json", "", "Print the results as JSON Lines, not as tables"}},
+      .examples =
+          "  mnisttrain report results\n"
+          "  mnisttrain report laptop server --out both",
+      .run = [](Invocation& invocation) {
+        const std::vector<Path> folders(invocation.operands.begin(), invocation.operands.end());
+        const Path out = invocation.take("out", folders.size() == 1 ? folders[0] : "");
+        if (out.empty()) refuse("a report on several folders needs --out DIR");
+        report(folders, out, invocation.take("json") == "true", invocation.terminal);
+        return Status::kDone;
+      }};
+}
+
+}  // namespace mnisttrain

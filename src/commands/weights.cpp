@@ -1,0 +1,26 @@
+#include "models/checkpoint/checkpoint.h"
+#include "models/weight_images.h"
+#include "src/command.h"
+
+namespace mnisttrain {
+
+Command weights_command() {
+  return {.name = "weights",
+          .summary = "Draw a model's weights",
+          .operands = {"MODEL", "A checkpoint, or a PyTorch state dict as safetensors", 1, 1},
+          .flags = {{"out", "DIR", "Where the pictures go, one a layer"}},
+          .examples = "  mnisttrain weights model.safetensors --out pictures",
+          .run = [](Invocation& invocation) {
+            const Path folder = invocation.take("out");
+            if (folder.empty()) refuse("weights needs --out DIR, the folder for its pictures");
+            const Checkpoint checkpoint = load_checkpoint(invocation.operands[0]);
+            prepare_folder(folder);
+            for (const Path& path : write_weight_images(checkpoint.state.model, checkpoint.width,
+                                                        checkpoint.first_label, folder, "")) {
+              invocation.terminal.print(path.string());
+            }
+            return Status::kDone;
+          }};
+}
+
+}  // namespace mnisttrain

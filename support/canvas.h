@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "support/files.h"
+
+namespace mnisttrain {
+
+struct Colour {
+  std::uint8_t red, green, blue;
+  bool operator==(const Colour&) const = default;
+};
+
+// An RGB picture with its origin at the top left.
+class Canvas {
+ public:
+  Canvas(int width, int height, Colour background);
+
+  int width() const { return width_; }
+  int height() const { return height_; }
+  Colour at(int x, int y) const { return pixels_[static_cast<std::size_t>(y) * width_ + x]; }
+
+  // Paints a rectangle, clipped to the picture.
+  void fill(int x, int y, int width, int height, Colour colour);
+
+  // ASCII only, from its top left corner.
+  static constexpr int kTextHeight = 20;
+  static int text_width(std::string_view text);
+  void text(int x, int y, std::string_view text, Colour colour);
+
+  void write_png(const Path& path) const;
+
+ private:
+  int width_, height_;
+  std::vector<Colour> pixels_;
+};
+
+}  // namespace mnisttrain
