@@ -92,7 +92,7 @@ struct Product {
 
 // From the most exact down; permitting one permits those before it. Tensor cores multiply much
 // faster if the operands are rounded to fewer bits.
-enum class Precision { kFp32, kTf32 };
+enum class Precision { kFp32, kTf32, kBf16 };
 
 struct PrecisionTraits {
   const char* name;
@@ -103,6 +103,7 @@ struct PrecisionTraits {
 inline constexpr PrecisionTraits kPrecisions[]{
     {"fp32", 0, 1e-5},       // float32 stays under 2e-6
     {"tf32", 0x1p-9, 4e-3},  // 11 bits give 3e-4, and up to 2e-3 for a single cell
+    {"bf16", 0x1p-6, 3e-2},  // 8 bits give eight times as much
 };
 
 inline const PrecisionTraits& traits_of(Precision p) { return kPrecisions[static_cast<int>(p)]; }

@@ -75,6 +75,14 @@ std::vector<GemmCase> gemm_cases() {
       }
     }
   }
+  // What rounding towards zero, or splitting a float into shorter ones, would get wrong.
+  for (const Values values : {Values::kPositive, Values::kScaled, Values::kWideRange}) {
+    for (const Shape& shape : {Shape{130, 70, 1},
+                               {130, 140, 300, true, false},
+                               {130, 140, 300, false, true},
+                               {20, 12, 9000}})
+      cases.push_back({.shape = shape, .values = values});
+  }
   return cases;
 }
 

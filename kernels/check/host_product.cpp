@@ -23,9 +23,9 @@ bool is_guard(float x) { return std::bit_cast<std::uint32_t>(x) == kGuardBits; }
 
 std::string GemmCase::name() const {
   constexpr std::array kLayouts{"dense", "padded", "misaligned"};
+  constexpr std::array kValues{"random", "integers", "positive", "scaled", "wide range"};
   return fmt::format("{}, alpha {}, beta {}, {}, {}", shape.name(), alpha, beta,
-                     kLayouts[static_cast<int>(layout)],
-                     values == Values::kRandom ? "random" : "integers");
+                     kLayouts[static_cast<int>(layout)], kValues[static_cast<int>(values)]);
 }
 
 Operand HostProduct::Stored::in(const float* base) const {
@@ -63,11 +63,25 @@ HostProduct::Stored HostProduct::store(int rows, int cols, bool transposed, int 
   stored.floats.assign(stored.offset + height * stored.shape.stride + kGuardFloats,
                        std::bit_cast<float>(kGuardBits));
   Random random(which, Purpose::kMatrices, stored.floats.size());
+  const auto draw = [&](int row, int col) -> float {
+    switch (case_.values) {
+      case Values::kIntegers:
+        return which == 0 && random.below(4) > 0 ? 0 : static_cast<float>(random.below(9) - 4);
+      case Values::kPositive:
+        return std::abs(random.within(1));
+      case Values::kScaled:
+        return std::ldexp(random.within(1),
+                          which == 2 ? 0 : (which == 0 ? row : col) * 37 % 61 - 30);
+      case Values::kWideRange:
+        return std::ldexp(random.within(1) < 0 ? -1.0F : 1.0F, -random.below(20)) *
+               (0.75F + random.within(0.25F));
+      default:
+        return random.within(1);
+    }
+  };
   for (int i = 0; i < height; ++i) {
-    std::generate_n(stored.floats.begin() + stored.offset + i * stored.shape.stride, width, [&] {
-      if (case_.values == Values::kRandom) return random.within(1);
-      return which == 0 && random.below(4) > 0 ? 0 : static_cast<float>(random.below(9) - 4);
-    });
+    float* line = &stored.floats[stored.offset + i * stored.shape.stride];
+    for (int j = 0; j < width; ++j) line[j] = transposed ? draw(j, i) : draw(i, j);
   }
   return stored;
 }

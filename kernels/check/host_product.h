@@ -18,6 +18,9 @@ enum class Layout {
 enum class Values {
   kRandom,    // uniform in ±1
   kIntegers,  // so small that float32 makes no error at all; three quarters of A are zeros
+  kPositive,  // uniform from 0 to 1, so that errors of one sign add up
+  kScaled,  // each row of A and column of B is scaled by its own power of two, from 2⁻³⁰ to 2³⁰
+  kWideRange,  // each value is, from 2⁻²⁰ to 1
 };
 
 struct GemmCase {

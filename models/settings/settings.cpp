@@ -98,7 +98,7 @@ std::vector<Setting> make_table() {
   add("no-graph", "", &Settings::no_graph, truth,
       "Launch each GPU kernel, not a CUDA graph of them");
   add("precision", join(precision_names(), "|"), &GemmOptions::precision, precision_named,
-      "tf32 lets cuda_tensor and cublas round the operands to 11 bits");
+      "The least that is permitted: tf32 rounds the operands to 11 bits, and bf16 to 8");
   add("tile", "N", &GemmOptions::tile, whole(1, kMaxWidth),
       "Tile size of blocked_simple [128] and cuda_tiled_simple [16]");
   add("blas", "LIBRARY", &GemmOptions::blas, any_text,
