@@ -169,8 +169,7 @@ DataPlaces DataPlaces::from_environment() {
   DataPlaces places{published_sets()};
   if (const auto root = environment("MNISTTRAIN_DATA")) places.roots.emplace_back(*root);
   places.roots.emplace_back("data");
-  if (const auto home = environment("HOME")) places.cache = Path(*home) / ".cache/mnisttrain";
-  if (const auto cache = environment("XDG_CACHE_HOME")) places.cache = Path(*cache) / "mnisttrain";
+  places.cache = cache_folder();
   if (const auto mirrors = environment("MNISTTRAIN_MIRROR")) {
     for (PublishedSet& set : places.sets) set.mirrors = split(*mirrors);
   }

@@ -1,15 +1,19 @@
 #include "experiments/bench.h"
 
 #include <algorithm>
+#include <list>
 #include <map>
 #include <optional>
 
 #include "experiments/rows.h"
 #include "kernels/check/host_product.h"
+#include "kernels/cpu/runtime/threads.h"
+#include "kernels/own/adapter.h"
 #include "models/training/events.h"
 #include "support/error.h"
 #include "support/text.h"
 #include "support/timing.h"
+#include "support/watch.h"
 
 namespace mnisttrain {
 namespace {
@@ -31,32 +35,88 @@ void require_room(const Shape& shape, std::span<const Backend> backends) {
            format_bytes(bytes), format_bytes(free));
 }
 
+// Copies of a product's matrices to take turns with, and a way to push them all out of the caches.
+class ColdCopies {
+ public:
+  ColdCopies(const HostProduct& host, Device& device)
+      : device_(device), ballast_(device, std::min(kBallastBytes, device.free_bytes() / 4)) {
+    do copies.push_back(host.copy_to(device));
+    while (copies.size() < kMostRepeats &&
+           sizeof(float) * copies.size() *
+                   (copies[0].a.size() + copies[0].b.size() + copies[0].c.size()) <
+               kBallastBytes / 8);
+  }
+
+  void evict() {
+    Team* team = device_.gemm_setup().team;
+    if (team == nullptr) return ballast_.zero();
+    // A CPU's memset would bypass its caches.
+    team->run(team->size(), [&](int part) {
+      const Range range = share(std::ssize(ballast_), 64, part, team->size());
+      for (std::ptrdiff_t i = range.begin; i < range.end; i += 64) ++ballast_.data()[i];
+    });
+  }
+
+  std::vector<HostProduct::Copy> copies;
+
+ private:
+  static constexpr std::size_t kBallastBytes = 512 << 20;  // more than any last-level cache
+
+  Device& device_;
+  Buffer<unsigned char> ballast_;
+};
+
 // One backend on one shape.
 class Contestant {
  public:
   Contestant(const Backend& backend, const HostProduct& host, const HostProduct::Copy& copy,
-             double budget_seconds)
+             double budget_seconds, ColdCopies* cold)
       : backend_(backend),
         device_(*backend.device),
         host_(host),
         copy_(copy),
-        product_(copy.product) {
+        product_(copy.product),
+        cold_(cold),
+        adapter_(dynamic_cast<Adapter*>(backend.gemm.get())) {
     const double seconds = fit_to_budget(budget_seconds);
-    verify();
-    repeats_ = static_cast<int>(std::clamp<double>(kSampleSeconds / seconds, 1, kMostRepeats));
+    verify(host);
+    const int most = cold != nullptr ? static_cast<int>(cold->copies.size()) : kMostRepeats;
+    repeats_ = static_cast<int>(std::clamp<double>(kSampleSeconds / seconds, 1, most));
     rounds_ = static_cast<int>(
         std::clamp<double>(budget_seconds / (seconds * repeats_), kLeastRounds, kRounds));
-    sample_ = device_.record([gemm = backend.gemm.get(), product = product_, repeats = repeats_] {
-      for (int i = 0; i < repeats; ++i) (*gemm)(product);
-    });
+    if (adapter_ == nullptr) {
+      sample_ = record([gemm = backend.gemm.get()](const Product& p) { (*gemm)(p); });
+    } else {
+      sample_ = record([adapter = adapter_](const Product& p) { adapter->kernel(p); });
+      adapter_sample_ =
+          record([adapter = adapter_](const Product& p) { adapter->before(p), adapter->after(p); });
+    }
   }
+
+  const Backend& backend() const { return backend_; }
 
   void take_turn(int round) {
     if (round >= rounds_) return;
-    if (repeats_ > 1) sample_();  // wakes the threads, or the GPU, and refills the caches
-    seconds_.push_back(device_.seconds(sample_) / repeats_ * scale_);
+    if (adapter_ != nullptr) adapter_seconds_.push_back(time(adapter_sample_));
+    seconds_.push_back(time(sample_) * scale_);
     if (device_.kind() == DeviceKind::kCuda && !estimate()) time_from_the_host();
   }
+
+  // With `host`'s values in the copy, which stay there.
+  void verify(const HostProduct& host) {
+    host.upload_operands(copy_, device_);
+    host.upload_c(copy_, device_);
+    multiply();
+    device_.wait();
+    const Verdict verdict =
+        host.judge(copy_, backend_.gemm->precision(), copy_.product.m() - product_.m());
+    if (!verdict.failure.empty())
+      fail(Status::kFailed, "wrong result: {}; `mnisttrain check` looks for the cause",
+           verdict.failure);
+    error_ = verdict.error;
+  }
+
+  bool adapted() const { return adapter_ != nullptr; }
 
   Json row(const Shape& shape) const {
     Json row = new_row("gemm");
@@ -71,7 +131,11 @@ class Contestant {
                 {"high_seconds", quantile(seconds_, 0.9)},
                 {"samples", seconds_.size()},
                 {"estimate", estimate()},
-                {"error", error_}});
+                {"error", error_},
+                {"cold", cold_ != nullptr},
+                {"adapter_seconds", adapted() ? Json(median(adapter_seconds_)) : Json()}});
+    if (const std::string note = padding_note(*backend_.gemm, {shape}); !note.empty())
+      row["padding"] = note;
     for (const auto& [name, samples] : host_seconds_) row[name] = median(samples);
     return row;
   }
@@ -89,10 +153,10 @@ class Contestant {
     for (int rows = 1;; rows = rows > m / 4 ? m : 4 * rows) {
       product_ = copy_.product.block(m - rows, 0, rows, product_.n());
       // A first call may load or compile a kernel, so all but long ones are timed twice.
-      const auto time = [&] { return device_.seconds([&] { multiply(); }); };
-      double seconds = time();
+      const auto once = [&] { return device_.seconds([&] { multiply(); }); };
+      double seconds = once();
       if (device_.kind() == DeviceKind::kCuda || seconds < 0.25)
-        seconds = std::min(seconds, time());
+        seconds = std::min(seconds, once());
       const double whole = seconds + (seconds - seconds_before) / (rows - rows_before) * (m - rows);
       const bool telling = rows > 1 && seconds > 2 * seconds_before && seconds > budget_seconds / 8;
       if (rows == m || (telling && whole > budget_seconds)) {
@@ -104,14 +168,20 @@ class Contestant {
     }
   }
 
-  void verify() {
-    host_.upload_c(copy_, device_);
-    multiply();
-    device_.wait();
-    const Verdict verdict =
-        host_.judge(copy_, backend_.gemm->precision(), copy_.product.m() - product_.m());
-    if (!verdict.failure.empty()) fail(Status::kFailed, "wrong result: {}", verdict.failure);
-    error_ = verdict.error;
+  Work record(const std::function<void(const Product&)>& call) const {
+    std::vector<Product> products(repeats_, product_);
+    for (int i = 0; i < repeats_ && cold_ != nullptr; ++i)
+      products[i] = cold_->copies[i].product.block(copy_.product.m() - product_.m(), 0,
+                                                   product_.m(), product_.n());
+    return device_.record([=] { std::ranges::for_each(products, call); });
+  }
+
+  double time(const Work& sample) {
+    if (cold_ != nullptr)
+      cold_->evict();
+    else if (repeats_ > 1)
+      sample();  // wakes the threads, or the GPU, and refills the caches
+    return device_.seconds(sample) / repeats_;
   }
 
   // What a caller on the host waits for, in parts and whole. Host memory is the ordinary kind.
@@ -146,11 +216,13 @@ class Contestant {
   const HostProduct& host_;
   const HostProduct::Copy& copy_;
   Product product_;  // all of the copy's, or its last rows
+  ColdCopies* cold_;
+  Adapter* adapter_;
   int repeats_ = 1, rounds_ = 0;
   double scale_ = 1;  // from the time of `product_` to that of the whole
   double error_ = 0;
-  Work sample_;
-  std::vector<double> seconds_;
+  Work sample_, adapter_sample_;
+  std::vector<double> seconds_, adapter_seconds_;
   std::map<std::string, std::vector<double>> host_seconds_;
   std::vector<float> result_;
 };
@@ -158,27 +230,46 @@ class Contestant {
 }  // namespace
 
 std::vector<Json> bench_shape(const Shape& shape, std::span<const Backend> backends,
-                              double budget_seconds, const Listener& listener) {
+                              double budget_seconds, const Listener& listener, bool cold) {
   require_room(shape, backends);
   const HostProduct host({shape});
   std::map<std::pair<DeviceKind, int>, HostProduct::Copy> copies;  // one for each memory
-  std::vector<Contestant> contestants;
+  std::map<std::pair<DeviceKind, int>, ColdCopies> cold_copies;
+  std::list<Contestant> contestants;
   std::vector<Json> failures;
+  const auto fails = [&](const Backend& backend, const std::function<void()>& work) {
+    note_backend(backend.name);
+    try {
+      work();
+      return false;
+    } catch (const Error& error) {
+      backend.device->wait();  // throws if the GPU has faulted, which would fail the others too
+      failures.push_back(
+          failure_row(fmt::format("{} on {}", backend.name, shape.name()), error.what()));
+      return true;
+    }
+  };
   for (const Backend& backend : backends) {
     listener.progress(shape.name(), 0.3 * static_cast<double>(contestants.size()) /
                                         static_cast<double>(backends.size()));
     const std::pair memory{backend.device->kind(), backend.options.device.index};
     if (!copies.contains(memory)) copies.emplace(memory, host.copy_to(*backend.device));
-    try {
-      contestants.emplace_back(backend, host, copies.at(memory), budget_seconds);
-    } catch (const Error& error) {
-      failures.push_back(
-          failure_row(fmt::format("{} on {}", backend.name, shape.name()), error.what()));
-    }
+    ColdCopies* others =
+        cold ? &cold_copies.try_emplace(memory, host, *backend.device).first->second : nullptr;
+    fails(backend, [&] {
+      contestants.emplace_back(backend, host, copies.at(memory), budget_seconds, others);
+    });
   }
   for (int round = 0; round < kRounds; ++round) {
     listener.progress(shape.name(), 0.3 + 0.7 * round / kRounds);
-    for (Contestant& contestant : contestants) contestant.take_turn(round);
+    contestants.remove_if(
+        [&](Contestant& c) { return fails(c.backend(), [&] { c.take_turn(round); }); });
+  }
+  // A user's kernel that remembers its result would have been right, and very fast, until now.
+  if (std::ranges::any_of(contestants, &Contestant::adapted)) {
+    const HostProduct other({.shape = shape, .seed = 1});
+    contestants.remove_if(
+        [&](Contestant& c) { return c.adapted() && fails(c.backend(), [&] { c.verify(other); }); });
   }
   std::vector<Json> rows(contestants.size());
   std::ranges::transform(contestants, rows.begin(),

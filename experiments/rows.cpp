@@ -41,7 +41,7 @@ Json failure_row(const std::string& what, const std::string& reason) {
 }
 
 bool is_result(const Json& row) {
-  const std::set<Json> events{"run", "gemm", "ceilings", "failure", "backend"};
+  const std::set<Json> events{"run", "gemm", "ceilings", "failure", "backend", "check"};
   return row.contains("schema") && row.contains("machine") &&
          events.contains(row.value("event", Json()));
 }
@@ -50,6 +50,27 @@ std::string host_of(const Json& row) {
   const std::string cores = plain_text(row.at("machine").at("cores"));
   return fmt::format("{}, {} core{}", plain_text(row.at("machine").at("cpu")), cores,
                      cores == "1" ? "" : "s");
+}
+
+std::vector<Json> current_rows(std::vector<Json> rows) {
+  const auto key = [](const Json& row) {
+    return json_line({row.at("machine").value("cpu", Json()), row.value("kernel", Json())});
+  };
+  std::map<std::string, Json> latest;
+  for (const Json& row : rows) {
+    if (row.at("event") != "check") continue;
+    Json& known = latest[key(row)];
+    if (known.is_null() || known.value("checked_at", Json()) <= row.value("checked_at", Json()))
+      known = row;
+  }
+  std::erase_if(rows, [&](const Json& row) {
+    const auto check = row.contains("kernel") ? latest.find(key(row)) : latest.end();
+    if (check == latest.end()) return false;
+    if (row.at("event") == "check") return row != check->second;
+    return check->second.value("outcome", Json()) != "passed" ||
+           check->second.value("source_sha256", Json()) != row.value("source_sha256", Json());
+  });
+  return rows;
 }
 
 std::vector<Json> read_rows(const std::vector<Path>& folders, const Listener& listener) {

@@ -23,6 +23,10 @@ bool is_result(const Json& row);
 // The processor and core count in a row's machine description.
 std::string host_of(const Json& row);
 
+// Without the rows of a user's kernel that its latest check has outdated: they are of another
+// version of the file, or that check failed.
+std::vector<Json> current_rows(std::vector<Json> rows);
+
 // The rows of all .jsonl files in the folders, each distinct one once. A line that is not JSON, as
 // a power cut may leave, is skipped with a notice.
 std::vector<Json> read_rows(const std::vector<Path>& folders, const Listener& listener);

@@ -1,7 +1,8 @@
 include(Backends)
 
 add_layer(kernels backends.cpp gemm.cpp registry.cpp ../released/kernels.cpp
-          check/check.cpp check/check_fusion.cpp check/host_product.cpp
+          check/check.cpp check/check_fusion.cpp check/diagnose.cpp check/examine.cpp
+          check/host_product.cpp check/pattern.cpp check/spot_check.cpp check/trial.cpp
           cpu/runtime/ceilings.cpp cpu/runtime/device.cpp cpu/runtime/operations.cpp
           cpu/runtime/team.cpp)
 target_link_libraries(mnisttrain_kernels PUBLIC mnisttrain_support Threads::Threads
@@ -27,6 +28,7 @@ add_backend(eigen cpu/vendor/eigen/eigen.cpp)
 add_backend(blas cpu/vendor/blas.cpp)
 add_backend(sparse cpu/sparse.cpp)
 include(cuda/backends.cmake)
+include(own/sources.cmake)
 
 write_factories_header(${CMAKE_CURRENT_BINARY_DIR}/factories.h)
 add_subdirectory(cpu/vendor/eigen)

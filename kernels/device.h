@@ -31,6 +31,9 @@ struct Ceilings {
 // Calls that queue work on a device.
 using Work = std::function<void()>;
 
+// Thrown by work that finds itself being recorded, and cannot be. It is then repeated as it is.
+struct NotRecordable {};
+
 // Work runs in the order it was queued. A CPU does it on the spot; a GPU may do it later.
 class Device {
  public:

@@ -1,5 +1,6 @@
 #include "kernels/gemm.h"
 
+#include "kernels/watchdog.h"
 #include "support/error.h"
 
 namespace mnisttrain {
@@ -15,6 +16,7 @@ void Gemm::operator()(const Product& product) {
     fail(Status::kFailed, "cannot multiply {}x{} by {}x{} into {}x{}", a.rows, a.cols, b.rows,
          b.cols, product.m(), product.n());
   }
+  const Watchdog watchdog(product.shape());
   if (product.m() > 0 && product.n() > 0) multiply(product);
 }
 

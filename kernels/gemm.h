@@ -143,8 +143,13 @@ struct GemmOptions {
   std::optional<int> tile;
   std::string blas;
   Precision precision = Precision::kFp32;  // the least that is permitted
+
+  // About a user's own kernel; docs/own-kernels.md explains them.
+  std::string signature{}, pad{}, block{}, cflags{};
+  bool adds_to_c = false;
 };
 
+class Device;
 class Team;
 
 // What a backend is built from.
@@ -152,8 +157,9 @@ struct GemmSetup {
   int threads = 1;                // on a CPU
   CUstream_st* stream = nullptr;  // on a GPU
   GemmOptions options;
-  Team* team = nullptr;  // the CPU's threads (cpu/runtime/team.h), which outlive the backend
-  int gpu = 0;           // the index of the stream's GPU
+  Team* team = nullptr;      // the CPU's threads (cpu/runtime/team.h), which outlive the backend
+  int gpu = 0;               // the index of the stream's GPU
+  Device* device = nullptr;  // which all of the above belong to
 };
 
 // For a backend that cannot work with an option. Unlike support/error.h, nvcc can compile this.

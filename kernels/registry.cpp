@@ -1,5 +1,9 @@
 #include "kernels/registry.h"
 
+#include <algorithm>
+#include <filesystem>
+
+#include "kernels/own/own.h"
 #include "released/fusion.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -39,6 +43,7 @@ Backend BackendEntry::open(const BackendOptions& options) const {
   if (!make) fail(Status::kUnavailable, "not built");
   GemmSetup setup = backend.device->gemm_setup();
   setup.options = options.gemm;
+  setup.device = backend.device.get();
   backend.gemm = make(setup);
   return backend;
 }
@@ -58,7 +63,20 @@ const BackendEntry& Registry::find(const std::string& name) const {
     if (entry.name == name) return entry;
     names.push_back(entry.name);
   }
-  refuse("unknown backend '{}'\nChoose from: auto, {}", name, join(names));
+  if (files.contains(name)) return files.at(name);
+  if (is_kernel_file(name)) return files[name] = entry_for_file(name);
+  if (std::error_code ignored; std::filesystem::is_directory(name, ignored))
+    refuse("{} is a folder; name one kernel in it, or use check, bench or sweep", name);
+  refuse("unknown backend '{}'\nChoose from: auto, {}; or name a .c, .cc, .cpp, .cu or .so file",
+         name, join(names));
+}
+
+std::vector<std::string> Registry::expand(const std::string& name) const {
+  std::error_code ignored;
+  const bool known =
+      name == "auto" || name == "all" || std::ranges::count(entries, name, &BackendEntry::name) > 0;
+  return !known && std::filesystem::is_directory(name, ignored) ? kernel_files_in(name)
+                                                                : std::vector{name};
 }
 
 Backend Registry::open(const std::string& name, const BackendOptions& options) const {

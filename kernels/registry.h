@@ -68,8 +68,14 @@ struct Registry {
   std::vector<BackendEntry> entries;
   std::vector<std::string> ranking;  // what `auto` tries, best first
 
-  // Refuses an unknown name, listing the known ones.
+  mutable std::map<std::string, BackendEntry> files{};  // users' kernels that have been named
+
+  // Also takes a user's FILE[:FUNCTION], without reading it. Refuses an unknown name, listing the
+  // known ones.
   const BackendEntry& find(const std::string& name) const;
+
+  // The kernels in a folder, in the order of their paths; anything else stands for itself.
+  std::vector<std::string> expand(const std::string& name) const;
 
   // Opens the named backend, or says why not and what would run.
   Backend open(const std::string& name, const BackendOptions& options) const;

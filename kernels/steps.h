@@ -57,6 +57,7 @@ class Steps {
   virtual void restart_timing() {}
   virtual std::optional<double> gemm_seconds() { return std::nullopt; }
   virtual std::vector<OperationTime> profile() { return {}; }
+  virtual std::optional<double> adapter_seconds() { return std::nullopt; }  // of a user's kernel
 };
 
 // A backend that runs whole steps on the device that it was made for.

@@ -2,6 +2,8 @@
 
 #include <numeric>
 
+#include "kernels/own/adapter.h"
+
 namespace mnisttrain {
 
 Network::Network(const Architecture& architecture, int max_rows, bool adamw, Backend& backend)
@@ -40,7 +42,7 @@ Pass Network::forward(const Feed& feed, int rows) {
     const Matrix w = architecture_.weights(values_.data(), l);  // [in, out]
     const float* b = architecture_.bias(values_.data(), l);     // [out]
     const Matrix y = activation(l + 1, rows);                   // [rows, out]
-    pass.push_back(multiply("forward", l + 1, {x, w, y}));      // Y = X · W
+    multiply(pass, "forward", l + 1, {x, w, y});                // Y = X · W
     if (l + 1 < architecture_.layers()) {
       pass.push_back({"bias + ReLU", l + 1, {}, [=](int) { ops->bias_relu(y, b); }});
     } else {
@@ -58,15 +60,15 @@ Pass Network::training_step(const Feed& feed, int rows) {
   Operations* ops = &operations_;
   Pass pass = forward(feed, rows);
   for (int l = architecture_.layers() - 1; l >= 0; --l) {
-    const Matrix x = activation(l, rows);                                        // [rows, in]
-    const Matrix dy = delta(l + 1, rows);                                        // [rows, out]
-    const Matrix dw = architecture_.weights(gradients_.data(), l);               // [in, out]
-    pass.push_back(multiply("weight gradient", l + 1, {transpose(x), dy, dw}));  // dW = Xᵀ · dY
+    const Matrix x = activation(l, rows);                              // [rows, in]
+    const Matrix dy = delta(l + 1, rows);                              // [rows, out]
+    const Matrix dw = architecture_.weights(gradients_.data(), l);     // [in, out]
+    multiply(pass, "weight gradient", l + 1, {transpose(x), dy, dw});  // dW = Xᵀ · dY
     if (l == 0) break;
-    const Matrix w = architecture_.weights(values_.data(), l);                  // [in, out]
-    const Matrix dx = delta(l, rows);                                           // [rows, in]
-    float* db = architecture_.bias(gradients_.data(), l - 1);                   // [in]
-    pass.push_back(multiply("input gradient", l + 1, {dy, transpose(w), dx}));  // dX = dY · Wᵀ
+    const Matrix w = architecture_.weights(values_.data(), l);        // [in, out]
+    const Matrix dx = delta(l, rows);                                 // [rows, in]
+    float* db = architecture_.bias(gradients_.data(), l - 1);         // [in]
+    multiply(pass, "input gradient", l + 1, {dy, transpose(w), dx});  // dX = dY · Wᵀ
     pass.push_back({"ReLU + bias gradient", l, {}, [=](int) { ops->relu_backward(x, dx, db); }});
   }
   const ParameterArrays all = parameters();
@@ -102,8 +104,14 @@ Matrix Network::delta(int index, int rows) const {
   return {deltas_[index].data(), rows, architecture_.widths[index]};
 }
 
-Call Network::multiply(const char* name, int layer, const Product& product) const {
-  return {name, layer, product.shape(), [gemm = &gemm_, product](int) { (*gemm)(product); }};
+// An adapter's copies are calls of their own, so that they do not count as the kernel's time.
+void Network::multiply(Pass& pass, const char* name, int layer, const Product& p) const {
+  auto* adapter = dynamic_cast<Adapter*>(&gemm_);
+  if (adapter == nullptr)
+    return pass.push_back({name, layer, p.shape(), [gemm = &gemm_, p](int) { (*gemm)(p); }});
+  pass.push_back({kAdapterCall.data(), layer, {}, [=](int) { adapter->before(p); }});
+  pass.push_back({name, layer, p.shape(), [=](int) { adapter->kernel(p); }});
+  pass.push_back({kAdapterCall.data(), layer, {}, [=](int) { adapter->after(p); }});
 }
 
 }  // namespace mnisttrain

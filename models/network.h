@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <optional>
+#include <string_view>
 #include <vector>
 
 #include "kernels/registry.h"
@@ -12,6 +13,9 @@
 namespace mnisttrain {
 
 inline constexpr int kTestBatchSize = 1024;
+
+inline constexpr std::string_view kAdapterCall =
+    "adapter";  // the name of those around a user's kernel
 
 // One call to the GEMM or to a device operation.
 struct Call {
@@ -61,7 +65,7 @@ class Network {
   ParameterArrays parameters() const;
   Matrix activation(int index, int rows) const;  // index 0 is the pixels, and the last the logits
   Matrix delta(int index, int rows) const;       // the loss's gradient with respect to it
-  Call multiply(const char* name, int layer, const Product& product) const;
+  void multiply(Pass& pass, const char* name, int layer, const Product& product) const;
 
   Architecture architecture_;
   Gemm& gemm_;

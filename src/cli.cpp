@@ -50,9 +50,10 @@ void supply_command(std::vector<std::string>& arguments, const std::vector<Comma
 }
 
 Status run(std::vector<std::string> arguments, const Registry& registry, Terminal& terminal) {
-  const std::vector<Command> commands{
-      train_command(),  backends_command(), check_command(),   bench_command(),   sweep_command(),
-      report_command(), eval_command(),     predict_command(), weights_command(), data_command()};
+  const std::vector<Command> commands{train_command(),   backends_command(), new_command(),
+                                      check_command(),   bench_command(),    sweep_command(),
+                                      report_command(),  eval_command(),     predict_command(),
+                                      weights_command(), data_command()};
   Invocation invocation{.registry = registry, .terminal = terminal};
 
   CLI::App app("Trains linear models and MLPs on MNIST, through a GEMM backend of your choice.",

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/own/own.h"
 #include "support/json.h"
 #include "support/text.h"
+#include "support/worker.h"
 
 namespace mnisttrain {
 
@@ -27,28 +29,49 @@ Path Invocation::take_output(const std::string& name) {
   return path;
 }
 
+namespace {
+
+// Those of `listed` that are built in must be available. Without a list it takes all that are.
+std::vector<std::string> available(const std::vector<std::string>& listed, const Settings& settings,
+                                   const Registry& registry, const Listener& listener) {
+  const BackendOptions options = settings.backend_options();
+  if (listed == std::vector<std::string>{"auto"}) return {open_backend(registry, settings).name};
+  std::map<std::string, std::vector<std::string>> by_reason;
+  for (const BackendEntry& entry : listed.empty() ? registry.entries : std::vector<BackendEntry>())
+    by_reason[entry.why_unavailable(options)].push_back(entry.name);
+  for (const auto& [reason, names] : by_reason) {
+    if (!reason.empty()) listener.notice(fmt::format("Skipping {}: {}", join(names), reason));
+  }
+  std::vector<std::string>& names = by_reason[""];
+  for (const std::string& name : listed)
+    names.push_back(name == "auto"         ? registry.open_first(registry.ranking, options).name
+                    : is_kernel_file(name) ? ""
+                                           : registry.open(name, options).name);
+  return names;
+}
+
+}  // namespace
+
 BackendChoice Invocation::choose_backends() {
-  const std::string list = take("gemm");
+  const std::string list = take("gemm", "all");
   BackendChoice choice;
   choice.settings = parse_settings(flags);
-  const BackendOptions options = choice.settings.backend_options();
-  if (list.empty() || list == "all") {
-    std::map<std::string, std::vector<std::string>> by_reason;
-    for (const BackendEntry& entry : registry.entries)
-      by_reason[entry.why_unavailable(options)].push_back(entry.name);
-    choice.names = by_reason[""];
-    by_reason.erase("");
-    for (const auto& [reason, names] : by_reason) {
-      terminal.notice(fmt::format("Skipping {}: {}", join(names), reason));
-    }
-  } else if (list == "auto") {
-    choice.names = {open_backend(registry, choice.settings).name};
-  } else {
-    for (const std::string& listed : split(list)) {
-      const Backend backend = listed == "auto" ? registry.open_first(registry.ranking, options)
-                                               : registry.open(listed, options);
-      if (std::ranges::count(choice.names, backend.name) == 0) choice.names.push_back(backend.name);
-    }
+  std::vector<std::string> listed;
+  for (const std::string& item :
+       list == "all" ? std::vector<std::string>() : split_backends(list)) {
+    for (const std::string& name : registry.expand(item))
+      listed.push_back(name == "auto" ? name : registry.find(name).name);
+  }
+  // In a worker, since this process could start no other once it had started CUDA.
+  const Json names = Worker(
+                         [&](const std::string&, const Listener& listener) {
+                           return Json(available(listed, choice.settings, registry, listener));
+                         },
+                         terminal.listener())
+                         .ask();
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const std::string name = names[i] == "" ? listed[i] : names[i].get<std::string>();
+    if (std::ranges::count(choice.names, name) == 0) choice.names.push_back(name);
   }
   for (const auto& flag : flags) {
     const auto takes = [&](const std::string& name) {
@@ -77,7 +100,8 @@ Flag flag_for(const std::string& setting_name) {
 }
 
 std::vector<Flag> with_backend_flags(std::vector<Flag> flags) {
-  for (const char* name : {"threads", "device", "precision", "tile", "blas", "json"})
+  for (const char* name : {"threads", "device", "precision", "tile", "blas", "signature", "pad",
+                           "block", "adds-to-c", "cflags", "timeout", "json"})
     flags.push_back(flag_for(name));
   return flags;
 }

@@ -65,6 +65,7 @@ std::vector<Flag> with_backend_flags(std::vector<Flag> flags);
 
 Command train_command();
 Command backends_command();
+Command new_command();
 Command check_command();
 Command bench_command();
 Command sweep_command();

@@ -11,6 +11,7 @@
 #include "src/interrupt.h"
 #include "support/error.h"
 #include "support/machine.h"
+#include "support/text.h"
 
 namespace mnisttrain {
 namespace {
@@ -55,7 +56,7 @@ std::string Terminal::styled(Style style, std::string_view text) const {
 
 void Terminal::notice(std::string_view text) {
   clear_progress();
-  write(stderr, paint(colour_err_, Style::kYellow, text) + '\n');
+  write(stderr, paint(colour_err_, Style::kYellow, without_controls(std::string(text))) + '\n');
 }
 
 void Terminal::error(std::string_view text) {
@@ -73,8 +74,10 @@ Listener Terminal::listener() {
 }
 
 void Terminal::progress(const std::string& task, double fraction) {
-  if (task != task_ || fraction < first_fraction_) {
-    task_ = task;
+  // What follows a colon is a part of the same task.
+  if (const std::string whole = task.substr(0, task.find(": "));
+      whole != task_ || fraction < first_fraction_) {
+    task_ = whole;
     first_fraction_ = fraction;
     since_task_began_.lap();
   } else if (since_drawn_.seconds() < 0.1) {
@@ -89,7 +92,7 @@ void Terminal::progress(const std::string& task, double fraction) {
   }
   // A line that wrapped could not be erased.
   const int room = std::max(0, terminal_columns() - 22);
-  const std::string label = task.substr(0, room);
+  const std::string label = without_controls(task.substr(0, room));
   const int width = std::min(room - static_cast<int>(label.size()), 30);
   std::string bar;
   for (int cell = 0; cell < width; ++cell) bar += cell + 0.5 < fraction * width ? "█" : "░";

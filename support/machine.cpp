@@ -111,6 +111,12 @@ std::size_t free_memory_bytes() {
   return static_cast<std::size_t>(std::max(bytes, 0.0));
 }
 
+std::string cache_folder() {
+  if (const auto cache = environment("XDG_CACHE_HOME")) return *cache + "/mnisttrain";
+  const auto home = environment("HOME");
+  return home ? *home + "/.cache/mnisttrain" : "";
+}
+
 bool has_nvidia_driver() { return ::dlopen("libcuda.so.1", RTLD_LAZY) != nullptr; }
 
 std::optional<std::string> environment(const char* name) {

@@ -27,6 +27,9 @@ std::size_t free_memory_bytes();
 
 bool has_nvidia_driver();
 
+// Where downloads and compiled kernels are kept; empty without HOME and XDG_CACHE_HOME.
+std::string cache_folder();
+
 // An environment variable that is set and not empty.
 std::optional<std::string> environment(const char* name);
 

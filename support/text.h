@@ -20,6 +20,14 @@ std::string join_in_prose(std::vector<std::string> items);  // a, b and c
 // The start of a file's text, safe to quote in a message.
 std::string printable(std::string_view text);
 
+// With ? for each character that would steer a terminal. Line ends and tabs stay.
+std::string without_controls(std::string text);
+
+// As one word for a shell, in a command that is shown to the user.
+std::string shell_word(const std::string& text);
+
+std::string replace_all(std::string text, std::string_view from, std::string_view to);
+
 int text_width(std::string_view text);  // in UTF-8 characters
 
 // The trimmed pieces between separators, empty ones included.

@@ -32,6 +32,7 @@ h3 { margin-top: 2em }
 .table { overflow-x: auto; margin: 1em 0 }
 table { border-collapse: collapse; font-size: 14px; font-variant-numeric: tabular-nums }
 th, td { padding: .25em .6em; border-bottom: 1px solid var(--rule); text-align: left; white-space: nowrap }
+pre { overflow-x: auto; font-size: 13px }
 .number { text-align: right }
 svg { display: block; max-width: 100%; height: auto; margin: 1.5em 0 }
 </style>
@@ -114,15 +115,16 @@ void Document::add_sentences(const std::vector<std::string>& sentences) {
 }
 
 std::string Document::text() const {
-  return render(*this, Match{[](const Heading& h) {
-                               return h.level == 1 ? ""
-                                                   : h.text + '\n' +
-                                                         std::string(text_width(h.text),
-                                                                     h.level == 2 ? '=' : '-');
-                             },
-                             [](const Paragraph& p) { return wrap(p.text); },
-                             [](const Table& table) { return table.text(); },
-                             [](const Figure&) { return std::string(); }});
+  return render(
+      *this,
+      Match{[](const Heading& h) {
+              return h.level == 1 ? ""
+                                  : h.text + '\n' +
+                                        std::string(text_width(h.text), h.level == 2 ? '=' : '-');
+            },
+            [](const Paragraph& p) { return p.verbatim ? without_controls(p.text) : wrap(p.text); },
+            [](const Table& table) { return table.text(); },
+            [](const Figure&) { return std::string(); }});
 }
 
 std::string Document::markdown() const {
@@ -130,7 +132,11 @@ std::string Document::markdown() const {
   return render(*this, Match{[](const Heading& h) {
                                return std::string(h.level, '#') + ' ' + escape_markdown(h.text);
                              },
-                             [](const Paragraph& p) { return escape_markdown(p.text); },
+                             [](const Paragraph& p) {
+                               return p.verbatim ? "    " + replace_all(without_controls(p.text),
+                                                                        "\n", "\n    ")
+                                                 : escape_markdown(p.text);
+                             },
                              [](const Table& table) { return markdown_table(table); },
                              [&](const Figure& f) {
                                return fmt::format("![{}]({})", escape_markdown(f.title),
@@ -141,13 +147,16 @@ std::string Document::markdown() const {
 
 std::string Document::html() const {
   return kPageStart +
-         render(*this,
-                Match{[](const Heading& h) {
-                        return fmt::format("<h{0}>{1}</h{0}>", h.level, escape_markup(h.text));
-                      },
-                      [](const Paragraph& p) { return "<p>" + escape_markup(p.text) + "</p>"; },
-                      [](const Table& table) { return html_table(table); },
-                      [](const Figure& figure) { return figure.svg; }}) +
+         render(*this, Match{[](const Heading& h) {
+                               return fmt::format("<h{0}>{1}</h{0}>", h.level,
+                                                  escape_markup(h.text));
+                             },
+                             [](const Paragraph& p) {
+                               return fmt::format("<{0}>{1}</{0}>", p.verbatim ? "pre" : "p",
+                                                  escape_markup(p.text));
+                             },
+                             [](const Table& table) { return html_table(table); },
+                             [](const Figure& figure) { return figure.svg; }}) +
          "\n</html>\n";
 }
 

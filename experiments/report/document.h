@@ -16,6 +16,7 @@ struct Heading {
 
 struct Paragraph {
   std::string text;
+  bool verbatim = false;  // with its lines as they are, in letters of one width
 };
 
 struct Figure {

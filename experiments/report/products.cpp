@@ -22,7 +22,7 @@ std::string host_time(const ProductResult& r, const std::string& field) {
 
 Table product_table(const Products& results, const std::string& reference) {
   Table table{{"shape", "backend", ">time", ">spread", ">GFLOP/s", "speed", ">launch + wait",
-               ">upload", ">download"}};
+               ">upload", ">download", ">adapter"}};
   for (const Products& same : by_shape(results)) {
     for (const ProductResult& r : same) {
       const ProductResult& base = reference_for(r, same, reference);
@@ -37,7 +37,7 @@ Table product_table(const Products& results, const std::string& reference) {
            r.variant.label + (r.variant.peer() ? " (peer)" : ""), r.time.text(), r.time.spread(),
            (r.time.estimate ? "~" : "") + format_number(r.shape.flops() / r.time.median / 1e9),
            speed, host_time(r, "launch_seconds"), host_time(r, "upload_seconds"),
-           host_time(r, "download_seconds")});
+           host_time(r, "download_seconds"), host_time(r, "adapter_seconds")});
     }
   }
   table.drop_empty_columns();

@@ -32,14 +32,25 @@ std::string results_csv(const std::vector<Json>& rows) {
       "event,host,processor,gemm,threads,tile,precision,estimate,dataset,layers,batch_size,seed,"
       "epochs_done,median_epoch_seconds,gemm_share,test_accuracy,setup_seconds,op,m,n,k,seconds,"
       "gflops,launch_seconds,upload_seconds,download_seconds,id,validation_accuracy,"
-      "seconds_to_target");
+      "seconds_to_target,outcome,diagnosis,source_sha256,gemm_seconds,adapter_seconds");
   std::string text = join(columns, ",") + '\n';
-  for (Json row : rows) {
-    if (row["event"] != "run" && row["event"] != "gemm") continue;
-    row.update({{"host", host_of(row)}, {"processor", row["backend"].value("device", Json())}});
+  for (Json row : current_rows(rows)) {
+    // A kernel that has passed its check is in the table by its runs.
+    const bool failed =
+        row["event"] != "run" && row.contains("outcome") && row["outcome"] != "passed";
+    if (row["event"] != "run" && row["event"] != "gemm" && !failed) continue;
+    if (!failed)
+      row.update({{"processor", row["backend"].value("device", Json())},
+                  {"outcome", row.value("no_check", false) ? Json() : "passed"}});
+    row.update({{"host", host_of(row)}, {"gemm", row.value("gemm", row.value("what", Json()))}});
     if (row["event"] == "run") {
       row["epochs_done"] = row["estimate"] == true ? 0 : row["history"].size();
       row["layers"] = Architecture{row["layers"]}.name();
+      for (const std::string part : {"gemm", "adapter"}) {
+        if (row[part + "_share"].is_number() && row["median_epoch_seconds"].is_number())
+          row[part + "_seconds"] =
+              row[part + "_share"].get<double>() * row["median_epoch_seconds"].get<double>();
+      }
     }
     std::vector<std::string> cells(columns.size());
     std::ranges::transform(columns, cells.begin(), [&](const std::string& column) {
@@ -55,6 +66,7 @@ Document make_report(const std::vector<Json>& rows, const std::string& reference
   Document document{{Heading{1, "What the choice of matmul costs"}}};
   for (const MachineResults& machine : machines) {
     document.blocks.emplace_back(Heading{2, machine.name});
+    add_leaderboard(document, machine);
     add_training(document, machine);
     add_curves(document, machine);
     add_products(document, machine, reference);

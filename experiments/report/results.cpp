@@ -34,7 +34,8 @@ Json with_settings(Json fields, const Json& row, bool of_backend) {
 
 Json variant_fields(const Json& row) {
   Json fields = with_settings(Json::object(), row, true);
-  fields.update(pick(row, {"peer"}));
+  fields.update(pick(row, {"peer", "source_sha256"}));
+  fields["cold"] = row.value("cold", false) ? Json(true) : Json();
   fields["kind"] = row.at("backend").at("kind");
   fields["version"] = row.at("machine").value("mnisttrain", Json());
   fields["compiler"] = row.at("machine").value("compiler", Json());
@@ -179,8 +180,10 @@ ProductResult pool_products(Rows rows, const Rows& variants) {
                  positive(std::ranges::min(column("low_seconds"))),
                  positive(std::ranges::max(column("high_seconds"))),
                  static_cast<int>(within(rows[0].at("samples"), 0, 1e9)), rows[0].at("estimate")};
-  for (const char* name : {"launch_seconds", "upload_seconds", "download_seconds"}) {
-    if (rows[0].contains(name)) result.host_seconds[name] = within(median(column(name)), 0, 1e12);
+  for (const char* name :
+       {"launch_seconds", "upload_seconds", "download_seconds", "adapter_seconds"}) {
+    if (!rows[0].value(name, Json()).is_null())
+      result.host_seconds[name] = within(median(column(name)), 0, 1e12);
   }
   for (const char* name : {"resident_seconds", "round_trip_seconds"}) {
     if (rows[0].contains(name)) result.host_seconds[name] = positive(median(column(name)));
@@ -205,6 +208,22 @@ std::vector<std::string> notes_of(const Rows& rows) {
     notes.push_back(
         fmt::format("Unavailable: {} ({}).", join(names), plain_text(same[0].at("reason"))));
   }
+  for (const Json& row : of_event(rows, "gemm")) {
+    const std::string name = plain_text(row.at("gemm"));
+    const Json& facts = row.at("backend");
+    for (const std::string& note :
+         {row.contains("convention")
+              ? fmt::format("{} is read as {}.", name, plain_text(row["convention"]))
+              : "",
+          facts.contains("no_graph") ? fmt::format("{} runs without a graph, since {}.", name,
+                                                   plain_text(facts["no_graph"]))
+                                     : "",
+          row.contains("padding") ? fmt::format("For {} on {}, {}.", name, shape_of(row).name(),
+                                                plain_text(row["padding"]))
+                                  : ""}) {
+      if (!note.empty() && std::ranges::count(notes, note) == 0) notes.push_back(note);
+    }
+  }
   for (const Json& failure : of_event(rows, "failure")) {
     const auto made_good = [&](const Json& row) {
       return row.contains("id") && row["id"] == failure.value("attempt", Json());
@@ -220,6 +239,9 @@ std::vector<std::string> notes_of(const Rows& rows) {
 MachineResults pool_machine(const std::string& name, const Rows& rows) {
   MachineResults machine{.name = name, .notes = notes_of(rows)};
   const Rows runs = of_event(rows, "run");
+  machine.checks = of_event(rows, "check");
+  std::ranges::copy_if(runs, std::back_inserter(machine.kernel_runs),
+                       [](const Json& row) { return row.contains("kernel"); });
   const Rows run_variants = distinct(runs, variant_fields);
   const Rows workloads = distinct(runs, workload_fields);
   for (const Rows& same : group_by(runs, [](const Json& row) {
@@ -290,7 +312,7 @@ std::optional<double> TrainingResult::gemm_gflops() const {
 std::vector<MachineResults> pool(const std::vector<Json>& rows) {
   std::vector<MachineResults> machines;
   try {
-    for (const Rows& host : group_by(rows, host_of)) {
+    for (const Rows& host : group_by(current_rows(rows), host_of)) {
       // A CPU's results go with its GPU's, unless that model of CPU came with several GPUs.
       std::set<std::string> gpus;
       for (const Json& row : host) gpus.insert(gpu_of(row));

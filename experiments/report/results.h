@@ -65,7 +65,8 @@ struct ProductResult {
   Shape shape;
   Variant variant;
   Timing time;
-  std::map<std::string, double> host_seconds;  // a GPU's launch, upload, ..., by field
+  std::map<std::string, double>
+      host_seconds;  // a GPU's launch, upload, ..., and an adapter's, by field
 };
 
 struct DeviceCeilings {
@@ -79,7 +80,8 @@ struct MachineResults {
   std::vector<TrainingResult> training;
   std::vector<ProductResult> products;
   std::vector<DeviceCeilings> ceilings;
-  std::vector<std::string> notes;  // what was unavailable or failed
+  std::vector<std::string> notes;             // what was unavailable or failed
+  std::vector<Json> checks{}, kernel_runs{};  // the rows of users' kernels
 };
 
 // Whole epochs displace estimates. Refuses a row that lacks a field it needs.

@@ -7,6 +7,9 @@
 
 namespace mnisttrain {
 
+// leaderboard.cpp: users' kernels, ranked if they are right and explained if not.
+void add_leaderboard(Document& document, const MachineResults& machine);
+
 // training.cpp: the backends side by side, on each workload.
 void add_training(Document& document, const MachineResults& machine);
 

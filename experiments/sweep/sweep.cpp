@@ -1,18 +1,19 @@
 #include "experiments/sweep/sweep.h"
 
 #include <algorithm>
-#include <limits>
+#include <chrono>
 #include <set>
 
 #include "experiments/bench.h"
+#include "experiments/bench_worker.h"
 #include "experiments/rows.h"
+#include "experiments/sweep/timed_run.h"
+#include "kernels/check/examine.h"
+#include "kernels/own/own.h"
 #include "models/settings/backend_choice.h"
 #include "models/training/events.h"
-#include "support/error.h"
-#include "support/isolate.h"
 #include "support/sha256.h"
 #include "support/text.h"
-#include "support/timing.h"
 
 namespace mnisttrain {
 namespace {
@@ -21,52 +22,9 @@ namespace {
 constexpr double kDefaultBudget = 6;
 constexpr double kFirstEpochBudget = 90;
 
-struct LoadedData {
-  DataRequest request;
-  Dataset data;
-  std::string hash, test_hash;
-};
-
-// Trains until the epochs are done or the next would not fit the budget.
-Json train(const Settings& settings, const LoadedData& loaded, const Registry& registry,
-           double budget, double first_epoch_budget) {
-  const Stopwatch setup;
-  Backend backend = open_backend(registry, settings);
-  if (const std::string obstacle = backend.obstacle(settings.step_shape(loaded.data));
-      !obstacle.empty()) {
-    const std::string model = settings.architecture(loaded.data).name();
-    return Json::array({unavailable_row(fmt::format("{} for {}", backend.name, model), obstacle)});
-  }
-  Trainer trainer(settings, loaded.data, backend);
-  const double setup_seconds = setup.seconds();
-
-  std::vector<EpochResult> epochs{trainer.train_epoch({}, first_epoch_budget)};
-  double spent = epochs[0].train_seconds;
-  while (epochs[0].test && !trainer.finished() && spent + epochs.back().train_seconds <= budget) {
-    epochs.push_back(trainer.train_epoch());
-    spent += epochs.back().train_seconds;
-  }
-
-  Json row = start_event(settings, loaded.data, backend);
-  for (const char* local : {"data", "test_data", "data_source", "offline"}) row.erase(local);
-  row.update(new_row("run"));
-  row.update({{"data_hash", loaded.hash},
-              {"test_hash", loaded.test_hash},
-              {"estimate", !epochs[0].test},
-              {"setup_seconds", setup_seconds}});
-  row["changed"] = Json::array();  // so that a peer can tell what it would have to implement
-  for (const auto& [name, text] : changed_texts(settings)) {
-    const Setting& setting = *find_setting(name);
-    if (!setting.pooled && setting.group != SettingGroup::kBackend)
-      row["changed"].push_back(setting.field());
-  }
-  row.update(outcome_fields(epochs, loaded.data.train.size()));
-  for (const EpochResult& epoch : epochs) {
-    row["history"].push_back(epoch_event(epoch));
-    row["history"].back().erase("event");
-  }
-  return Json::array({row});
-}
+// And with users' kernels: what all their first epochs may take, so that a class is graded in
+// minutes.
+constexpr double kClassBudget = 120, kLeastClassBudget = 4;
 
 std::string describe_outcome(const Json& run) {
   const std::string epoch = format_seconds(run["median_epoch_seconds"]);
@@ -92,9 +50,9 @@ class Sweep {
 
   int run(const Path& folder, Shard shard) {
     claim(folder);
-    for (const Json& row : read_rows({folder}, listener_)) {
-      if (host_of(row) == host_of(new_row(""))) done_.insert(plain_text(row.value("id", Json())));
-    }
+    std::vector<Json> earlier = read_rows({folder}, listener_);
+    std::erase_if(earlier, [](const Json& row) { return host_of(row) != host_of(new_row("")); });
+    for (const Json& row : earlier) done_.insert(plain_text(row.value("id", Json())));
     log_.emplace(folder / (shard.count == 1
                                ? "runs.jsonl"
                                : fmt::format("runs-{}-of-{}.jsonl", shard.index, shard.count)));
@@ -105,6 +63,7 @@ class Sweep {
       if (done_.insert(row["id"].get<std::string>()).second) log_->append(json_line(row));
     }
 
+    int failures = check_kernels(current_rows(earlier), shard);
     std::vector<Task> tasks = ceiling_tasks();
     for (int repeat = 1; repeat <= plan_.repeats; ++repeat) {
       for (std::size_t i = shard.index - 1; i < jobs_.size(); i += shard.count)
@@ -114,7 +73,6 @@ class Sweep {
     if (std::erase_if(tasks, [&](const Task& task) { return done_.contains(task.id); }) > 0) {
       listener_.notice(fmt::format("Continuing: {} of {} runs are done", all - tasks.size(), all));
     }
-    int failures = 0;
     for (std::size_t i = 0; i < tasks.size(); ++i) {
       fraction_ = static_cast<double>(i) / static_cast<double>(tasks.size());
       failures += perform(tasks[i], fmt::format("[{}/{}] {}", all - tasks.size() + i + 1, all,
@@ -129,10 +87,74 @@ class Sweep {
   struct Task {
     std::string id, title;
     std::function<Json()> rows;
+    std::vector<SettingTexts> settings{};
   };
 
-  Json in_child(const std::function<Json()>& work) const {
-    return isolated(work, [&] { listener_.progress("sweep", fraction_); });
+  // The parent's progress line names `title` meanwhile.
+  Listener waiting_for(const std::string& title) const {
+    const auto tick = [this, title] { listener_.progress("sweep: " + title, fraction_); };
+    return {.notice = listener_.notice, .may_stop = tick};
+  }
+
+  Json in_child(const std::function<Json()>& work, const std::string& title = "starting",
+                double timeout = 0) const {
+    return Worker([&](const std::string&, const Listener&) { return work(); }, waiting_for(title))
+        .ask("", timeout);
+  }
+
+  // The settings of a run that are about its backend, as the name of a user's kernel in results.
+  static std::string kernel_of(SettingTexts texts) {
+    std::erase_if(texts, [](const auto& s) {
+      return find_setting(s.first)->group != SettingGroup::kBackend;
+    });
+    return describe(texts);
+  }
+
+  void record_check(Json row) {
+    row["checked_at"] =
+        std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+    log_->append(json_line(row));
+    checks_[row["kernel"]] = row;
+  }
+
+  // Gives each user's kernel of the shard the whole check, unless this version of it has passed.
+  // Takes those that fail out of the jobs, and returns how many they are.
+  int check_kernels(const std::vector<Json>& earlier, Shard shard) {
+    std::map<std::string, SettingTexts> kernels;
+    for (std::size_t i = shard.index - 1; i < jobs_.size(); i += shard.count) {
+      for (const SettingTexts& texts : jobs_[i].settings) {
+        if (is_kernel_file(texts.at("gemm"))) kernels.emplace(kernel_of(texts), texts);
+      }
+    }
+    for (const Json& row : earlier) {
+      if (row["event"] == "check" && row.value("outcome", Json()) == "passed")
+        checks_[plain_text(row.value("kernel", Json()))] = row;
+    }
+    int failures = 0;
+    for (const auto& [kernel, texts] : kernels) {
+      const Settings settings = parse_settings(texts);
+      if (checks_.contains(kernel) &&
+          checks_[kernel]["source_sha256"] == source_sha256(settings.gemm))
+        continue;
+      Json row = new_row("check");
+      row["kernel"] = kernel;
+      if (settings.no_check) continue;
+      row.update(examine(registry_, settings.gemm, settings.backend_options(), {},
+                         settings.timeout.value_or(0), waiting_for("checking " + kernel)));
+      record_check(row);
+      listener_.notice(fmt::format("{}: {}{}", kernel, plain_text(row["outcome"]),
+                                   row["passed"] ? "" : ", " + plain_text(row["diagnosis"])));
+      failures += row["passed"] ? 0 : 1;
+    }
+    for (Job& job : jobs_) {
+      std::erase_if(job.settings, [&](const SettingTexts& texts) {
+        return checks_.contains(kernel_of(texts)) && !checks_[kernel_of(texts)]["passed"];
+      });
+    }
+    if (!kernels.empty())
+      class_budget_ =
+          std::max(kClassBudget / static_cast<double>(kernels.size()), kLeastClassBudget);
+    return failures;
   }
 
   // Beside other backends, --threads is meant for those, and does not steer `auto` to the CPU.
@@ -165,8 +187,10 @@ class Sweep {
     const Json reasons = in_child([&] {
       Json all = Json::object();
       for (const SettingTexts& place : places) {
-        all[describe(place)] = registry_.find(place.at("gemm"))
-                                   .why_unavailable(parse_settings(place).backend_options());
+        BackendEntry entry = registry_.find(place.at("gemm"));
+        // A user's kernel is loaded only in its own check, so here it needs only its device.
+        if (is_kernel_file(entry.name)) entry.make = [](const GemmSetup&) { return nullptr; };
+        all[describe(place)] = entry.why_unavailable(parse_settings(place).backend_options());
       }
       return all;
     });
@@ -262,52 +286,80 @@ class Sweep {
     if (job.settings.empty()) return;
     if (job.shape) {
       std::vector<std::string> names(job.settings.size());
-      std::ranges::transform(job.settings, names.begin(), describe);
+      std::ranges::transform(job.settings, names.begin(), identify);
       const std::string id =
           fmt::format("{} {} #{}", job.shape->name(), sha256_hex(join(names)).substr(0, 8), repeat);
-      tasks.push_back({id, "bench " + job.shape->name(), [this, &job] { return bench(job); }});
+      tasks.push_back(
+          {id, "bench " + job.shape->name(), [this, &job] { return bench(job); }, job.settings});
       return;
     }
     const SettingTexts& texts = job.settings[0];
     const LoadedData& data = data_for(texts);
-    const double budget = plan_.budget_seconds.value_or(kDefaultBudget);
-    const double first = repeat == 1 && !plan_.budget_seconds ? kFirstEpochBudget : budget;
+    const double budget = plan_.budget_seconds.value_or(std::min(kDefaultBudget, class_budget_));
+    const double first =
+        repeat == 1 && !plan_.budget_seconds ? std::min(kFirstEpochBudget, class_budget_) : budget;
     tasks.push_back(
-        {fmt::format("{} on {}-{} #{}", describe(texts), data.hash, data.test_hash, repeat),
-         describe(texts), [=, this, &texts, &data] {
-           return train(parse_settings(texts), data, registry_, budget, first);
-         }});
+        {fmt::format("{} on {}-{} #{}", identify(texts), data.hash, data.test_hash, repeat),
+         describe(texts),
+         [=, this, &texts, &data] {
+           return Json::array({timed_run(parse_settings(texts), data, registry_, budget, first)});
+         },
+         job.settings});
+  }
+
+  // An edited file is another backend.
+  static std::string identify(const SettingTexts& texts) {
+    return describe(texts) + (is_kernel_file(texts.at("gemm"))
+                                  ? " @" + source_sha256(texts.at("gemm")).substr(0, 12)
+                                  : "");
   }
 
   Json bench(const Job& job) const {
-    std::vector<Backend> backends;
+    std::vector<Settings> backends;
     Json rows = Json::array();
     for (const SettingTexts& texts : job.settings) {
-      if (!registry_.find(texts.at("gemm")).layered()) {
+      if (registry_.find(texts.at("gemm")).layered())
+        backends.push_back(parse_settings(texts));
+      else
         rows.push_back(
             unavailable_row(texts.at("gemm") + " for single products", kWhyFusedHasNoRow));
-        continue;
-      }
-      try {
-        backends.push_back(open_backend(registry_, parse_settings(texts)));
-      } catch (const Error& error) {
-        rows.push_back(failure_row(describe(texts), error.what()));
-      }
     }
-    for (const Json& row :
-         bench_shape(*job.shape, backends, plan_.budget_seconds.value_or(kDefaultBenchBudget)))
+    const double budget = plan_.budget_seconds.value_or(kDefaultBenchBudget);
+    for (const Json& row : BenchWorker(registry_, backends, budget, false, {}).run(*job.shape))
       rows.push_back(row);
     return rows;
+  }
+
+  // Ties a row to the check of its kernel. A kernel that fails in training has failed that check.
+  void link_to_check(Json& row, const Task& task) {
+    const auto texts = std::ranges::find_if(task.settings, [&](const SettingTexts& t) {
+      return row.value("gemm", row.value("what", Json())) == t.at("gemm") ||
+             task.settings.size() == 1;
+    });
+    if (texts == task.settings.end() || !checks_.contains(kernel_of(*texts))) return;
+    Json check = checks_[kernel_of(*texts)];
+    row.update({{"kernel", check["kernel"]}, {"source_sha256", check["source_sha256"]}});
+    if (row["event"] != "failure" || !row.contains("outcome")) return;
+    check.update({{"passed", false},
+                  {"outcome", row["outcome"]},
+                  {"diagnosis", "other"},
+                  {"explanation",
+                   "It passed the check, but failed in training: " + plain_text(row["reason"])}});
+    record_check(check);
   }
 
   // The rows of a task with a failure get no id, so that continuing the sweep tries it again.
   bool perform(const Task& task, const std::string& heading) {
     Json rows;
     try {
-      rows = in_child(task.rows);
+      rows = in_child(
+          task.rows, task.title,
+          task.settings.empty() ? 0 : parse_settings(task.settings[0]).timeout.value_or(0));
     } catch (const Error& error) {
       if (error.status() == Status::kInterrupted) throw;
       rows = Json::array({failure_row(task.title, error.what())});
+      if (const auto* death = dynamic_cast<const WorkerDied*>(&error))
+        rows[0]["outcome"] = death->timed_out ? "timed_out" : "crashed";
     }
     std::vector<std::string> lines;
     std::string outcome;
@@ -315,6 +367,7 @@ class Sweep {
                                         [](const Json& row) { return row["event"] == "failure"; });
     for (Json& row : rows) {
       row[succeeded ? "id" : "attempt"] = task.id;
+      link_to_check(row, task);
       lines.push_back(json_line(row));
       if (row["event"] == "run") outcome += describe_outcome(row);
       if (row["event"] == "backend" && rows.size() == 1)
@@ -334,7 +387,8 @@ class Sweep {
   std::vector<LoadedData> data_;
   std::set<std::string> done_;
   std::optional<LineFile> log_;
-  double fraction_ = 0;
+  std::map<std::string, Json> checks_;  // the latest of each user's kernel
+  double fraction_ = 0, class_budget_ = kClassBudget;
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "experiments/configs.h"
 #include "experiments/shapes.h"
+#include "kernels/own/own.h"
 #include "models/settings/backend_choice.h"
 #include "support/error.h"
 #include "support/text.h"
@@ -20,12 +21,15 @@ bool is_backend_setting(const std::string& name) {
 
 // Commas separate values, but within --hidden they separate layers, and a path may hold one.
 std::vector<std::string> axis_of_flag(const std::string& name, const std::string& text) {
-  const char separator = name == "hidden"                           ? '/'
-                         : name.ends_with("data") || name == "blas" ? '\n'
-                                                                    : ',';
+  const bool whole =
+      name.ends_with("data") || name == "blas" || name == "signature" || name == "cflags";
   std::vector<std::string> values;
   for (const std::string& repeat : split(text, '\n')) {
-    for (const std::string& value : split(repeat, separator)) values.push_back(value);
+    for (const std::string& value : name == "gemm" ? split_backends(repeat)
+                                                   : split(repeat, whole              ? '\n'
+                                                                   : name == "hidden" ? '/'
+                                                                                      : ','))
+      values.push_back(value);
   }
   return values;
 }
@@ -52,7 +56,9 @@ Grid grid_of_table(const Json& table, const std::string& config) {
 std::vector<std::string> backends_of(const Grid& grid, const Registry& registry) {
   std::vector<std::string> names;
   for (const std::string& name : grid.at("gemm")) {
-    if (name != "all") names.push_back(registry.find(name).name);
+    for (const std::string& one : registry.expand(name)) {
+      if (one != "all") names.push_back(registry.find(one).name);
+    }
     for (const BackendEntry& entry : registry.entries) {
       if (name == "all") names.push_back(entry.name);
     }
@@ -138,7 +144,8 @@ SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
     return values.empty() ? std::nullopt : std::optional(join(values, ","));
   };
   SweepPlan plan;
-  if (const auto text = take("repeats")) plan.repeats = parse_positive<int>("repeats", *text);
+  const auto repeats = take("repeats");
+  if (repeats) plan.repeats = parse_positive<int>("repeats", *repeats);
   if (const auto text = take("budget"))
     plan.budget_seconds = parse_positive<double>("budget", *text);
 
@@ -153,6 +160,10 @@ SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
     if (grid.contains("repeats") || grid.contains("budget"))
       refuse("{}: repeats and budget go above the first [[grid]]", config);
     plan.grids.push_back(grid);
+    const auto users = [](const std::string& name) {
+      return is_kernel_file(builtin_backends().expand(name)[0]);
+    };
+    if (!repeats && std::ranges::any_of(grid["gemm"], users)) plan.repeats = 1;
     for (const auto& axis : grid) {
       if (redirected && !flags.contains(axis.first)) plan.may_idle.insert(axis.first);
     }

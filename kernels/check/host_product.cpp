@@ -6,18 +6,27 @@
 #include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 #include "support/arithmetic.h"
 #include "support/random.h"
+#include "support/vectorise.h"
 
 namespace mnisttrain {
 namespace {
 
 constexpr std::uint32_t kGuardBits = 0x7fc0beef;  // a NaN that no arithmetic produces unprompted
-constexpr int kGuardFloats = 256;
 constexpr double kMaxReferenceFlops = 4e8;
 
 bool is_guard(float x) { return std::bit_cast<std::uint32_t>(x) == kGuardBits; }
+
+FOR_EACH_VECTOR_WIDTH void add_terms(double scale, const float* from, int count,
+                                     double* __restrict sums, double* __restrict magnitudes) {
+  for (int j = 0; j < count; ++j) {
+    sums[j] += scale * from[j];
+    magnitudes[j] += std::abs(scale * from[j]);
+  }
+}
 
 }  // namespace
 
@@ -39,16 +48,16 @@ HostProduct::HostProduct(const GemmCase& gemm_case)
       a_(store(case_.shape.m, case_.shape.k, case_.shape.transpose_a, 0)),
       b_(store(case_.shape.k, case_.shape.n, case_.shape.transpose_b, 1)),
       c_(store(case_.shape.m, case_.shape.n, false, 2)) {
-  if (case_.beta == 0) std::ranges::fill(c_.floats, std::bit_cast<float>(kGuardBits));
   const Operand b = b_.in(b_.floats.data());
   std::vector<float> dense_b;
   dense_b.reserve(static_cast<std::size_t>(b.rows) * b.cols);
   for (int k = 0; k < b.rows; ++k) {
     for (int j = 0; j < b.cols; ++j) dense_b.push_back(b(k, j));
   }
-  // An odd step meets every position within a tile, and counting down meets the last edge.
+  // An odd step meets every position within a tile, and this start meets the last edge.
   const int step = static_cast<int>(case_.shape.flops() / kMaxReferenceFlops) | 1;
-  for (int i = case_.shape.m - 1; i >= 0; i -= step) expected_.push_back(expect_row(i, dense_b));
+  for (int i = (case_.shape.m - 1) % step; i >= 0 && i < case_.shape.m; i += step)
+    expected_.push_back(expect_row(i, dense_b));
 }
 
 HostProduct::Stored HostProduct::store(int rows, int cols, bool transposed, int which) const {
@@ -60,9 +69,11 @@ HostProduct::Stored HostProduct::store(int rows, int cols, bool transposed, int 
     stored.shape.stride = (width + 1) | 1;
     stored.offset += which + 1;
   }
-  stored.floats.assign(stored.offset + height * stored.shape.stride + kGuardFloats,
-                       std::bit_cast<float>(kGuardBits));
-  Random random(which, Purpose::kMatrices, stored.floats.size());
+  stored.floats.assign(
+      stored.offset + height * stored.shape.stride + kGuardFloats,
+      which == 2 || (case_.guarded >> which & 1) != 0 ? std::bit_cast<float>(kGuardBits) : 0);
+  if (which == 2 && case_.beta == 0 && !case_.stale_c) return stored;
+  Random random(which + 3 * case_.seed, Purpose::kMatrices, stored.floats.size());
   const auto draw = [&](int row, int col) -> float {
     switch (case_.values) {
       case Values::kIntegers:
@@ -91,10 +102,7 @@ HostProduct::Expected HostProduct::expect_row(int row, const std::vector<float>&
   const Operand c = c_.in(c_.floats.data());
   Expected expected{row, std::vector<double>(c.cols), std::vector<double>(c.cols)};
   const auto add_row = [&](double scale, const float* from) {
-    for (int j = 0; j < c.cols; ++j) {
-      expected.values[j] += scale * from[j];
-      expected.magnitudes[j] += std::abs(scale * from[j]);
-    }
+    add_terms(scale, from, c.cols, expected.values.data(), expected.magnitudes.data());
   };
   for (int k = 0; k < a.cols; ++k) {
     add_row(double{case_.alpha} * a(row, k), dense_b.data() + std::ptrdiff_t{k} * c.cols);
@@ -120,6 +128,14 @@ void HostProduct::upload_c(const Copy& copy, Device& device) const {
   device.copy(copy.c.data(), c_.floats.data(), sizeof(float) * c_.floats.size());
 }
 
+std::string HostProduct::changed_operand(const Copy& copy) const {
+  const auto differs = [](const Buffer<float>& buffer, const Stored& stored) {
+    return std::memcmp(buffer.download().data(), stored.floats.data(),
+                       sizeof(float) * buffer.size()) != 0;
+  };
+  return differs(copy.a, a_) ? "A" : differs(copy.b, b_) ? "B" : "";
+}
+
 bool HostProduct::guards_intact(const std::vector<float>& c) const {
   auto gap = c.begin();
   for (int i = 0; i < c_.shape.rows; ++i) {
@@ -134,11 +150,6 @@ Verdict HostProduct::judge(const Copy& copy, Precision precision, int first_row)
   const std::vector<float> floats = copy.c.download();
   if (!guards_intact(floats)) return {"it wrote outside C"};
   const Operand c = c_.in(floats.data());
-  for (int i = first_row; i < c.rows; ++i) {  // also in the rows without a reference
-    const float* cell =
-        std::find_if(&c(i, 0), &c(i, 0) + c.cols, [](float x) { return std::isnan(x); });
-    if (cell != &c(i, 0) + c.cols) return {fmt::format("C({}, {}) is nan", i, cell - &c(i, 0))};
-  }
   const double terms = case_.shape.k + 1;
   const PrecisionTraits& limits = traits_of(precision);
   const double relative_bound =
@@ -152,12 +163,17 @@ Verdict HostProduct::judge(const Copy& copy, Precision precision, int first_row)
       const double error = std::abs(c(expected.row, j) - value);
       if (!(error <= relative_bound * expected.magnitudes[j])) {
         return {
-            fmt::format("C({}, {}) is {}, not {:.9g}", expected.row, j, c(expected.row, j), value)};
+            fmt::format("C({}, {}) is {}, not {:.8g}", expected.row, j, c(expected.row, j), value)};
       }
       squared_error += error * error;
       // A sum that cancels by chance counts at the size that such sums typically have.
       squared_size += std::max(value * value, std::pow(expected.magnitudes[j] / 4, 2) / terms);
     }
+  }
+  for (int i = first_row; i < c.rows; ++i) {  // also in the rows without a reference
+    const float* cell =
+        std::find_if(&c(i, 0), &c(i, 0) + c.cols, [](float x) { return std::isnan(x); });
+    if (cell != &c(i, 0) + c.cols) return {fmt::format("C({}, {}) is nan", i, cell - &c(i, 0))};
   }
   const double error = squared_error == 0 ? 0 : std::sqrt(squared_error / squared_size);
   const double long_sum_error = std::sqrt(terms) * 0x1p-24;  // the larger past k = 28,000

@@ -28,6 +28,9 @@ struct GemmCase {
   float alpha = 1, beta = 0;
   Layout layout = Layout::kDense;
   Values values = Values::kRandom;
+  int seed = 0;
+  bool stale_c = false;  // C starts with numbers even if beta is 0, and not with NaN
+  unsigned guarded = 7;  // a bit each for A, B and C. Around A or B without it lie zeros, not NaN
 
   std::string name() const;
 };
@@ -59,6 +62,17 @@ class HostProduct {
   // within its bound (integers: exact), and the norm-wise error is within that of `precision`.
   // NaN fails.
   Verdict judge(const Copy& copy, Precision precision, int first_row = 0) const;
+
+  // The name of an operand that differs in the copy, or whose surroundings do; else empty.
+  std::string changed_operand(const Copy& copy) const;
+
+  // The matrices as they start, and C within a download of a copy's.
+  Operand a() const { return a_.in(a_.floats.data()); }
+  Operand b() const { return b_.in(b_.floats.data()); }
+  Operand c() const { return c_.in(c_.floats.data()); }
+  Operand c(const std::vector<float>& download) const { return c_.in(download.data()); }
+
+  static constexpr int kGuardFloats = 256;  // before and after each matrix
 
  private:
   struct Stored {

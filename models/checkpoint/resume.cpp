@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/own/own.h"
 #include "models/settings/backend_choice.h"
 #include "support/error.h"
 #include "support/json.h"
@@ -21,16 +22,22 @@ void settle_backend(SettingTexts& stored, const SettingTexts& given, const Regis
                     const Listener& listener) {
   std::string name =
       given.contains("gemm") ? given.at("gemm") : stored.try_emplace("gemm", "auto").first->second;
-  const auto entry = std::ranges::find(registry.entries, name, &BackendEntry::name);
+  // Only the user names code to run, so a stored name is looked up among the registry's own alone.
+  const auto listed = std::ranges::find(registry.entries, name, &BackendEntry::name);
+  const BackendEntry* entry = listed != registry.entries.end() ? &*listed
+                              : given.contains("gemm") && is_kernel_file(name)
+                                  ? &registry.find(name)
+                                  : nullptr;
   const bool gone = !given.contains("gemm") && name != "auto" &&
-                    (entry == registry.entries.end() || !entry->why_unavailable().empty());
-  if (gone)
-    listener.notice(
-        fmt::format("The checkpoint's backend, {}, cannot run here; going on with --gemm auto",
-                    printable(name)));
+                    (entry == nullptr || !entry->why_unavailable().empty());
+  if (gone) {
+    listener.notice(fmt::format(
+        "The checkpoint's backend, {}, {}; going on with --gemm auto", printable(name),
+        is_kernel_file(name) ? "is loaded only if --gemm names it again" : "cannot run here"));
+  }
   std::erase_if(stored, [&](const auto& setting) {
     if (group_of(setting.first) != SettingGroup::kBackend) return false;
-    if (entry != registry.entries.end() && !gone) return !takes_setting(*entry, setting.first);
+    if (entry != nullptr && !gone) return !takes_setting(*entry, setting.first);
     return gone || given.contains("gemm") || setting.first == "device" ||
            setting.first == "no-graph";
   });

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/own/own.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -26,11 +27,19 @@ bool takes_setting(const BackendEntry& backend, const std::string& name) {
   if (name == "threads") return backend.device == DeviceKind::kCpu;
   if (name == "device") return backend.device == DeviceKind::kCuda;
   if (name == "no-graph") return backend.device == DeviceKind::kCuda && backend.layered();
-  if (name == "gemm" || find_setting(name)->group != SettingGroup::kBackend) return true;
+  if (name == "gemm" || name == "timeout" || name == "no-check" ||
+      find_setting(name)->group != SettingGroup::kBackend)
+    return true;
   return std::ranges::count(backend.takes, name) > 0;
 }
 
-bool only_permits(const std::string& name) { return name == "precision"; }
+bool only_permits(const std::string& name) {
+  return name == "precision" || name == "timeout" || name == "no-check";
+}
+
+bool runs_foreign_code(const Settings& settings) {
+  return is_kernel_file(settings.gemm) || !settings.options.blas.empty();
+}
 
 Backend open_backend(const Registry& registry, const Settings& settings) {
   const std::vector<std::string> given = demands(settings);

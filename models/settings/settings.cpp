@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "kernels/own/call.h"
+#include "kernels/own/own.h"
 #include "support/error.h"
 #include "support/json.h"
 #include "support/text.h"
@@ -54,6 +56,18 @@ std::string any_text(const std::string& text) {
   return text;
 }
 
+// Text that is kept as it is, if `parse` takes it.
+auto checked_text(const char* expected, auto parse) {
+  return [=](const std::string& text) {
+    try {
+      parse(any_text(text));
+    } catch (const Error&) {
+      refuse("{}", expected);
+    }
+    return text;
+  };
+}
+
 std::vector<int> widths(const std::string& text) {
   std::vector<int> values;
   for (const std::string& piece : split(text)) values.push_back(whole(1, kMaxWidth)(piece));
@@ -92,7 +106,7 @@ std::vector<Setting> make_table() {
 
   group = SettingGroup::kBackend;
   add("gemm", "NAME", &Settings::gemm, any_text,
-      "The GEMM backend; `mnisttrain backends` lists them");
+      "One of `mnisttrain backends`, or your own FILE[:FUNCTION]");
   add("threads", "N", &Settings::threads, whole(1, 1024), "CPU threads [the usable cores]");
   add("device", "N", &Settings::device, whole(0, 1023), "Which GPU [0]");
   add("no-graph", "", &Settings::no_graph, truth,
@@ -102,7 +116,31 @@ std::vector<Setting> make_table() {
   add("tile", "N", &GemmOptions::tile, whole(1, kMaxWidth),
       "Tile size of blocked_simple [128] and cuda_tiled_simple [16]");
   add("blas", "LIBRARY", &GemmOptions::blas, any_text,
-      "The shared library that the blas backend loads");
+      "The shared library that the blas backend loads")
+      .stored = false;
+  const std::size_t first_unstored = table.size();
+  add("signature", "ROLES", &GemmOptions::signature,
+      checked_text("a number or one of A, B, C, m, n, k, size, lda, ldb, ldc, alpha, beta and "
+                   "stream for each parameter, and perhaps column-major and x-rows",
+                   own::Reading::parse),
+      "What your kernel's parameters are, as in A,B,C,m,k,n [found by experiment]");
+  add("pad", "N|pow2", &GemmOptions::pad,
+      checked_text("a whole number from 1 to 1024, or pow2", parse_pad),
+      "Give your kernel only sizes that are multiples of N, or powers of two");
+  add("block", "XxY[:XxY]", &GemmOptions::block,
+      checked_text("up to 1,024 threads as in 32x8, perhaps with their cells as in 256:64x64",
+                   own::Block::parse),
+      "The threads of a __global__ kernel's block, and its cells of C [16x16]");
+  add("adds-to-c", "", &GemmOptions::adds_to_c, truth,
+      "Your kernel adds to C, so give it zeros there");
+  add("cflags", "FLAGS", &GemmOptions::cflags, any_text, "More flags for compiling your kernel");
+  add("timeout", "SECONDS", &Settings::timeout, positive,
+      "The limit on one call of a kernel [10, and more for a large product]")
+      .pooled = true;
+  add("no-check", "", &Settings::no_check, truth,
+      "Train without checking the run's products against float64")
+      .pooled = true;
+  for (Setting& setting : std::span(table).subspan(first_unstored)) setting.stored = false;
 
   group = SettingGroup::kModel;
   add("model", "linear|mlp", &Settings::model, one_of({"linear", "mlp"}), "The kind of model")
@@ -160,7 +198,7 @@ std::vector<Setting> make_table() {
       "first, last, none or a name in the header [detected]");
   add("transpose", "", &ReadOptions::transpose, truth,
       "Swap the images' rows and columns [for EMNIST]");
-  add("offline", "", &DataRequest::offline, truth, "Never download");
+  add("offline", "", &DataRequest::offline, truth, "Never download").stored = false;
   add("limit", "N", &DataRequest::limit, count, "Train on the first N examples only");
   add("validation", "N", &DataRequest::validation, whole(0, 1 << 30),
       "Hold out N training examples, and evaluate on them too");
@@ -274,8 +312,7 @@ std::string Setting::field() const {
 }
 
 bool is_stored(const Setting& setting) {
-  return setting.group != SettingGroup::kFiles && setting.name != "blas" &&
-         setting.name != "offline";
+  return setting.stored && setting.group != SettingGroup::kFiles;
 }
 
 SettingTexts stored_texts(const Settings& settings) {

@@ -50,6 +50,9 @@ struct Settings {
   std::string save, resume, init, log, dump_weights;
   bool json = false, profile = false;
 
+  std::optional<double> timeout{};
+  bool no_check = false;
+
   bool adamw() const { return optimizer == "adamw"; }
   double rate() const { return lr != kDefaultRate ? lr : adamw() ? 0.001 : 0.05; }
   Architecture architecture(const Dataset& dataset) const;
@@ -76,6 +79,9 @@ struct Setting {
   // Whether a report pools results that differ in it: they are repeats, or other fields tell them
   // apart.
   bool pooled = false;
+
+  // Whether a checkpoint keeps it. One from elsewhere must not be able to name code or files.
+  bool stored = true;
 
   std::string field() const;  // its name in events and results
 };

@@ -18,11 +18,24 @@ void require_memory(double needed, std::size_t free, const char* kind) {
       format_bytes(needed), kind, format_bytes(static_cast<double>(free)));
 }
 
+int most_rows(const Settings& settings, const Dataset& data) {
+  return std::max(std::min(settings.batch_size, data.train.size()),
+                  std::min(kTestBatchSize, std::max(data.test.size(), data.validation.size())));
+}
+
 Network make_network(const Settings& settings, const Dataset& data, Backend& backend) {
+  require_fit(settings, data, backend);
+  return {settings.architecture(data), most_rows(settings, data), settings.adamw(), backend};
+}
+
+}  // namespace
+
+void require_fit(const Settings& settings, const Dataset& data, const Backend& backend) {
   const Architecture architecture = settings.architecture(data);
-  const int rows =
-      std::max(std::min(settings.batch_size, data.train.size()),
-               std::min(kTestBatchSize, std::max(data.test.size(), data.validation.size())));
+  if (const std::string obstacle = backend.obstacle(settings.step_shape(data)); !obstacle.empty())
+    refuse("{} cannot train a {} model: {}\n{}", backend.name, architecture.name(), obstacle,
+           backend.advice());
+  const int rows = most_rows(settings, data);
   const auto bytes = [](const Split& split) { return static_cast<double>(split.pixels.size()); };
   double backend_bytes = 0;
   for (const Shape& shape : architecture.products(rows))
@@ -39,10 +52,7 @@ Network make_network(const Settings& settings, const Dataset& data, Backend& bac
                    backend.device->free_bytes(), "GPU memory");
     require_memory(host_copy_bytes, free_memory_bytes(), "memory");
   }
-  return {architecture, rows, settings.adamw(), backend};
 }
-
-}  // namespace
 
 Engine::Engine(const Settings& settings, const Dataset& data, Backend& backend)
     : device_(*backend.device),

@@ -13,9 +13,12 @@
 
 namespace mnisttrain {
 
+// Refuses a model that is past a limit of the backend, or that does not fit in memory.
+void require_fit(const Settings& settings, const Dataset& data, const Backend& backend);
+
 class Engine {
  public:
-  // Refuses a model that does not fit in memory, before allocating it. `data` and `backend` must
+  // Calls require_fit before it allocates. `data` and `backend` must
   // outlive the engine. Load a state before the first epoch.
   Engine(const Settings& settings, const Dataset& data, Backend& backend);
   Engine(const Engine&) = delete;  // its steps point into it
@@ -24,6 +27,7 @@ class Engine {
   int steps_per_epoch() const { return ceil_div(train_.size, batch_size_); }
   Network& network() { return network_; }
   std::optional<double> gemm_seconds() { return steps_->gemm_seconds(); }
+  std::optional<double> adapter_seconds() { return steps_->adapter_seconds(); }
 
   // Of one step, as the warm-up saw it; 0 on a CPU, which needs none.
   double warm_up_seconds() const { return warm_up_seconds_; }

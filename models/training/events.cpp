@@ -12,14 +12,29 @@ Json backend_fields(const Backend& backend) {
   const bool on_cpu = backend.device->kind() == DeviceKind::kCpu;
   Facts facts = backend.facts();
   facts["kind"] = name_of(backend.device->kind());
-  return {{"gemm", backend.name},
-          {"threads", on_cpu ? Json(options.threads) : Json()},
-          {"device", on_cpu ? Json() : Json(options.index)},
-          {"no_graph", !on_cpu && !options.graph},
-          {"tile", facts.contains("tile") ? or_null(parse_number<int>(facts["tile"])) : Json()},
-          {"blas", facts.contains("blas") ? Json(facts["blas"]) : Json()},
-          {"precision", name_of(backend.gemm ? backend.gemm->precision() : Precision::kFp32)},
-          {"backend", facts}};
+  const auto fact = [&](const char* name) {
+    return facts.contains(name) ? Json(facts[name]) : Json();
+  };
+  const auto text = [](const std::string& value) { return value.empty() ? Json() : Json(value); };
+  const GemmOptions& own = backend.options.gemm;
+  Json fields{{"gemm", backend.name},
+              {"threads", on_cpu ? Json(options.threads) : Json()},
+              {"device", on_cpu ? Json() : Json(options.index)},
+              {"no_graph", !on_cpu && (!options.graph || facts.contains("no_graph"))},
+              {"tile", facts.contains("tile") ? or_null(parse_number<int>(facts["tile"])) : Json()},
+              {"blas", fact("blas")},
+              {"precision", name_of(backend.gemm ? backend.gemm->precision() : Precision::kFp32)},
+              {"backend", facts}};
+  if (facts.contains("convention")) {
+    fields.update({{"source_sha256", fact("source_sha256")},
+                   {"convention", fact("convention")},
+                   {"signature", fact("signature")},
+                   {"pad", text(own.pad)},
+                   {"block", text(own.block)},
+                   {"cflags", fact("cflags")},
+                   {"adds_to_c", own.adds_to_c}});
+  }
+  return fields;
 }
 
 Json setting_fields(const Settings& settings) {
@@ -63,6 +78,7 @@ Json epoch_event(const EpochResult& result) {
           {"examples", result.examples},
           {"train_seconds", result.train_seconds},
           {"gemm_seconds", or_null(gemm)},
+          {"adapter_seconds", or_null(result.adapter_seconds)},
           {"gemm_share", gemm ? Json(*gemm / result.train_seconds) : Json()},
           {"gemm_gflops", gemm ? Json(result.flops / *gemm / 1e9) : Json()},
           {"eval_seconds", result.test ? Json(result.eval_seconds()) : Json()},
@@ -86,12 +102,14 @@ Json profile_event(const OperationTime& operation, double train_seconds) {
 
 Json outcome_fields(const std::vector<EpochResult>& epochs, int train_examples) {
   std::vector<double> seconds;
-  std::vector<double> shares;
+  std::vector<double> shares, adapter_shares;
   double total = 0;
   for (const EpochResult& epoch : epochs) {
     total += epoch.train_seconds;
     seconds.push_back(epoch.train_seconds * train_examples / epoch.examples);
     if (epoch.gemm_seconds) shares.push_back(*epoch.gemm_seconds / epoch.train_seconds);
+    if (epoch.adapter_seconds)
+      adapter_shares.push_back(*epoch.adapter_seconds / epoch.train_seconds);
   }
   const bool timed_to_target = epochs.back().reached_target && !epochs.front().resumed;
   return {{"test_accuracy", epoch_event(epochs.back())["test_accuracy"]},
@@ -100,7 +118,8 @@ Json outcome_fields(const std::vector<EpochResult>& epochs, int train_examples) 
           {"seconds_to_target", timed_to_target ? Json(total) : Json()},
           {"epochs_to_target", epochs.back().reached_target ? Json(epochs.back().epoch) : Json()},
           {"median_epoch_seconds", median(seconds)},
-          {"gemm_share", shares.empty() ? Json() : Json(median(shares))}};
+          {"gemm_share", shares.empty() ? Json() : Json(median(shares))},
+          {"adapter_share", adapter_shares.empty() ? Json() : Json(median(adapter_shares))}};
 }
 
 Json summary_event(const Json& start, const std::vector<EpochResult>& epochs, double setup_seconds,

@@ -35,6 +35,9 @@ LayeredSteps::LayeredSteps(Network& network, Device& device, Examples examples, 
   if (!passes_->last.empty()) short_recording_ = record(passes_->last, 1);
   gemm_timer_ =
       timer_->measure([this](std::size_t i) { return passes_->full[i].shape.has_value(); });
+  if (std::ranges::count(passes_->full, kAdapterCall, &Call::name) > 0)
+    adapter_timer_ =
+        timer_->measure([this](std::size_t i) { return passes_->full[i].name == kAdapterCall; });
 }
 
 LayeredSteps::~LayeredSteps() = default;
@@ -72,6 +75,10 @@ void LayeredSteps::restart_timing() {
 std::optional<double> LayeredSteps::gemm_seconds() {
   const Phase phase(device_, "time the GEMMs");
   return gemm_timer_();
+}
+
+std::optional<double> LayeredSteps::adapter_seconds() {
+  return adapter_timer_ ? std::optional(adapter_timer_()) : std::nullopt;
 }
 
 std::vector<OperationTime> LayeredSteps::profile() {

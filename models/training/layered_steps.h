@@ -25,6 +25,7 @@ class LayeredSteps final : public Steps {
   void run(std::span<const int> order, const Update* updates) override;
   void restart_timing() override;
   std::optional<double> gemm_seconds() override;
+  std::optional<double> adapter_seconds() override;
 
   // A kernel repeated alone runs faster than between others, so a GPU times ever longer beginnings
   // of the step and takes differences. It then restores the model.
@@ -49,7 +50,7 @@ class LayeredSteps final : public Steps {
 
   std::unique_ptr<StepPasses> passes_;
   std::unique_ptr<StepTimer> timer_;
-  std::function<double()> gemm_timer_;
+  std::function<double()> gemm_timer_, adapter_timer_;
   std::vector<Recording> recordings_;  // of full steps, longest first
   Recording short_recording_;
 };

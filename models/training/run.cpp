@@ -3,11 +3,13 @@
 #include <cmath>
 #include <optional>
 
+#include "kernels/own/adapter.h"
 #include "models/checkpoint/resume.h"
 #include "models/settings/backend_choice.h"
 #include "models/training/background_load.h"
 #include "models/training/events.h"
 #include "models/training/log.h"
+#include "models/training/product_check.h"
 #include "models/weight_images.h"
 #include "support/text.h"
 #include "support/timing.h"
@@ -107,8 +109,9 @@ void run_training(const SettingTexts& given, const Registry& registry, const Lis
   }
 
   const Dataset data = loading.get();
-  Trainer trainer(settings, data, backend, start.checkpoint ? &start.checkpoint->state : nullptr);
-  start.checkpoint.reset();
+  const ProductCheck check(settings, data, backend, 1);
+  const TrainingState* state = start.checkpoint ? &start.checkpoint->state : nullptr;
+  Trainer trainer(settings, data, backend, state);
   std::optional<Checkpoint> blank;  // made when first needed, since it hashes the data
   const auto snapshot = [&] {
     if (!blank) blank = describe_run(settings, data, trainer.steps_per_epoch());
@@ -129,10 +132,15 @@ void run_training(const SettingTexts& given, const Registry& registry, const Lis
   if (settings.gemm == "auto") listener.notice(explain_auto(backend, registry, settings, data));
   if (!settings.resume.empty() && settings.save.empty())
     listener.notice("Without --save, what follows is not kept");
+  if (const std::string note = padding_note(
+          *backend.gemm, trainer.architecture().products(settings.step_shape(data).batch_size));
+      !note.empty())
+    listener.notice("In each step, " + note);
 
   const Json first = start_event(settings, data, backend);
   listener.event(first);
-  const std::vector<EpochResult> epochs = train_epochs(settings, data, trainer, snapshot, listener);
+  std::vector<EpochResult> epochs;
+  check.around([&] { epochs = train_epochs(settings, data, trainer, snapshot, listener); }, state);
   if (epochs.back().train_loss > 10 * std::log(data.classes + 1)) {
     listener.notice("Warning: the loss is far above that of guessing; try a lower --lr");
   }

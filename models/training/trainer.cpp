@@ -14,14 +14,6 @@ namespace {
 // between them. A shorter one, as nearly all on a GPU are, is queued whole.
 constexpr double kStretchSeconds = 0.2;
 
-Architecture architecture_for(const Settings& settings, const Dataset& data,
-                              const Backend& backend) {
-  const std::string obstacle = backend.obstacle(settings.step_shape(data));
-  if (obstacle.empty()) return settings.architecture(data);
-  refuse("{} cannot train a {} model: {}\n{}", backend.name, settings.architecture(data).name(),
-         obstacle, backend.advice());
-}
-
 }  // namespace
 
 Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend,
@@ -30,7 +22,7 @@ Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend
       data_(data),
       device_(*backend.device),
       overflow_note_(backend.fused() ? backend.fused()->overflow_note() : ""),
-      architecture_(architecture_for(settings, data, backend)),
+      architecture_(settings.architecture(data)),
       engine_(settings, data, backend),
       total_steps_(std::int64_t{settings.epochs} * engine_.steps_per_epoch()),
       updates_(engine_.steps_per_epoch()),
@@ -94,7 +86,8 @@ EpochResult Trainer::train_epoch(const Listener& listener, double budget_seconds
                      .flops = architecture_.training_flops_per_example() * examples,
                      .train_loss = tally.loss / examples,
                      .train_accuracy = static_cast<double>(tally.correct) / examples,
-                     .resumed = resumed_};
+                     .resumed = resumed_,
+                     .adapter_seconds = engine_.adapter_seconds()};
   if (step < steps) return result;
   result.test = evaluate(Engine::Held::kTest, epoch, listener);
   if (data_.validation.size() > 0)
@@ -134,9 +127,11 @@ Evaluation Trainer::evaluate(Engine::Held which, int epoch, const Listener& list
 }
 
 void Trainer::diverged(int epoch, double loss) const {
-  fail(Status::kFailed, "training diverged in epoch {}: the loss is {}\nTry a lower --lr than {}{}",
-       epoch, std::isnan(loss) ? "NaN" : "infinite", settings_.lr,
-       overflow_note_.empty() ? "" : "; " + overflow_note_);
+  throw Diverged(
+      fmt::format("training diverged in epoch {}: the loss is {}\nTry a lower --lr than {}{}",
+                  epoch, std::isnan(loss) ? "NaN" : "infinite", settings_.lr,
+                  overflow_note_.empty() ? "" : "; " + overflow_note_),
+      epoch);
 }
 
 }  // namespace mnisttrain

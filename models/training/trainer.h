@@ -7,6 +7,7 @@
 
 #include "models/settings/settings.h"
 #include "models/training/engine.h"
+#include "support/error.h"
 #include "support/listener.h"
 
 namespace mnisttrain {
@@ -25,11 +26,20 @@ struct EpochResult {
   std::optional<Evaluation> test;          // if the epoch reached its end
   std::optional<Evaluation> validation{};  // and if there is such a split
   bool reached_target = false;
-  bool resumed = false;  // some steps of the run were made by an earlier trainer
+  bool resumed = false;                     // some steps of the run were made by an earlier trainer
+  std::optional<double> adapter_seconds{};  // with a user's kernel
 
   double eval_seconds() const {
     return test.value_or(Evaluation()).seconds + validation.value_or(Evaluation()).seconds;
   }
+};
+
+// The loss has stopped being finite.
+struct Diverged : Error {
+  Diverged(const std::string& message, int in_epoch)
+      : Error(Status::kFailed, message), epoch(in_epoch) {}
+
+  int epoch;
 };
 
 class Trainer {
@@ -44,8 +54,8 @@ class Trainer {
   bool finished() const { return step_ >= total_steps_ || reached_target_; }
 
   // Trains to the end of the current epoch. Once an eighth of `budget_seconds` is spent, it stops
-  // early if the pace shows that they will not suffice. Throws Status::kFailed if the loss stops
-  // being finite. If the listener throws, state() is still whole.
+  // early if the pace shows that they will not suffice. May throw Diverged.
+  // If the listener throws, state() is still whole.
   EpochResult train_epoch(const Listener& listener = {},
                           double budget_seconds = std::numeric_limits<double>::infinity());
 

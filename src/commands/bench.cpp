@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "experiments/bench_worker.h"
 #include "experiments/report/report.h"
 #include "experiments/report/sections.h"
 #include "experiments/shapes.h"
@@ -30,6 +31,7 @@ Status bench(Invocation& invocation) {
   const auto budget = parse_positive<double>(
       "budget", invocation.take("budget", std::to_string(kDefaultBenchBudget)));
   const std::string reference = invocation.take("reference");
+  const bool cold = invocation.take("cold") == "true";
   BackendChoice choice = invocation.choose_backends();
   std::erase_if(choice.names, [&](const std::string& name) {
     if (invocation.registry.find(name).layered()) return false;
@@ -41,13 +43,13 @@ Status bench(Invocation& invocation) {
     refuse("--reference takes one of the backends that are timed ({}), not '{}'",
            join(choice.names), reference);
   }
-  std::vector<Backend> backends;
-  for (const std::string& name : choice.names)
-    backends.push_back(invocation.registry.open(name, choice.settings.backend_options()));
+  std::vector<Settings> backends(choice.names.size(), choice.settings);
+  for (std::size_t i = 0; i < backends.size(); ++i) backends[i].gemm = choice.names[i];
+  BenchWorker worker(invocation.registry, backends, budget, cold, terminal.listener());
 
   std::vector<Json> all;
   for (const Shape& shape : shapes) {
-    std::vector<Json> rows = bench_shape(shape, backends, budget, terminal.listener());
+    std::vector<Json> rows = worker.run(shape);
     compare(rows, reference);
     for (const Json& row : rows) {
       if (choice.settings.json) terminal.print(json_line(row));
@@ -67,12 +69,14 @@ Command bench_command() {
       .name = "bench",
       .summary = "Time the GEMM alone",
       .flags = with_backend_flags(
-          {{"gemm", "A,B,...", "The backends to time [all that are available]"},
+          {{"gemm", "A,B,...", "Backends, files or folders of files [all that are available]"},
            {"shapes", "A,B,...", "digits, training, wide, square, or MxNxK[:op] [training]"},
            {"reference", "NAME", "The backend to compare with [each device's vendor library]"},
-           {"budget", "SECONDS", "For each backend and shape; a slower product is estimated [1]"}}),
+           {"budget", "SECONDS", "For each backend and shape; a slower product is estimated [1]"},
+           {"cold", "", "Time each product with its operands outside the caches"}}),
       .examples =
           "  mnisttrain bench\n"
+          "  mnisttrain bench --gemm mine.cu,cublas\n"
           "  mnisttrain bench --gemm cuda_tiled,cublas --shapes wide,square\n"
           "  mnisttrain bench --shapes 784x256x128:TN --reference naive",
       .run = bench};

@@ -30,7 +30,8 @@ Status sweep(Invocation& invocation) {
   const int failures =
       run_sweep(plan, invocation.registry, folder, shard, invocation.terminal.listener());
   report({folder}, folder, json, invocation.terminal);
-  if (failures > 0) fail(Status::kFailed, "{} of the runs failed; the report says why", failures);
+  if (failures > 0)
+    fail(Status::kFailed, "{} of the runs and checks failed; the report says why", failures);
   return Status::kDone;
 }
 
@@ -39,11 +40,11 @@ Status sweep(Invocation& invocation) {
 Command sweep_command() {
   std::vector<Flag> flags{
       {"out", "DIR", "Where results go. The same command continues an unfinished sweep"},
-      {"repeats", "N", "Runs of each setting, taken in turns [3]"},
+      {"repeats", "N", "Runs of each setting, taken in turns [3; 1 with your own kernels]"},
       {"budget", "SECONDS", "How long a run may train [6, and up to 90 for one first epoch]"},
       {"shard", "I/N", "Run only the I-th of N parts, from 1"},
       {"json", "", "Print the results as JSON Lines, not as tables"},
-      {"gemm", "A,B,...", "The backends to compare [all]", "Axes", true},
+      {"gemm", "A,B,...", "Backends, files or folders of files [all]", "Axes", true},
       {"hidden", "A/B/...", "Models, each a list of widths: 128/512,256 is two models [256]",
        "Axes", true},
       {"shapes", "A,B,...", "Time these products, as bench does, instead of training", "Axes",
@@ -66,6 +67,7 @@ Command sweep_command() {
               "  mnisttrain sweep --out results\n"
               "  mnisttrain sweep --gemm blocked,eigen --batch-size 32,128,512 --seed 1,2 --out "
               "batches\n"
+              "  mnisttrain sweep --gemm handins/,blocked --out grades\n"
               "  mnisttrain sweep tiles --shard 2/4 --out tiles",
           .run = sweep};
 }

@@ -1,22 +1,75 @@
 #include "experiments/configs.h"
+#include "experiments/shapes.h"
+#include "kernels/check/examine.h"
+#include "kernels/check/spot_check.h"
+#include "kernels/watchdog.h"
 #include "models/training/run.h"
 #include "src/command.h"
+#include "src/commands/check_printer.h"
 #include "src/commands/train_printer.h"
 #include "src/interrupt.h"
+#include "support/worker.h"
 
 namespace mnisttrain {
 namespace {
 
+// Ends a run whose backend has failed on a product, with what the check finds on that product.
+[[noreturn]] void explain_failure(const std::string& failure, const Shape& shape,
+                                  const Settings& settings, const Invocation& invocation) {
+  invocation.terminal.error(failure);
+  const Json event = examine(invocation.registry, settings.gemm, settings.backend_options(),
+                             {shape}, settings.timeout.value_or(0), invocation.terminal.listener());
+  if (event["passed"])
+    fail(Status::kFailed,
+         "it passes the check on {} alone, so the fault is rare, or depends on earlier calls",
+         shape.name());
+  fail(Status::kFailed, "{}", describe_check(event, invocation.terminal));
+}
+
 Status train(Invocation& invocation) {
-  SettingTexts given = with_config(invocation.flags);
-  TrainPrinter printer(invocation.terminal, given.contains("json") && given["json"] == "true");
+  const SettingTexts given = with_config(invocation.flags);
+  SettingTexts of_backend = given;
+  std::erase_if(of_backend, [](const auto& s) {
+    return find_setting(s.first)->group != SettingGroup::kBackend && s.first != "json";
+  });
+  Settings settings = parse_settings(of_backend);
+  TrainPrinter printer(invocation.terminal, settings.json);
   Listener listener = invocation.terminal.listener();
   listener.event = [&](const Json& event) {
     if (given.contains("save")) allow_time_to_save();
     printer.print(event);
   };
-  run_training(given, invocation.registry, listener);
-  return Status::kDone;
+
+  // Returns null, or what was wrong, on which product and with which backend.
+  const auto run = [&](const std::string& /*request*/, const Listener& inner) {
+    try {
+      run_training(given, invocation.registry, inner);
+      return Json();
+    } catch (const WrongProduct& wrong) {
+      return Json{wrong.what(), wrong.shape.name(), wrong.backend};
+    }
+  };
+  Json wrong;
+  if (runs_foreign_code(settings) || settings.timeout) {
+    Worker worker(run, listener);
+    try {
+      wrong = worker.ask("", settings.timeout.value_or(0), given.contains("save"));
+      worker.show_output(settings.gemm);
+    } catch (const Error& error) {
+      worker.show_output(settings.gemm);
+      const Shape shape = shape_of(worker.activity());
+      const bool fault = dynamic_cast<const WorkerDied*>(&error) != nullptr ||
+                         std::string_view(error.what()).starts_with("CUDA could not");
+      if (!fault || shape.m == 0 || settings.gemm == "auto") throw;
+      wrong = {fmt::format("{} failed on {}: {}", settings.gemm, shape.name(), error.what()),
+               shape.name(), settings.gemm};
+    }
+  } else {
+    wrong = run("", listener);
+  }
+  if (wrong.is_null()) return Status::kDone;
+  if (!runs_foreign_code(settings)) settings.gemm = wrong[2];
+  explain_failure(wrong[0], parse_shapes(wrong[1])[0], settings, invocation);
 }
 
 }  // namespace
@@ -32,6 +85,7 @@ Command train_command() {
           .flags = flags,
           .examples =
               "  mnisttrain --gemm cuda_tiled --epochs 5\n"
+              "  mnisttrain --gemm mine.cu --epochs 1\n"
               "  mnisttrain --gemm blocked --hidden 512,256 --optimizer adamw --schedule cosine\n"
               "  mnisttrain --config fast99\n"
               "  mnisttrain --model linear --dump-weights pictures\n"

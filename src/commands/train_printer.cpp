@@ -32,6 +32,10 @@ void TrainPrinter::start(const Json& event) {
   if (backend.contains("simd")) where += ", " + plain_text(backend["simd"]);
   if (backend.contains("arithmetic"))
     where += "\n       it multiplies " + plain_text(backend["arithmetic"]);
+  if (backend.contains("convention"))
+    where += "\n       read as " + plain_text(backend["convention"]);
+  if (backend.contains("no_graph"))
+    where += "\n       without a CUDA graph, since " + plain_text(backend["no_graph"]);
   const auto text = [&](const char* field) { return plain_text(event[field]); };
   terminal_.print(fmt::format("gemm   {} in {} on {}", terminal_.styled(Style::kBold, text("gemm")),
                               text("precision"), where));
@@ -76,9 +80,13 @@ void TrainPrinter::profile() {
 void TrainPrinter::summary(const Json& event) {
   if (!profile_.empty()) profile();
   const Json& share = event["gemm_share"];
-  const std::string in_gemms = share.is_null()
-                                   ? "with no separate GEMMs to time"
-                                   : fmt::format("{:.0f}% of it in GEMMs", percent(share));
+  const Json& adapter = event["adapter_share"];
+  const std::string in_gemms =
+      share.is_null()
+          ? "with no separate GEMMs to time"
+          : fmt::format("{:.0f}% of it in GEMMs", percent(share)) +
+                (adapter.is_null() ? ""
+                                   : fmt::format(" and {:.0f}% in the adapter", percent(adapter)));
   const std::string accuracy =
       fmt::format("{:.2f}% test accuracy", percent(event["test_accuracy"]));
   terminal_.print(fmt::format("\n{}; the median epoch took {}, {}.",

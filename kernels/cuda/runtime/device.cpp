@@ -5,7 +5,9 @@
 #include "kernels/ceilings.h"
 #include "kernels/cuda/runtime/operations.h"
 #include "kernels/cuda/runtime/runtime.h"
+#include "kernels/watchdog.h"
 #include "support/error.h"
+#include "support/worker.h"
 
 namespace mnisttrain {
 namespace {
@@ -19,6 +21,7 @@ void select_gpu(int index) {
   if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
     fail(Status::kUnavailable, "{}", explain_no_gpu(status, driver_version()));
   }
+  forbid_forks();
   if (index >= count) {
     fail(Status::kUnavailable, "there is no GPU {}: --device goes from 0 to {}", index, count - 1);
   }
@@ -90,6 +93,7 @@ class CudaDevice final : public Device {
 
   // Copies from and to ordinary host memory are done with it when the call returns.
   void copy(void* to, const void* from, std::size_t bytes) override {
+    const Watchdog watchdog;
     if (bytes > 0)
       check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream_.get()), "copy");
   }
@@ -104,10 +108,17 @@ class CudaDevice final : public Device {
     if (!options_.graph) return work;
     cudaStream_t stream = stream_.get();
     cudaGraphExec_t raw = nullptr;
-    check(cudaGraphInstantiate(&raw, capture(stream, work).get(), 0), "instantiate a graph");
+    try {
+      check(cudaGraphInstantiate(&raw, capture(stream, work).get(), 0), "instantiate a graph");
+    } catch (const NotRecordable&) {
+      return work;
+    }
     const std::shared_ptr<CUgraphExec_st> graph(raw, cudaGraphExecDestroy);
     check(cudaGraphUpload(raw, stream), "upload a graph");
-    return [graph, stream] { check(cudaGraphLaunch(graph.get(), stream), "launch a graph"); };
+    return [graph, stream] {
+      const Watchdog watchdog;
+      check(cudaGraphLaunch(graph.get(), stream), "launch a graph");
+    };
   }
 
   double seconds(const Work& work) override {
@@ -121,6 +132,7 @@ class CudaDevice final : public Device {
   }
 
   void wait() override {
+    const Watchdog watchdog;
     check(cudaGetLastError(), "launch a kernel");
     check(cudaStreamSynchronize(stream_.get()), "finish its work");
   }

@@ -1,0 +1,67 @@
+#include "experiments/sweep/timed_run.h"
+
+#include "experiments/rows.h"
+#include "kernels/check/spot_check.h"
+#include "kernels/own/own.h"
+#include "models/classify.h"
+#include "models/settings/backend_choice.h"
+#include "models/training/events.h"
+#include "models/training/product_check.h"
+#include "support/timing.h"
+
+namespace mnisttrain {
+
+Json timed_run(const Settings& settings, const LoadedData& loaded, const Registry& registry,
+               double budget, double first_epoch_budget) try {
+  const Stopwatch setup;
+  Backend backend = open_backend(registry, settings);
+  if (const std::string obstacle = backend.obstacle(settings.step_shape(loaded.data));
+      !obstacle.empty()) {
+    const std::string model = settings.architecture(loaded.data).name();
+    return unavailable_row(fmt::format("{} for {}", backend.name, model), obstacle);
+  }
+  const ProductCheck check(settings, loaded.data, backend, 0.1);
+  Trainer trainer(settings, loaded.data, backend);
+  const double setup_seconds = setup.seconds();
+
+  std::vector<EpochResult> epochs;
+  check.around([&] {
+    epochs = {trainer.train_epoch({}, first_epoch_budget)};
+    double spent = epochs[0].train_seconds;
+    while (epochs[0].test && !trainer.finished() && spent + epochs.back().train_seconds <= budget) {
+      epochs.push_back(trainer.train_epoch());
+      spent += epochs.back().train_seconds;
+    }
+  });
+
+  Json row = start_event(settings, loaded.data, backend);
+  for (const char* local : {"data", "test_data", "data_source", "offline"}) row.erase(local);
+  row.update(new_row("run"));
+  row.update({{"data_hash", loaded.hash},
+              {"test_hash", loaded.test_hash},
+              {"estimate", !epochs[0].test},
+              {"setup_seconds", setup_seconds}});
+  row["changed"] = Json::array();  // so that a peer can tell what it would have to implement
+  for (const auto& [name, text] : changed_texts(settings)) {
+    const Setting& setting = *find_setting(name);
+    if (!setting.pooled && setting.group != SettingGroup::kBackend)
+      row["changed"].push_back(setting.field());
+  }
+  row.update(outcome_fields(epochs, loaded.data.train.size()));
+  if (!epochs[0].test &&
+      is_kernel_file(settings.gemm)) {  // to show that it learns, however slow it is
+    Backend ours = builtin_backends().open("blocked", {{usable_cores()}});
+    row["test_accuracy"] = assess(trainer.state().model, loaded.data.test, ours, {}).accuracy;
+  }
+  for (const EpochResult& epoch : epochs) {
+    row["history"].push_back(epoch_event(epoch));
+    row["history"].back().erase("event");
+  }
+  return row;
+} catch (const WrongProduct& wrong) {
+  Json row = failure_row(settings.gemm, wrong.what());
+  row["outcome"] = "wrong";
+  return row;
+}
+
+}  // namespace mnisttrain

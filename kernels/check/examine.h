@@ -1,0 +1,17 @@
+// The whole check of one backend, in a process of its own, with a lesson if it fails.
+#pragma once
+
+#include <vector>
+
+#include "kernels/registry.h"
+#include "support/json.h"
+#include "support/listener.h"
+
+namespace mnisttrain {
+
+// Returns the `check` event of docs/formats.md. Without `shapes` it takes the table of check.h.
+// `timeout` replaces the usual limit on a call. Throws Status::kUnavailable if the backend is.
+Json examine(const Registry& registry, const std::string& name, const BackendOptions& options,
+             const std::vector<Shape>& shapes, double timeout, const Listener& listener);
+
+}  // namespace mnisttrain

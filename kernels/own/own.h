@@ -1,0 +1,34 @@
+// A user's matmul as a backend. The file is compiled (compile.h), its function is found (choice.h),
+// an experiment finds what its parameters mean (reading.h), and an adapter supplies the rest of the
+// GEMM interface (adapter.h).
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "kernels/registry.h"
+
+namespace mnisttrain {
+
+// Whether a name has the form FILE[:FUNCTION], with a file ending that is taken.
+bool is_kernel_file(const std::string& name);
+
+// The names in a list. The commas within FILE:FUNCTION<A,B> do not separate them.
+std::vector<std::string> split_backends(const std::string& list);
+
+// Also those in its subfolders.
+std::vector<std::string> kernel_files_in(const std::string& folder);
+
+// Nothing is compiled or loaded until the entry is opened. A file that does not compile is then
+// Status::kBadInput.
+BackendEntry entry_for_file(const std::string& name);
+
+// The multiple that --pad asks for, or 0 for a power of two.
+int parse_pad(const std::string& text);
+
+std::string source_sha256(const std::string& name);
+
+// A --signature that skips the experiment, and goes by the parameters' names.
+inline constexpr const char* kByNames = "names";
+
+}  // namespace mnisttrain

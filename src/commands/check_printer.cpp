@@ -1,0 +1,34 @@
+#include "src/commands/check_printer.h"
+
+#include "support/text.h"
+
+namespace mnisttrain {
+
+std::string describe_check(const Json& event, const Terminal& terminal) {
+  const auto text = [&](const char* field) { return without_controls(plain_text(event[field])); };
+  const std::string verdict =
+      event["passed"]
+          ? fmt::format("{} {} cases, worst norm-wise error {:.1e}",
+                        terminal.styled(Style::kGreen, "passed"), text("cases"),
+                        event["worst_error"].get<double>())
+          : fmt::format(
+                "{}{}: {}{}", terminal.styled(Style::kRed, "FAILED"),
+                event["cases"] == 0 ? ""
+                                    : fmt::format(" {} of {} cases", text("failed"), text("cases")),
+                text("outcome"), event["diagnosis"] == "other" ? "" : ", " + text("diagnosis"));
+  std::vector<std::string> lines{
+      fmt::format("{:18} {}  {}", text("gemm"), text("precision"), verdict)};
+  if (!event["convention"].is_null()) lines.push_back("It is read as " + text("convention") + ".");
+  if (!event["no_graph"].is_null())
+    lines.push_back("It runs without a CUDA graph, since " + text("no_graph") + ".");
+  if (!event["passed"]) lines.push_back(replace_all(text("explanation"), "\n", "\n  "));
+  if (event["passed"] && event["skipped"] > 0)
+    lines.push_back(fmt::format("It is too slow for {} larger case{}.", text("skipped"),
+                                event["skipped"] == 1 ? "" : "s"));
+  if (event["passed"] && !event["same_bits"])
+    lines.emplace_back(
+        "Its last bits differ from call to call, so its training is not repeatable.");
+  return join(lines, "\n  ");
+}
+
+}  // namespace mnisttrain
