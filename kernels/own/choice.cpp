@@ -105,16 +105,18 @@ Function choose_function(const Declarations& source, const std::string& file,
 std::string unrecordable_call(const Declarations& source, const Function& function) {
   // The waits are among these because compile.cpp makes them do nothing while a graph is recorded.
   const std::vector<std::string> harmless = split(
-      "cudaDeviceSynchronize(,cudaThreadSynchronize(,cudaStreamSynchronize(,cudaGetLastError(,"
-      "cudaPeekAtLastError(,cudaGetErrorString(,cudaGetErrorName(,cudaMemset(,cudaMemsetAsync(,"
-      "cudaFuncSetAttribute(,cudaGetDevice(,cudaDeviceGetAttribute(,cudaLaunchKernel(,"
-      "cudaLaunchKernelEx(");
+      "cudaDeviceSynchronize,cudaThreadSynchronize,cudaStreamSynchronize,cudaGetLastError,"
+      "cudaPeekAtLastError,cudaGetErrorString,cudaGetErrorName,cudaMemset,cudaMemsetAsync,"
+      "cudaFuncSetAttribute,cudaGetDevice,cudaDeviceGetAttribute,cudaLaunchKernel,"
+      "cudaLaunchKernelEx");
   for (const std::string& word : source.reached_from(function.name)) {
-    if (word == "thrust") return word;
-    const bool of_cuda = word.starts_with("cuda") || word.starts_with("cublas");
-    if (of_cuda && word.ends_with('(') && std::ranges::count(harmless, word) == 0 &&
-        !source.words.contains(word.substr(0, word.size() - 1)))
-      return word.substr(0, word.size() - 1);
+    const std::string name =
+        word.substr(0, word.find_first_of("_("));  // macros add endings such as _v2
+    const bool of_cuda =
+        word.ends_with('(') && (name.starts_with("cuda") || name.starts_with("cublas"));
+    const bool users = source.words.contains(word.substr(0, word.size() - 1));
+    if (word == "thrust" || (of_cuda && !users && std::ranges::count(harmless, name) == 0))
+      return name;
   }
   return "";
 }

@@ -32,6 +32,18 @@ cudaStreamCaptureStatus capture_status(cudaStream_t stream) {
   return status;
 }
 
+// In a graph, a stream's next node would follow its own last one too, and all before that in the
+// end.
+void forget_last_node(cudaStream_t stream) {
+  if (capture_status(stream) != cudaStreamCaptureStatusActive) return;
+#if CUDART_VERSION >= 13000
+  cudaStreamUpdateCaptureDependencies(stream, nullptr, nullptr, 0,
+                                      cudaStreamSetCaptureDependencies);
+#else
+  cudaStreamUpdateCaptureDependencies(stream, nullptr, 0, cudaStreamSetCaptureDependencies);
+#endif
+}
+
 }  // namespace
 
 void blend_on_gpu(cudaStream_t stream, const Operand& from, const Matrix& to, float alpha,
@@ -55,6 +67,7 @@ GpuLaunch launcher_on(cudaStream_t stream, bool recordable) {
   const auto hand_over = [event = std::shared_ptr<CUevent_st>(raw, cudaEventDestroy)](
                              cudaStream_t from, cudaStream_t to) {
     check(cudaEventRecord(event.get(), from), "mark a stream");
+    forget_last_node(to);
     check(cudaStreamWaitEvent(to, event.get()), "join two streams");
   };
   return [=](const std::function<void()>& launch) {
