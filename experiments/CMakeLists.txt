@@ -2,7 +2,7 @@ add_layer(experiments bench.cpp bench_worker.cpp configs.cpp rows.cpp shapes.cpp
           sweep/sweep.cpp sweep/sweep_plan.cpp sweep/timed_run.cpp
           report/charts.cpp report/curves.cpp report/document.cpp report/leaderboard.cpp report/products.cpp
           report/report.cpp report/results.cpp report/roofline.cpp report/svg.cpp
-          report/training.cpp)
+          report/training.cpp ../released/isolate.cpp)
 target_link_libraries(mnisttrain_experiments PUBLIC mnisttrain_models)
 
 file(GLOB configs CONFIGURE_DEPENDS configs/*.toml)

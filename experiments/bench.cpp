@@ -80,7 +80,12 @@ class Contestant {
         adapter_(dynamic_cast<Adapter*>(backend.gemm.get())) {
     const double seconds = fit_to_budget(budget_seconds);
     verify(host);
-    const int most = cold != nullptr ? static_cast<int>(cold->copies.size()) : kMostRepeats;
+    // An adapter has only one place for the operands that it copies.
+    const bool copied =
+        adapter_ != nullptr && adapter_->native(product_.shape()) != product_.shape();
+    const int most = cold == nullptr ? kMostRepeats
+                     : copied        ? 1
+                                     : static_cast<int>(cold->copies.size());
     repeats_ = static_cast<int>(std::clamp<double>(kSampleSeconds / seconds, 1, most));
     rounds_ = static_cast<int>(
         std::clamp<double>(budget_seconds / (seconds * repeats_), kLeastRounds, kRounds));

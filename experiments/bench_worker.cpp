@@ -47,18 +47,25 @@ Json BenchWorker::serve(const Json& request, const Listener& listener) {
   if (const Json& left_out = request[1]; left_out != left_out_) {
     left_out_ = left_out;
     backends_.clear(), unopened_.clear();
-    for (std::size_t i = 0; i < settings_.size(); ++i) {
-      const std::string& name = settings_[i].gemm;
-      if (std::count(left_out.begin(), left_out.end(), i) > 0) continue;
-      note_backend(name);
-      try {
-        backends_.push_back(registry_.find(name).open(settings_[i].backend_options()));
-      } catch (const Error& error) {
-        if (error.status() == Status::kFailed) throw;
-        if (is_kernel_file(name)) listener.notice(error.what());  // the row has only its first line
-        unopened_.push_back(failure_row(name, error.what()));
+    // The CPU's come first, since the experiment on a user's kernel cannot fork once CUDA has
+    // started.
+    std::map<std::size_t, Backend> opened;
+    for (const DeviceKind kind : {DeviceKind::kCpu, DeviceKind::kCuda}) {
+      for (std::size_t i = 0; i < settings_.size(); ++i) {
+        const BackendEntry& entry = registry_.find(settings_[i].gemm);
+        if (entry.device != kind || std::count(left_out.begin(), left_out.end(), i) > 0) continue;
+        note_backend(entry.name);
+        try {
+          opened.emplace(i, entry.open(settings_[i].backend_options()));
+        } catch (const Error& error) {
+          if (error.status() == Status::kFailed) throw;
+          if (is_kernel_file(entry.name))
+            listener.notice(error.what());  // the row has only its first line
+          unopened_.push_back(failure_row(entry.name, error.what()));
+        }
       }
     }
+    for (auto& [place, backend] : opened) backends_.push_back(std::move(backend));
   }
   note_backend("");
   std::vector<Json> rows =

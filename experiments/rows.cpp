@@ -68,7 +68,7 @@ std::vector<Json> current_rows(std::vector<Json> rows) {
     if (check == latest.end()) return false;
     if (row.at("event") == "check") return row != check->second;
     return check->second.value("outcome", Json()) != "passed" ||
-           check->second.value("source_sha256", Json()) != row.value("source_sha256", Json());
+           check->second.value("version", Json()) != row.value("version", Json());
   });
   return rows;
 }

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <spawn.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -34,6 +35,9 @@ ProgramResult run_program(std::vector<std::string> command, const Path& folder, 
   posix_spawn_file_actions_destroy(&actions);
   ::close(pipe[1]);
   if (error != 0) fail(Status::kFailed, "cannot run {}: {}", command[0], std::strerror(error));
+  // Killing it would not end the programs that it starts, but they inherit this limit.
+  const rlimit limit{static_cast<rlim_t>(seconds), static_cast<rlim_t>(seconds)};
+  ::prlimit(child, RLIMIT_CPU, &limit, nullptr);
 
   ProgramResult result;
   const Stopwatch stopwatch;

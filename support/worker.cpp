@@ -11,7 +11,6 @@
 #include <cstring>
 #include <utility>
 
-#include "support/isolate.h"
 #include "support/program.h"
 #include "support/text.h"
 
@@ -85,7 +84,9 @@ void Worker::start() {
     for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_IGN);
     ::prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (::getppid() != parent) ::_exit(1);
-    ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+    // Reading the terminal would stop it, but --data may name a pipe on stdin.
+    if (::isatty(STDIN_FILENO) == 1)
+      ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     for (const int stream : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(pipe[1], stream);
     std::setvbuf(stdout, nullptr, _IOLBF, 0);  // or a crash would lose the last lines
     watch_->adopt();
@@ -169,12 +170,6 @@ void Worker::show_output(const std::string& who) {
   if (child_ != 0) keep_output();
   const std::string text(trim(std::exchange(output_, "")));
   if (!text.empty()) listener_.notice(without_controls(fmt::format("{} printed:\n{}", who, text)));
-}
-
-Json isolated(const std::function<Json()>& work, const std::function<void()>& while_waiting) {
-  return Worker([&](const std::string&, const Listener&) { return work(); },
-                {.may_stop = while_waiting})
-      .ask();
 }
 
 }  // namespace mnisttrain

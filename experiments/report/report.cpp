@@ -34,14 +34,22 @@ std::string results_csv(const std::vector<Json>& rows) {
       "gflops,launch_seconds,upload_seconds,download_seconds,id,validation_accuracy,"
       "seconds_to_target,outcome,diagnosis,source_sha256,gemm_seconds,adapter_seconds");
   std::string text = join(columns, ",") + '\n';
-  for (Json row : current_rows(rows)) {
-    // A kernel that has passed its check is in the table by its runs.
-    const bool failed =
-        row["event"] != "run" && row.contains("outcome") && row["outcome"] != "passed";
-    if (row["event"] != "run" && row["event"] != "gemm" && !failed) continue;
-    if (!failed)
+  const std::vector<Json> current = current_rows(rows);
+  const auto measured = [](const Json& row) {
+    return row["event"] == "run" || row["event"] == "gemm";
+  };
+  std::set<Json>
+      listed;  // a user's kernel is in the table by its measurements, or else by its check
+  for (const Json& row : current) {
+    if (measured(row) && row.contains("kernel")) listed.insert(row["kernel"]);
+  }
+  for (Json row : current) {
+    if (measured(row)) {
       row.update({{"processor", row["backend"].value("device", Json())},
-                  {"outcome", row.value("no_check", false) ? Json() : "passed"}});
+                  {"outcome", row["no_check"] == true ? Json() : "passed"}});
+    } else if (!row.contains("outcome") || listed.contains(row["kernel"])) {
+      continue;
+    }
     row.update({{"host", host_of(row)}, {"gemm", row.value("gemm", row.value("what", Json()))}});
     if (row["event"] == "run") {
       row["epochs_done"] = row["estimate"] == true ? 0 : row["history"].size();

@@ -8,6 +8,7 @@
 #include "experiments/bench_worker.h"
 #include "experiments/rows.h"
 #include "experiments/sweep/timed_run.h"
+#include "kernels/check/accident.h"
 #include "kernels/check/examine.h"
 #include "kernels/own/own.h"
 #include "models/settings/backend_choice.h"
@@ -24,7 +25,7 @@ constexpr double kFirstEpochBudget = 90;
 
 // And with users' kernels: what all their first epochs may take, so that a class is graded in
 // minutes.
-constexpr double kClassBudget = 120, kLeastClassBudget = 4;
+constexpr double kClassBudget = 180, kLeastClassBudget = 4;
 
 std::string describe_outcome(const Json& run) {
   const std::string epoch = format_seconds(run["median_epoch_seconds"]);
@@ -103,12 +104,7 @@ class Sweep {
   }
 
   // The settings of a run that are about its backend, as the name of a user's kernel in results.
-  static std::string kernel_of(SettingTexts texts) {
-    std::erase_if(texts, [](const auto& s) {
-      return find_setting(s.first)->group != SettingGroup::kBackend;
-    });
-    return describe(texts);
-  }
+  static std::string kernel_of(const SettingTexts& texts) { return describe(backend_texts(texts)); }
 
   void record_check(Json row) {
     row["checked_at"] =
@@ -133,14 +129,23 @@ class Sweep {
     int failures = 0;
     for (const auto& [kernel, texts] : kernels) {
       const Settings settings = parse_settings(texts);
-      if (checks_.contains(kernel) &&
-          checks_[kernel]["source_sha256"] == source_sha256(settings.gemm))
-        continue;
-      Json row = new_row("check");
-      row["kernel"] = kernel;
+      const std::string version = version_of(settings.gemm);
+      if (checks_.contains(kernel) && checks_[kernel]["version"] == version) continue;
+      checks_.erase(kernel);
       if (settings.no_check) continue;
-      row.update(examine(registry_, settings.gemm, settings.backend_options(), {},
-                         settings.timeout.value_or(0), waiting_for("checking " + kernel)));
+      Json row = new_row("check");
+      row.update({{"kernel", kernel}, {"version", version}});
+      try {
+        row.update(examine(registry_, settings.gemm, settings.backend_options(), {},
+                           settings.timeout.value_or(0), waiting_for("checking " + kernel)));
+      } catch (const Error& error) {  // a compiler is missing
+        if (error.status() != Status::kUnavailable) throw;
+        row.update({{"gemm", settings.gemm},
+                    {"passed", false},
+                    {"outcome", "not_compiled"},
+                    {"diagnosis", "other"},
+                    {"explanation", error.what()}});
+      }
       record_check(row);
       listener_.notice(fmt::format("{}: {}{}", kernel, plain_text(row["outcome"]),
                                    row["passed"] ? "" : ", " + plain_text(row["diagnosis"])));
@@ -309,9 +314,8 @@ class Sweep {
 
   // An edited file is another backend.
   static std::string identify(const SettingTexts& texts) {
-    return describe(texts) + (is_kernel_file(texts.at("gemm"))
-                                  ? " @" + source_sha256(texts.at("gemm")).substr(0, 12)
-                                  : "");
+    return describe(texts) +
+           (is_kernel_file(texts.at("gemm")) ? " @" + version_of(texts.at("gemm")) : "");
   }
 
   Json bench(const Job& job) const {
@@ -338,7 +342,7 @@ class Sweep {
     });
     if (texts == task.settings.end() || !checks_.contains(kernel_of(*texts))) return;
     Json check = checks_[kernel_of(*texts)];
-    row.update({{"kernel", check["kernel"]}, {"source_sha256", check["source_sha256"]}});
+    row.update({{"kernel", check["kernel"]}, {"version", check["version"]}});
     if (row["event"] != "failure" || !row.contains("outcome")) return;
     check.update({{"passed", false},
                   {"outcome", row["outcome"]},
@@ -358,8 +362,7 @@ class Sweep {
     } catch (const Error& error) {
       if (error.status() == Status::kInterrupted) throw;
       rows = Json::array({failure_row(task.title, error.what())});
-      if (const auto* death = dynamic_cast<const WorkerDied*>(&error))
-        rows[0]["outcome"] = death->timed_out ? "timed_out" : "crashed";
+      if (const auto accident = accident_of(error)) rows[0]["outcome"] = *accident;
     }
     std::vector<std::string> lines;
     std::string outcome;

@@ -155,7 +155,7 @@ class Doctor {
   // Wrong results to look at: off the period, and then with odd sizes.
   std::vector<Observation> study() const {
     std::vector<Shape> shapes = period_ > 0 ? ragged(period_) : std::vector<Shape>();
-    shapes.insert(shapes.end(), {{7, 19, 11}, {37, 41, 35}, trial_.product.shape});
+    shapes.insert(shapes.end(), {{7, 19, 11}, {7, 11, 19}, {37, 41, 35}, trial_.product.shape});
     std::vector<Observation> wrong;
     for (const Shape& shape : shapes) {
       if (shape.flops() > kSmallFlops || shape.flops() == 0 || first_.outcome == "timed_out")
@@ -163,6 +163,8 @@ class Doctor {
       const Observation seen = vary([&](Trial& t) {
         resize(t, shape), t.study = t.product.stale_c = true, t.product.guarded = 0;
       });
+      // Several bugs look alike on a tiny product, so that counts only if no other is wrong.
+      if (&shape == &shapes.back() && !wrong.empty()) break;
       if (seen.outcome == "wrong")
         wrong.push_back(seen);
       else if (!seen.passed())

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "kernels/check/accident.h"
 #include "kernels/check/check_fusion.h"
 #include "kernels/check/diagnose.h"
 #include "kernels/own/adapter.h"
 #include "kernels/own/own.h"
 #include "kernels/watchdog.h"
 #include "support/text.h"
-#include "support/worker.h"
 
 namespace mnisttrain {
 namespace {
@@ -97,11 +97,10 @@ class Subject {
           worker_.ask({reinterpret_cast<const char*>(&trial), sizeof trial}, timeout));
     } catch (const Error& error) {
       if (error.status() != Status::kFailed) throw;
-      const auto* death = dynamic_cast<const WorkerDied*>(&error);
       worker_.end();
       const Shape given = shape_of(worker_.activity());
-      return {death != nullptr && death->timed_out ? "timed_out" : "crashed",
-              given.m > 0 ? given : trial.product.shape, error.what()};
+      return {accident_of(error).value_or("crashed"), given.m > 0 ? given : trial.product.shape,
+              error.what()};
     }
   }
 
@@ -165,12 +164,14 @@ Json lesson_fields(const Lesson& lesson, const Json& about, const std::string& n
                           "What follows is as it sees them."
                         : "",
       lesson.map, lesson.cause, lesson.holds};
-  if (lesson.diagnosis == "other" &&
-      plain_text(about["facts"].value("convention", Json())).find("launched in") !=
-          std::string::npos)
-    lines.emplace_back("If the kernel expects other blocks, name them with --block.");
+  if (about["adapted"] && (lesson.diagnosis == "other" || lesson.diagnosis == "out_of_bounds") &&
+      lesson.holds.empty())
+    lines.push_back(fmt::format("If it was not read as you meant, say how with --signature{}.",
+                                name.find(".cu") != std::string::npos ? " or --block" : ""));
   s.m = std::max(s.m, 1), s.n = std::max(s.n, 1), s.k = std::max(s.k, 1);
   lines.push_back("To run that case again: " + rerun_command(name, options, s));
+  if (lesson.diagnosis == "not_repeatable")
+    lines.push_back("It may pass by chance; the whole check gives it more occasions to fail.");
   std::erase(lines, "");
   return {{"outcome", lesson.outcome},
           {"diagnosis", lesson.diagnosis},
@@ -254,10 +255,7 @@ Json examine(const Registry& registry, const std::string& name, const BackendOpt
   } catch (const Error& error) {
     const bool bad_file = error.status() == Status::kBadInput && is_kernel_file(name);
     if (error.status() != Status::kFailed && !bad_file) throw;
-    const auto* death = dynamic_cast<const WorkerDied*>(&error);
-    event.update({{"outcome", bad_file                               ? "not_compiled"
-                              : death != nullptr && death->timed_out ? "timed_out"
-                                                                     : "crashed"},
+    event.update({{"outcome", bad_file ? "not_compiled" : accident_of(error).value_or("crashed")},
                   {"first_failure", split(error.what(), '\n')[0]},
                   {"explanation", error.what()}});
   }

@@ -29,8 +29,8 @@ class Study {
     for (int i = 0; i < before.rows; ++i) {
       std::string& row = cells_.emplace_back();
       for (int j = 0; j < before.cols; ++j) {
-        const float got = right.got(i, j);  // a kernel that clears C first leaves zeros
-        row += explains(right, i, j) ? '.' : got == before(i, j) || got == 0 ? '?' : 'x';
+        const float got = right.got(i, j);
+        row += explains(right, i, j) ? '.' : got == before(i, j) ? '?' : got == 0 ? '0' : 'x';
       }
     }
   }
@@ -78,8 +78,8 @@ class Study {
          at += lines[0].size())
       lines.push_back(outside.substr(at, lines[0].size()));
     return fmt::format(
-        "C, {}×{}{}:  . right  x wrong  ? never written  ! written outside\n  {}", before_.rows,
-        before_.cols,
+        "C, {}×{}{}:  . right  x wrong  0 zero  ? never written  ! written outside\n  {}",
+        before_.rows, before_.cols,
         step * across == 1 ? "" : fmt::format(", {}×{} cells a character", step, across),
         join(lines, "\n  "));
   }
@@ -101,14 +101,16 @@ class Study {
     return true;
   }
 
-  // Whether the cells that are not right are exactly some whole rows and columns, never written.
+  // Whether the cells that are not right are exactly some whole rows and columns, never written or
+  // only cleared.
   std::pair<std::string, std::string> missing_lines() const {
     std::vector<int> rows, columns;
     for (int i = 0; i < before_.rows; ++i) {
-      if (cells_[i].find_first_not_of('?') == std::string::npos) rows.push_back(i);
+      if (cells_[i].find_first_not_of("?0") == std::string::npos) rows.push_back(i);
     }
     for (int j = 0; j < before_.cols; ++j) {
-      if (std::ranges::all_of(cells_, [&](const std::string& row) { return row[j] == '?'; }))
+      if (std::ranges::all_of(
+              cells_, [&](const std::string& row) { return row[j] == '?' || row[j] == '0'; }))
         columns.push_back(j);
     }
     std::size_t right = 0;
@@ -124,7 +126,7 @@ class Study {
                                                       name, lines[0], lines.back()));
     }
     return {rows.empty() ? "missing_columns" : "missing_rows",
-            fmt::format("It never writes {} of a {}×{} C.", join_in_prose(parts), before_.rows,
+            fmt::format("It never computes {} of a {}×{} C.", join_in_prose(parts), before_.rows,
                         before_.cols)};
   }
 

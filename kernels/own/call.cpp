@@ -27,7 +27,7 @@ class Experiment {
   // shows that the rest was understood, so it counts a little less.
   double score(const Loaded& loaded, const Reading& reading) {
     const bool square = reading.has("size");
-    const int m = square ? unit_ : 2 * unit_, n = unit_, k = square ? unit_ : 3 * unit_;
+    const int m = square ? unit_ : 2 * unit_, n = unit_, k = square ? unit_ : 4 * unit_;
     const auto a = [&](const float* base, bool flipped) {
       return Operand{base, m, k, flipped ? m : k, flipped};
     };
@@ -66,7 +66,7 @@ class Experiment {
  private:
   int unit_;
   Device& device_;
-  std::size_t room_ = 2 * 9 * unit_ * unit_;
+  std::size_t room_ = std::size_t{20} * unit_ * unit_;
   std::vector<float> values_ = std::vector<float>(2 * room_);
   Buffer<float> operands_{device_, 2 * room_}, c_{device_, room_};
 };
@@ -151,8 +151,8 @@ Adapter::Kernel Loaded::bind(const Reading& reading) const {
   };
 }
 
-std::size_t find_reading(const std::vector<Candidate>& candidates, int unit, Device& device) {
-  constexpr double kTrialSeconds = 2;
+Finding find_reading(const std::vector<Candidate>& candidates, int unit, Device& device) {
+  const double trial_seconds = 2 + std::pow(unit, 3) / 2e7;
   Watch* const watch = current_watch();
   if (watch != nullptr) watch->activity.experimenting = true;
   Experiment experiment(unit, device);
@@ -163,18 +163,18 @@ std::size_t find_reading(const std::vector<Candidate>& candidates, int unit, Dev
         return experiment.score(loaded, reading);
       },
       {});
-  std::size_t best = 0;
+  Finding found;
   double best_score = 0.2;  // which chance does not reach
-  for (std::size_t i = 0; i < candidates.size() && best_score < 1; ++i) {
+  for (std::size_t i = 0; i < candidates.size() && best_score < 1 && !found.cut_short; ++i) {
     try {
-      if (const double score = worker.ask(std::to_string(i), kTrialSeconds); score > best_score)
-        best = i, best_score = score;
+      if (const double score = worker.ask(std::to_string(i), trial_seconds); score > best_score)
+        found.place = i, best_score = score;
     } catch (const WorkerDied& death) {
-      if (death.timed_out) break;
+      found.cut_short = death.timed_out;
     }
   }
   if (watch != nullptr) watch->activity.experimenting = false;
-  return best;
+  return found;
 }
 
 }  // namespace mnisttrain::own

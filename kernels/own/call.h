@@ -31,8 +31,13 @@ struct Candidate {
   Reading reading;
 };
 
+struct Finding {
+  std::size_t place = 0;
+  bool cut_short = false;  // by a call that took too long, which may not happen again
+};
+
 // Tries each on one product, whose sizes are multiples of `unit`, and returns the place of the one
 // that is right. If none is, it takes the nearest, and among equals the first.
-std::size_t find_reading(const std::vector<Candidate>& candidates, int unit, Device& device);
+Finding find_reading(const std::vector<Candidate>& candidates, int unit, Device& device);
 
 }  // namespace mnisttrain::own

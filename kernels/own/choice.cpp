@@ -40,10 +40,10 @@ void offer_wrapper(Function function, const std::string& file) {
                                 "type, in the order of its fields\n  " +
                                     call + " }";
     refuse(
-        "{} in {} takes {} matrices, and training needs flat arrays of float. Paste this after "
-        "it:\n"
+        "{} in {} takes {} matrices, and training needs flat arrays of float. {} after it:\n"
         "void flat_matmul(float* A, float* B, float* C, {}\n  {}",
         function.name, file, type,
+        kind == Kind::kStruct ? "Adapt this to your type, and paste it" : "Paste this",
         square ? "long n) { long m = n, k = n;" : "long m, long n, long k) {", body);
   }
 }
@@ -57,15 +57,17 @@ bool launches(const std::set<std::string>& reached) {
 
 }  // namespace
 
-Function choose_function(const Declarations& source, const std::string& file,
-                         const std::string& wanted, bool on_gpu) {
+Function choose_function(const Declarations& source, const Source& request) {
+  const std::string &file = request.file, &wanted = request.function;
+  const bool on_gpu = !request.architecture.empty();
   std::vector<Function> named = source.functions;
   std::erase_if(named, [&](const Function& f) {
     return f.is_device || (!wanted.empty() && plain_name(f.name) != plain_name(wanted));
   });
   std::vector<Function> candidates = named;
   std::erase_if(candidates, [&](const Function& f) {
-    return (readings_of(f).empty() && (wanted.empty() || f.places_of(Kind::kMatrix).size() != 3)) ||
+    const bool stated = !wanted.empty() || f.parameters.size() == request.stated_parameters;
+    return (readings_of(f).empty() && !(stated && f.places_of(Kind::kMatrix).size() == 3)) ||
            (on_gpu && !f.is_global && !launches(source.reached_from(f.name)));
   });
   // A comparison of results returns its verdict, and a helper or a launched kernel is mentioned.
@@ -90,12 +92,15 @@ Function choose_function(const Declarations& source, const std::string& file,
         "It defines {}. A matmul looks like: void matmul(const float* A, const float* B, float* C, "
         "int M, int N, int K)",
         file, on_gpu ? "kernel or launching " : "", wanted.empty() ? "" : " " + wanted,
-        names.empty() ? "no function" : join(names));
+        names.empty() ? "no function outside a class" : join(names));
   }
   if (candidates.size() > 1) {
     std::string choices;
     for (const Function& f : candidates) choices += "\n  --gemm " + shell_word(file + ':' + f.name);
-    refuse("{} has several functions that could be the matmul; name one:{}", file, choices);
+    refuse(
+        "{} has several functions that could be the matmul; name one, here or in a comment \"// "
+        "mnisttrain: --function NAME\":{}",
+        file, choices);
   }
   Function chosen = candidates[0];
   chosen.name += wanted.substr(std::min(wanted.find('<'), wanted.size()));

@@ -73,7 +73,7 @@ std::string entry_for(const Function& f, bool in_c, bool on_gpu) {
 // The compiler for a file and its flags. The linker drops all that the entry does not reach, so a
 // `main` may call what is not there.
 std::vector<std::string> command_for(const Source& source, bool own_form) {
-  const bool in_c = source.file.ends_with(".c"), on_gpu = !source.architecture.empty();
+  const bool in_c = language_of(source.file) == ".c", on_gpu = !source.architecture.empty();
   const char* variable = on_gpu ? "CUDACXX" : in_c ? "CC" : "CXX";
   const std::string name = environment(variable).value_or(on_gpu ? "nvcc" : in_c ? "cc" : "c++");
   const auto compiler =
@@ -82,8 +82,11 @@ std::vector<std::string> command_for(const Source& source, bool own_form) {
     fail(Status::kUnavailable, "there is no compiler {} on PATH; install {}, or set {} to its path",
          name, on_gpu ? "the CUDA Toolkit" : "one, as with `apt install g++`", variable);
   }
+  // Tuning for the CPU itself makes GCC use gathers, which can be four times as slow as plain
+  // loads.
   const std::string host =
-      "-O3 -march=native -fopenmp -gdwarf-4 -fPIC -fvisibility=hidden -ffunction-sections "
+      "-O3 -march=native -mtune=generic -fopenmp -gdwarf-4 -fPIC -fvisibility=hidden "
+      "-ffunction-sections "
       "-fdata-sections";
   // The "a" admits the instructions that only Hopper has.
   const std::string code =
@@ -125,8 +128,8 @@ class Workshop {
 
   // Compiles the user's file between two texts of ours.
   void run(std::vector<std::string> command, const std::string& before, const std::string& after,
-           const std::string& flags) const {
-    const std::string unit = "mnisttrain-call" + Path(copy_).extension().string();
+           const std::string& flags, const std::string& advice = "") const {
+    const std::string unit = "mnisttrain-call" + language_of(copy_);
     add(unit, fmt::format("{}#include \"{}\"\n{}", before, copy_, after));
     command.push_back(unit);
     for (const std::string& flag : split(flags + ' ' + source_.flags, ' ')) {
@@ -145,7 +148,8 @@ class Workshop {
     if (errors.starts_with("In file included from " + unit)) errors.erase(0, errors.find('\n'));
     errors = replace_all(replace_all(errors, copy_, source_.file), "users-folder/",
                          Path(source_.file).remove_filename().string());
-    refuse("{} does not compile:\n{}", source_.file, without_controls(std::string(trim(errors))));
+    refuse("{} does not compile:\n{}{}", source_.file, without_controls(std::string(trim(errors))),
+           advice);
   }
 
  private:
@@ -182,7 +186,7 @@ Json build(const Source& source, const std::vector<std::string>& command, bool o
 
   Function function;
   try {
-    function = choose_function(declarations, source.file, source.function, on_gpu);
+    function = choose_function(declarations, source);
   } catch (const Error&) {  // a syntax error may be why, and the compiler explains that better
     workshop.run(command, prelude, "", "-c -o unused.o");
     throw;
@@ -192,9 +196,13 @@ Json build(const Source& source, const std::vector<std::string>& command, bool o
     return file.find("/cublas") != std::string::npos;
   });
   workshop.run(
-      command, prelude, entry_for(function, source.file.ends_with(".c"), on_gpu),
+      command, prelude, entry_for(function, language_of(source.file) == ".c", on_gpu),
       std::string("-shared -o kernel.so -Xlinker --gc-sections -Xlinker --no-undefined -lm") +
-          (cublas ? " -lcublas" : ""));
+          (cublas ? " -lcublas" : ""),
+      function.is_template
+          ? fmt::format("\nA template may need its arguments, as in --gemm '{}:{}<16>'",
+                        source.file, plain_name(function.name))
+          : "");
   // The loader knows a library by its path, so each version gets its own.
   const std::string library = sha256_hex(record.string() + json_line(includes)) + ".so";
   fs::rename(workshop.path("kernel.so"), record.parent_path() / library);
@@ -211,6 +219,14 @@ Json build(const Source& source, const std::vector<std::string>& command, bool o
 
 }  // namespace
 
+std::string language_of(const std::string& file) {
+  const std::map<std::string, std::string> languages{
+      {".c", ".c"},     {".h", ".c"},     {".cc", ".cpp"}, {".cpp", ".cpp"},
+      {".cxx", ".cpp"}, {".hpp", ".cpp"}, {".cu", ".cu"},  {".cuh", ".cu"}};
+  const auto found = languages.find(lowercase(Path(file).extension().string()));
+  return found == languages.end() ? "" : found->second;
+}
+
 Compiled compile(const Source& source) {
   if (cache_folder().empty()) refuse("a compiled kernel needs a cache; set HOME or XDG_CACHE_HOME");
   const Path cache = fs::absolute(cache_folder()) / "kernels";
@@ -223,6 +239,7 @@ Compiled compile(const Source& source) {
       source.text,
       fs::absolute(source.file),
       source.function,
+      std::to_string(source.stated_parameters),
       source.flags,
       source.flags.empty() ? "" : fs::current_path(),
       join(command),

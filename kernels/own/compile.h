@@ -16,8 +16,12 @@ struct Source {
   std::string file, function;  // as they were typed; the function may be empty
   std::string text;
   std::string flags;
-  std::string architecture;  // of the GPU, as in sm_90; empty for a CPU
+  std::string architecture;           // of the GPU, as in sm_90; empty for a CPU
+  std::size_t stated_parameters = 0;  // by --signature
 };
+
+// The ending under which a file is compiled: .c, .cpp or .cu; empty if it is no source file.
+std::string language_of(const std::string& file);
 
 struct Compiled {
   Path library;

@@ -37,13 +37,9 @@ std::vector<std::string> declarations_of(const std::string& symbol, const std::s
   if (signature.empty())
     return {"(float*, float*, float*, int, int, int)", "(int, int, int, float*, float*, float*)"};
   std::vector<std::string> types = Reading::parse(signature).roles;
-  for (std::string& role : types) {
-    role = role == "A" || role == "B" || role == "C" ? "float*"
-           : role == "alpha" || role == "beta"       ? "float"
-           : role == "stream"                        ? "cudaStream_t"
-           : role == "product"                       ? "Product"
-                                                     : "int";
-  }
+  constexpr std::array kTypes{"float*", "int", "float", "cudaStream_t",
+                              "Product"};  // of the first Kinds
+  for (std::string& role : types) role = kTypes[static_cast<int>(kind_of(role))];
   return {"(" + join(types) + ")"};
 }
 

@@ -26,8 +26,11 @@ bool is_library(const std::string& file) {
 }
 
 bool has_kernel_ending(const std::string& file) {
-  return is_library(file) ||
-         std::ranges::count(split(".c,.cc,.cpp,.cu"), Path(file).extension().string()) > 0;
+  return is_library(file) || !language_of(file).empty();
+}
+
+bool is_header(const Path& file) {
+  return !language_of(file).empty() && file.extension().string().find('h') != std::string::npos;
 }
 
 // FILE and FUNCTION; both are empty for a name of another form.
@@ -135,15 +138,12 @@ Candidate choose_reading(const std::vector<Loaded>& forms, const GemmOptions& op
   if (std::filesystem::exists(memo)) return {forms[0], Reading::parse(read_file(memo, 4096))};
   // Most kernels that need whole tiles get them.
   const int pad = parse_pad(options.pad);
-  const Candidate& found =
-      candidates[find_reading(candidates, round_up(128, std::max(pad, 1)), device)];
-  if (!memo.empty()) write_file(memo, found.reading.text());
-  return found;
+  const auto [place, cut_short] = find_reading(candidates, round_up(128, std::max(pad, 1)), device);
+  if (!memo.empty() && !cut_short) write_file(memo, candidates[place].reading.text());
+  return candidates[place];
 }
 
 SharedLibrary load(const Path& path, int threads) {
-  // OpenMP's idle threads would otherwise spin for long against ours, which do the rest of a step.
-  ::setenv("GOMP_SPINCOUNT", "2000", 0);
   std::optional<SharedLibrary> library;
   try {
     const Watchdog watchdog(Shape{});  // its constructors run now
@@ -180,6 +180,8 @@ std::unique_ptr<Gemm> make_adapter(const std::string& name, GemmSetup setup) {
       refuse("{} is not UTF-8 text, as a compiler needs; save it as that", file);
     read_comments(source, options);
     source.flags = options.cflags;
+    if (!options.signature.empty() && options.signature != kByNames)
+      source.stated_parameters = Reading::parse(options.signature).roles.size();
     const Compiled compiled = compile(source);
     forms.push_back(
         {compiled.function, load(compiled.library, setup.threads).get<Entry>(kEntryName)});
@@ -236,7 +238,8 @@ std::vector<std::string> kernel_files_in(const std::string& folder) {
   for (std::filesystem::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
     if (entry->path().filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
-    } else if (entry->is_regular_file() && own::has_kernel_ending(entry->path())) {
+    } else if (entry->is_regular_file() && own::has_kernel_ending(entry->path()) &&
+               !own::is_header(entry->path())) {
       files.push_back(entry->path());
     }
     if (files.size() > own::kMaxKernelsInFolder)
@@ -250,16 +253,28 @@ std::vector<std::string> kernel_files_in(const std::string& folder) {
 BackendEntry entry_for_file(const std::string& name) {
   const std::string file = own::split_name(name).first;
   open_file(file, "rb");
+  // OpenMP's idle threads would otherwise spin for long against ours, which do the rest of a step.
+  ::setenv("GOMP_SPINCOUNT", "2000", 0);
   const bool on_gpu = own::is_library(file)
                           ? own::contents_of(file).find(".nv_fatbin") != std::string::npos
-                          : file.ends_with(".cu");
+                          : own::language_of(file) == ".cu";
   std::vector<std::string> takes =
       split(own::is_library(file) ? "precision,signature,pad,adds-to-c"
                                   : "precision,signature,pad,adds-to-c,cflags");
-  if (file.ends_with(".cu")) takes.emplace_back("block");
+  if (own::language_of(file) == ".cu") takes.emplace_back("block");
   return {name, on_gpu ? DeviceKind::kCuda : DeviceKind::kCpu,
           [name](const GemmSetup& setup) { return own::make_adapter(name, setup); },
           "a user's kernel", takes};
+}
+
+std::string version_of(const std::string& name) {
+  std::set<std::string> hashes{source_sha256(name)};
+  for (const auto& entry : std::filesystem::directory_iterator(
+           std::filesystem::absolute(own::split_name(name).first).parent_path())) {
+    if (entry.is_regular_file() && own::is_header(entry.path()))
+      hashes.insert(sha256_hex(read_file(entry.path(), own::kMaxLibraryBytes)));
+  }
+  return sha256_hex(join({hashes.begin(), hashes.end()})).substr(0, 12);
 }
 
 std::string source_sha256(const std::string& name) {

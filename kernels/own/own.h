@@ -28,6 +28,9 @@ int parse_pad(const std::string& text);
 
 std::string source_sha256(const std::string& name);
 
+// A short hash of the file and of the headers beside it.
+std::string version_of(const std::string& name);
+
 // A --signature that skips the experiment, and goes by the parameters' names.
 inline constexpr const char* kByNames = "names";
 

@@ -123,19 +123,18 @@ std::vector<Reading> readings_of(const Function& f) {
   return all;
 }
 
+Kind kind_of(const std::string& role) {
+  if (role == "A" || role == "B" || role == "C") return Kind::kMatrix;
+  if (role == "alpha" || role == "beta") return Kind::kScalar;
+  return role == "stream" ? Kind::kStream : role == "product" ? Kind::kProduct : Kind::kInteger;
+}
+
 void require_match(const Reading& reading, const Function& f) {
   bool fits =
       reading.roles.size() == f.parameters.size() &&
       (reading.has("product") || (reading.has("A") && reading.has("B") && reading.has("C")));
-  for (std::size_t i = 0; fits && i < reading.roles.size() && !is_fortran(f); ++i) {
-    const std::string& role = reading.roles[i];
-    const Kind kind = role == "A" || role == "B" || role == "C" ? Kind::kMatrix
-                      : role == "alpha" || role == "beta"       ? Kind::kScalar
-                      : role == "stream"                        ? Kind::kStream
-                      : role == "product"                       ? Kind::kProduct
-                                                                : Kind::kInteger;
-    fits = kind == f.parameters[i].kind;
-  }
+  for (std::size_t i = 0; fits && i < reading.roles.size() && !is_fortran(f); ++i)
+    fits = kind_of(reading.roles[i]) == f.parameters[i].kind;
   if (!fits)
     refuse("--signature {} does not fit the {} parameters of {}, or their types", reading.text(),
            f.parameters.size(), f.name);

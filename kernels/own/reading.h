@@ -34,6 +34,8 @@ std::vector<Reading> readings_of(const Function& function);
 // Fortran's sgemm takes everything by its address.
 bool is_fortran(const Function& function);
 
+Kind kind_of(const std::string& role);
+
 // Refuses a reading that a function with these parameters cannot have.
 void require_match(const Reading& reading, const Function& function);
 

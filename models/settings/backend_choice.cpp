@@ -37,6 +37,13 @@ bool only_permits(const std::string& name) {
   return name == "precision" || name == "timeout" || name == "no-check";
 }
 
+SettingTexts backend_texts(SettingTexts texts) {
+  std::erase_if(texts, [](const auto& text) {
+    return find_setting(text.first)->group != SettingGroup::kBackend;
+  });
+  return texts;
+}
+
 bool runs_foreign_code(const Settings& settings) {
   return is_kernel_file(settings.gemm) || !settings.options.blas.empty();
 }

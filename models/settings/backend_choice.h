@@ -11,6 +11,9 @@ bool takes_setting(const BackendEntry& backend, const std::string& name);
 // Whether a backend that does not take the setting may run all the same.
 bool only_permits(const std::string& name);
 
+// Those of `texts` that are about the backend.
+SettingTexts backend_texts(SettingTexts texts);
+
 // Whether the settings name a file of the user's that will run.
 bool runs_foreign_code(const Settings& settings);
 

@@ -24,27 +24,29 @@ ProductCheck::ProductCheck(const Settings& settings, const Dataset& data, const 
   if (!settings.no_check) spot_check(backend, shapes_, 1, seconds);
 }
 
-void ProductCheck::around(const std::function<void()>& train, const TrainingState* start) const {
+void ProductCheck::around(const std::function<void()>& train, const Listener& listener,
+                          const TrainingState* start) const {
   try {
     train();
   } catch (const Diverged& diverged) {
-    blame_backend(diverged, start);
+    blame_backend(diverged, listener, start);
     throw;
   }
   if (!settings_.no_check) spot_check(backend_, shapes_, 2, seconds_);
 }
 
-void ProductCheck::blame_backend(const Diverged& diverged, const TrainingState* start) const {
+void ProductCheck::blame_backend(const Diverged& diverged, const Listener& listener,
+                                 const TrainingState* start) const {
   spot_check(backend_, shapes_, 2, seconds_);
   if (!runs_foreign_code(settings_)) return;
   // A fault may be too rare for that check, so the same training is tried on a backend of ours.
   Backend ours = builtin_backends().open("blocked", {{usable_cores()}});
   Trainer trainer(settings_, data_, ours, start);
-  while (!trainer.finished() && trainer.train_epoch().epoch < diverged.epoch) continue;
-  throw WrongProduct(
-      fmt::format("the loss stopped being finite in epoch {} with {}, and does not with blocked",
-                  diverged.epoch, backend_.name),
-      backend_.name, shapes_[0]);
+  while (!trainer.finished() && trainer.train_epoch(listener).epoch < diverged.epoch) continue;
+  fail(Status::kFailed,
+       "the loss stopped being finite in epoch {} with {}, and does not with blocked\nLook for a "
+       "rare fault in it, such as a race",
+       diverged.epoch, backend_.name);
 }
 
 }  // namespace mnisttrain

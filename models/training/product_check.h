@@ -14,10 +14,12 @@ class ProductCheck {
 
   // Trains, and makes the second check. If the loss stops being finite, it finds out whether the
   // backend is to blame. `start` is the trainer's.
-  void around(const std::function<void()>& train, const TrainingState* start = nullptr) const;
+  void around(const std::function<void()>& train, const Listener& listener = {},
+              const TrainingState* start = nullptr) const;
 
  private:
-  void blame_backend(const Diverged& diverged, const TrainingState* start) const;
+  void blame_backend(const Diverged& diverged, const Listener& listener,
+                     const TrainingState* start) const;
 
   const Settings& settings_;
   const Dataset& data_;

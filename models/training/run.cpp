@@ -96,6 +96,8 @@ void run_training(const SettingTexts& given, const Registry& registry, const Lis
   Start start = gather_start(given, registry, caller);
   const Settings& settings = start.settings;
   if (!settings.save.empty()) require_checkpoint_path(settings.save);
+  if (settings.gemm != "auto")
+    registry.find(settings.gemm);  // which may set a variable, so before any thread
   BackgroundLoad loading([&](const Listener& l) { return load_data(start, l); }, caller);
   Backend backend = open_backend(registry, settings);
   if (settings.profile) backend.require_layered("take --profile");
@@ -140,7 +142,8 @@ void run_training(const SettingTexts& given, const Registry& registry, const Lis
   const Json first = start_event(settings, data, backend);
   listener.event(first);
   std::vector<EpochResult> epochs;
-  check.around([&] { epochs = train_epochs(settings, data, trainer, snapshot, listener); }, state);
+  check.around([&] { epochs = train_epochs(settings, data, trainer, snapshot, listener); },
+               listener, state);
   if (epochs.back().train_loss > 10 * std::log(data.classes + 1)) {
     listener.notice("Warning: the loss is far above that of guessing; try a lower --lr");
   }

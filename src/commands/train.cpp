@@ -1,5 +1,6 @@
 #include "experiments/configs.h"
 #include "experiments/shapes.h"
+#include "kernels/check/accident.h"
 #include "kernels/check/examine.h"
 #include "kernels/check/spot_check.h"
 #include "kernels/watchdog.h"
@@ -8,7 +9,6 @@
 #include "src/commands/check_printer.h"
 #include "src/commands/train_printer.h"
 #include "src/interrupt.h"
-#include "support/worker.h"
 
 namespace mnisttrain {
 namespace {
@@ -28,12 +28,8 @@ namespace {
 
 Status train(Invocation& invocation) {
   const SettingTexts given = with_config(invocation.flags);
-  SettingTexts of_backend = given;
-  std::erase_if(of_backend, [](const auto& s) {
-    return find_setting(s.first)->group != SettingGroup::kBackend && s.first != "json";
-  });
-  Settings settings = parse_settings(of_backend);
-  TrainPrinter printer(invocation.terminal, settings.json);
+  Settings settings = parse_settings(backend_texts(given));
+  TrainPrinter printer(invocation.terminal, given.contains("json") && given.at("json") == "true");
   Listener listener = invocation.terminal.listener();
   listener.event = [&](const Json& event) {
     if (given.contains("save")) allow_time_to_save();
@@ -58,9 +54,7 @@ Status train(Invocation& invocation) {
     } catch (const Error& error) {
       worker.show_output(settings.gemm);
       const Shape shape = shape_of(worker.activity());
-      const bool fault = dynamic_cast<const WorkerDied*>(&error) != nullptr ||
-                         std::string_view(error.what()).starts_with("CUDA could not");
-      if (!fault || shape.m == 0 || settings.gemm == "auto") throw;
+      if (!accident_of(error) || shape.m == 0 || settings.gemm == "auto") throw;
       wrong = {fmt::format("{} failed on {}: {}", settings.gemm, shape.name(), error.what()),
                shape.name(), settings.gemm};
     }

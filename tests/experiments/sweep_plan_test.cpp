@@ -3,7 +3,7 @@
 #include <csignal>
 
 #include "experiments/configs.h"
-#include "support/isolate.h"
+#include "released/isolate.h"
 #include "support/text.h"
 #include "tests/helpers/fixtures.h"
 

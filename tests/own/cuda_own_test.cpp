@@ -102,7 +102,10 @@ class OnGpu : public OwnKernelsTest {
 };
 
 using OwnCudaForms = OnGpu;
-TEST_P(OwnCudaForms, LoadAndTrain) { expect_to_train_as_naive_does(GetParam()); }
+TEST_P(OwnCudaForms, LoadAndTrain) {
+  expect_to_train_as_naive_does(GetParam());
+  EXPECT_EQ(train(GetParam().file, {"--no-check"}).status, 0);
+}
 INSTANTIATE_TEST_SUITE_P(, OwnCudaForms, testing::ValuesIn(cuda_forms()), kernel_name);
 
 using OwnCudaFaults = OnGpu;

@@ -21,7 +21,7 @@ OwnKernel wrapped(const std::string& file, const std::string& before, const std:
 std::vector<OwnKernel> faults() {
   return {
       changed("last_row.c", "FOR(i, M)", "FOR(i, M - 1)", "wrong missing_rows",
-              "never writes row 6"),
+              "never computes row 6"),
       changed("rows.c", "FOR(i, M)", "FOR(i, M / 6 * 6)", "wrong missing_rows",
               "rows past the last multiple of 6"),
       changed("columns.c", "K) FOR(j, N)", "K) FOR(j, N / 16 * 16)", "wrong missing_columns",
@@ -35,6 +35,8 @@ std::vector<OwnKernel> faults() {
               "takes B transposed"),
       changed("reads_past.c", "FOR(k, K)", "FOR(k, K + 1)", "wrong out_of_bounds",
               "reads outside B"),
+      {"two_bugs.c", c_kernel("FOR(i, M) FOR(j, N) FOR(k, K) C[i*N+j] += A[i*K+k] * B[j*K+k];"),
+       "wrong other", "--signature"},
       changed("subtracts.c", "+=", "-=", "wrong other", "1×1 times 1×1"),
       changed("rounds.c", "A[i*K+k]",
               "((union { unsigned u; float f; }){*(const unsigned*)&A[i*K+k] & ~0x1fffu}).f",
@@ -205,6 +207,8 @@ TEST_F(OwnAccidents, AClassIsGradedWithARowAFileAndAnEditedFileAgain) {
   folder.write("in/ada/mm.c", right);
   EXPECT_THAT(grade().err, Not(HasSubstr("in/cy.c")));
   EXPECT_THAT(row_of("in/ada/mm.c"), HasSubstr(",passed,"));
+  folder.write("in/ada/stdio.h", "");
+  EXPECT_THAT(grade().err, HasSubstr("in/ada/mm.c: passed"));
 }
 
 }  // namespace

@@ -34,7 +34,7 @@ std::vector<OwnKernel> forms() {
            "extern \"C\" void solve(const float* A, const float* B, float* C, int M, int N, int K)",
            "M", "K", "N", "A[i*N+p] * B[p*K+j]", "C[i*K+j] = s"),
        "solve(A, B, C, m, k, n)"},
-      {"sizes_first.c", "#include <stddef.h>\n" + kSizesFirst, "mm(m, k, n, A, B, C)"},
+      {"sizes_first.h", "#include <stddef.h>\n" + kSizesFirst, "mm(m, k, n, A, B, C)"},
       {"c_first.c",
        form("typedef float real;\nstatic inline void f(real* o, real* x, real* w, long a, short b, "
             "unsigned c)",
@@ -84,6 +84,16 @@ std::vector<OwnKernel> forms() {
            form("void f(float* a, float* b, float* c, int m, int n, int k, int t)", "m",
                 "n / t * t", "k", "a[i*k+p] * b[p*n+j]", "c[i*n+j] += ONE * s"),
        "multiples of 8"},
+      {"pow2.c",
+       "// mnisttrain: --pad pow2\n" +
+           form("void f(float* a, float* b, float* c, int x, int y, int z)", "z", "x", "y",
+                "a[i*y+(p&(y-1))] * b[p*x+j]", "c[i*x+j] = s"),
+       "f(A, B, C, n, k, m)"},
+      {"extra.C",
+       "// mnisttrain: --signature A,B,C,size,2\n" +
+           form("void f(float* a, float* b, float* c, int n, int two)", "n", "n", "n",
+                "a[i*n+p] * b[p*n+j]", "c[i*n+j] = s * two / 2"),
+       "f(A, B, C, size, 2)"},
       {"helper.c",
        c_kernel("\n#pragma omp parallel for\nFOR(i, M) row(A + i*K, B, C + i*N, 1, N, K);",
                 form("void row(const float* a, const float* b, float* c, int m, int n, int k)", "m",
