@@ -70,7 +70,7 @@ BackendChoice Invocation::choose_backends() {
                          terminal.listener())
                          .ask();
   for (std::size_t i = 0; i < names.size(); ++i) {
-    const std::string name = names[i] == "" ? listed[i] : names[i].get<std::string>();
+    const std::string name = plain_text(names[i]).empty() ? listed[i] : plain_text(names[i]);
     if (std::ranges::count(choice.names, name) == 0) choice.names.push_back(name);
   }
   for (const auto& flag : flags) {

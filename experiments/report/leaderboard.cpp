@@ -8,7 +8,7 @@ namespace mnisttrain {
 namespace {
 
 // A kernel's check, and its fastest run on the first workload.
-struct Standing {
+struct Standing {  // NOLINT(bugprone-exception-escape): moving Json does not throw
   Json check, run;
 
   double seconds() const {

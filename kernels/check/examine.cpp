@@ -171,7 +171,7 @@ Json lesson_fields(const Lesson& lesson, const Json& about, const std::string& n
   s.m = std::max(s.m, 1), s.n = std::max(s.n, 1), s.k = std::max(s.k, 1);
   lines.push_back("To run that case again: " + rerun_command(name, options, s));
   if (lesson.diagnosis == "not_repeatable")
-    lines.push_back("It may pass by chance; the whole check gives it more occasions to fail.");
+    lines.emplace_back("It may pass by chance; the whole check gives it more occasions to fail.");
   std::erase(lines, "");
   return {{"outcome", lesson.outcome},
           {"diagnosis", lesson.diagnosis},

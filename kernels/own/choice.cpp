@@ -115,8 +115,7 @@ std::string unrecordable_call(const Declarations& source, const Function& functi
       "cudaFuncSetAttribute,cudaGetDevice,cudaDeviceGetAttribute,cudaLaunchKernel,"
       "cudaLaunchKernelEx");
   for (const std::string& word : source.reached_from(function.name)) {
-    const std::string name =
-        word.substr(0, word.find_first_of("_("));  // macros add endings such as _v2
+    std::string name = word.substr(0, word.find_first_of("_("));  // macros add endings such as _v2
     const bool of_cuda =
         word.ends_with('(') && (name.starts_with("cuda") || name.starts_with("cublas"));
     const bool users = source.words.contains(word.substr(0, word.size() - 1));
