@@ -27,6 +27,11 @@ Registry builtin_backends() {
                {"tile"}},
               {"cuda_tiled", kCuda, make_cuda_tiled, "register tiles, async copies, split-K"},
               {"cuda_tensor", kCuda, make_cuda_tensor, "tensor cores, edges padded", {"precision"}},
+              {"cuda_hopper",
+               kCuda,
+               make_cuda_hopper,
+               "warpgroups, bulk copies, float16 pieces",
+               {"precision"}},
               {"cublas", kCuda, make_cublas, "cuBLAS", {"precision"}},
               {"cuda_fused",
                kCuda,
@@ -37,7 +42,7 @@ Registry builtin_backends() {
                make_cuda_fused,
                "cuda_tiled"},
           },
-      .ranking = {"cuda_tensor", "cuda_tiled", "cublas", "sparse"},
+      .ranking = {"cuda_hopper", "cuda_tensor", "cuda_tiled", "cublas", "sparse"},
   };
 }
 

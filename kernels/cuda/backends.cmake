@@ -1,7 +1,8 @@
 # The part of ../CMakeLists.txt that is about the GPU.
 if(MNISTTRAIN_HAS_CUDA)
   target_sources(mnisttrain_kernels PRIVATE cuda/runtime/ceilings.cu cuda/runtime/device.cpp
-                                            cuda/runtime/operations.cu cuda/runtime/runtime.cpp)
+                                            cuda/runtime/operations.cu cuda/runtime/runtime.cpp
+                                            cuda/runtime/scratch.cpp)
   target_compile_definitions(mnisttrain_kernels PRIVATE MNISTTRAIN_HAS_CUDA)
   target_link_libraries(mnisttrain_kernels PUBLIC CUDA::cudart_static)
   # Quotients and roots within two units in the last place take a tenth of the instructions.
@@ -9,6 +10,11 @@ if(MNISTTRAIN_HAS_CUDA)
                               COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false;--ftz=true")
   set_source_files_properties(cuda/vendor/cublas.cpp PROPERTIES
                               COMPILE_DEFINITIONS CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
+  # Whatever the other kernels are compiled for, cuda_hopper's exist only for sm_90a.
+  add_library(mnisttrain_hopper OBJECT cuda/hopper/launch.cu)
+  set_target_properties(mnisttrain_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
+  target_compile_options(mnisttrain_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
+  target_link_libraries(mnisttrain_hopper PRIVATE mnisttrain_support)
 else()
   target_sources(mnisttrain_kernels PRIVATE cuda/runtime/not_built.cpp)
 endif()
@@ -18,5 +24,6 @@ add_cuda_backend(cuda_dot cuda/dot.cu)
 add_cuda_backend(cuda_tiled_simple cuda/tiled_simple.cu)
 add_cuda_backend(cuda_tiled cuda/tiled/tiled.cu cuda/tiled/menu.cu)
 add_cuda_backend(cuda_tensor cuda/tensor/tensor.cu)
+add_cuda_backend(cuda_hopper cuda/hopper/hopper.cpp $<TARGET_OBJECTS:mnisttrain_hopper>)
 add_cuda_backend(cuda_fused FUSED cuda/fused/fused.cu cuda/fused/plan.cpp)
-add_cuda_backend(cublas cuda/vendor/cublas.cpp)
+add_cuda_backend(cublas cuda/vendor/cublas.cpp cuda/vendor/bfloat16.cu)

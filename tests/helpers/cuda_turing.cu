@@ -1,3 +1,5 @@
+#define MNISTTRAIN_HAS_B128 0  // as with the oldest toolkits
+
 #include "kernels/cuda/fused/kernel.cuh"
 #include "kernels/cuda/tiled/kernel.cuh"
 #include "kernels/cuda/tiled/register_tile.cuh"
@@ -19,7 +21,17 @@ struct TuringFamily {
                                        Tiling{64, 64, 4, 4, 1, 16, 1, 3, 2}};
 };
 
+__global__ void stamp_kernel(std::int64_t* total, int sign) {
+  std::int64_t now;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  *total += sign * now;
+}
+
 }  // namespace
+
+void add_clock(std::int64_t* total, int sign, cudaStream_t stream) {
+  stamp_kernel<<<1, 1, 0, stream>>>(total, sign);
+}
 
 tiled::Menu turing_menu() { return {tiled::choices_of<TuringFamily>(), {}}; }
 

@@ -9,4 +9,7 @@ namespace mnisttrain {
 tiled::Menu turing_menu();
 fused::Kernels turing_fused_kernels();
 
+// Queues a kernel that adds the GPU's own clock, in nanoseconds, times `sign` to the total.
+void add_clock(std::int64_t* total, int sign, CUstream_st* stream);
+
 }  // namespace mnisttrain

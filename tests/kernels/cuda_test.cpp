@@ -1,6 +1,8 @@
 #include "kernels/check/check.h"
 #include "kernels/cuda/runtime/runtime.h"
 #include "kernels/cuda/tiled/menu.h"
+#include "models/training/layered_steps.h"
+#include "support/timing.h"
 #include "tests/helpers/backend_test.h"
 #include "tests/helpers/cuda_turing.h"
 #include "tests/helpers/fixtures.h"
@@ -82,6 +84,72 @@ TEST_P(PrecisionTest, Tf32MeetsItsOwnBoundButNotThatOfFloat32) {
   EXPECT_GT(result.worst_error, 1e-4);
 }
 
+// The table's products are too small for a backend to convert their operands.
+TEST_P(PrecisionTest, LargeProductsPassAtEachPrecision) {
+  std::vector<GemmCase> cases;
+  for (const int op : {0, 1, 2, 3}) {
+    cases.push_back({{1030, 1025, 777, op / 2 == 1, op % 2 == 1},
+                     2,
+                     op == 0 ? 0 : -0.25F,
+                     static_cast<Layout>((op + 1) % 3)});
+  }
+  for (const Precision permitted : {Precision::kFp32, Precision::kTf32, Precision::kBf16}) {
+    const Backend backend = builtin_backends().open(GetParam(), {.gemm = {.precision = permitted}});
+    const Precision used = backend.gemm->precision();
+    const CheckResult result = check_gemm(*backend.gemm, *backend.device, cases);
+    EXPECT_LE(used, permitted);
+    EXPECT_EQ(result.first_failure, "") << name_of(permitted);
+    EXPECT_GT(result.worst_error, traits_of(used).term_error / 16) << "it claims to round more";
+  }
+}
+
+// Reads the GPU's clock before and after each product, and adds up the differences.
+struct Clocked final : Gemm {
+  explicit Clocked(Backend& backend)
+      : inner(std::move(backend.gemm)),
+        stream(backend.device->gemm_setup().stream),
+        nanoseconds(*backend.device, 1) {}
+
+  void multiply(const Product& p) override {
+    add_clock(nanoseconds.data(), -1, stream);
+    (*inner)(p);
+    add_clock(nanoseconds.data(), 1, stream);
+  }
+
+  std::unique_ptr<Gemm> inner;
+  cudaStream_t stream;
+  Buffer<std::int64_t> nanoseconds;
+};
+
+// `gemm_seconds` comes from replaying the GEMMs alone, and the clock sees them inside the steps.
+// The layers are so wide that reading it costs nothing, and the optimizer is a large part of a
+// step, so the time of whole steps would not pass. Nor would a miscount of the short last batch.
+TEST_P(CudaTest, GemmSecondsAgreeWithTheGpusOwnClock) {
+  constexpr int kBatch = 32, kExamples = 3 * kBatch - 1;
+  const Architecture model{{4096, 8192, 8192}};
+  Backend backend = open();
+  Device& device = *backend.device;
+  backend.gemm = std::make_unique<Clocked>(backend);
+  auto& nanoseconds = dynamic_cast<Clocked&>(*backend.gemm).nanoseconds;
+  Network network(model, kBatch, true, backend);
+  const Buffer<std::uint8_t> pixels(device, std::size_t{1} * model.inputs());
+  const Buffer<int> zeros(device, kExamples);  // as the labels, and as the order
+  const Buffer<Update> updates(device, 3);
+  LayeredSteps steps(network, device, {pixels.data(), zeros.data()}, kExamples,
+                     model.step_shape(kBatch, true));
+
+  std::vector<double> ratios;
+  for (int epoch = 0; epoch < 9; ++epoch) {
+    steps.restart_timing();
+    nanoseconds.zero();
+    steps.run({zeros.data(), zeros.size()}, updates.data());
+    const double by_the_clock = 1e-9 * static_cast<double>(nanoseconds.download()[0]);
+    ratios.push_back(steps.gemm_seconds().value_or(0) / by_the_clock);
+  }
+  RecordProperty("ratio", std::to_string(median(ratios)));
+  EXPECT_NEAR(median(ratios), 1, 0.1);
+}
+
 // Right when k and beta are 0, but for the stream it may use.
 class ClearsC final : public Gemm {
  public:
@@ -116,7 +184,8 @@ TEST_P(CudaTest, AMissingGpuIsNamed) {
 }
 
 INSTANTIATE_TEST_SUITE_P(, TilingTest, testing::Values("cuda_tiled", "cuda_tensor"), backend_name);
-INSTANTIATE_TEST_SUITE_P(, PrecisionTest, testing::Values("cuda_tensor", "cublas"), backend_name);
+INSTANTIATE_TEST_SUITE_P(, PrecisionTest, testing::Values("cuda_tensor", "cuda_hopper", "cublas"),
+                         backend_name);
 INSTANTIATE_TEST_SUITE_P(, CudaTest, testing::Values("cuda_tiled"), backend_name);
 
 }  // namespace

@@ -45,6 +45,24 @@ __global__ void gather_kernel(const Launch launch) {
   }
 }
 
+// Block i multiplies the pixel i, as a subnormal float16, by a weight that uses all its bits. The
+// sum has 16 equal terms, and float32 holds it exactly.
+__global__ void try_pixels_kernel(int* inexact) {
+  constexpr float kWeight = 2047;
+  const Tile weights = split(kWeight, kWeight);
+  const unsigned pixels = blockIdx.x << 16 | blockIdx.x;
+  Sums sums;
+  sums.add({weights, weights}, pixels, pixels);
+  if (sums[0] * 0x1p24F != 16 * kWeight * blockIdx.x) atomicAdd(inexact, 1);
+}
+
+bool multiplies_pixels_exactly(Device& device) {
+  const Buffer<int> inexact(device, 1);
+  try_pixels_kernel<<<256, 32, 0, device.gemm_setup().stream>>>(inexact.data());
+  device.wait();
+  return inexact.download()[0] == 0;
+}
+
 // How large a plan's buffers in global memory are.
 struct Sizes {
   static constexpr int kGatheredBytes = 64 << 20;  // an epoch of MNIST, with room for padding
@@ -124,6 +142,11 @@ class CudaFused final : public Fused {
   }
 
   std::unique_ptr<Steps> make(const StepShape& shape, const StepMemory& memory) const override {
+    if (!multiplies_pixels_exactly(device_)) {
+      refuse_option(
+          "cuda_fused needs subnormal float16, which this GPU's tensor cores round\n"
+          "Use --gemm cuda_tiled");
+    }
     return make_steps(shape, memory, device_, gpu_, compiled_kernels());
   }
 

@@ -3,7 +3,8 @@
 //
 // A float is the sum of two float16 pieces, a head and a tail. The instruction's first operand has
 // 16 rows, so it takes a tile's heads and tails at once. A pixel needs no splitting: its byte,
-// widened with zeros, is already a float16, the subnormal number pixel · 2⁻²⁴.
+// widened with zeros, is already a float16, the subnormal number pixel · 2⁻²⁴. PTX does not
+// promise that tensor cores keep such numbers, so fused.cu tries the card before it trains.
 #pragma once
 
 #include <cuda_fp16.h>

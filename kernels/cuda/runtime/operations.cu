@@ -32,18 +32,26 @@ __global__ void distort_kernel(const std::uint8_t* images, int count, Distortion
     d.make_row(images + start, drawn, y, copies + start + y * d.width);
 }
 
-// A block a row.
+// Does nothing but wait, so the kernel before it has ended before the one after it starts.
+__global__ void settle_kernel() { await_previous_kernel(); }
+
+// A block a row. It starts to read the example while the kernel before it still runs. That is safe
+// because the only kernels that write indices or pixels are followed by settle_kernel.
 __global__ void gather_kernel(Examples examples, const int* indices, Matrix x, int* labels) {
-  await_previous_kernel();
   const int i = blockIdx.x;
   const std::ptrdiff_t example = indices[i];
   const std::uint8_t* pixels = examples.pixels + example * x.cols;
-  if (threadIdx.x == kThreads - 1) labels[i] = examples.labels[example];
-  if (in_vectors(x) && reinterpret_cast<std::uintptr_t>(pixels) % 4 == 0) {
-    for (int j = 4 * threadIdx.x; j < x.cols; j += 4 * kThreads) {
-      const uchar4 p = *reinterpret_cast<const uchar4*>(pixels + j);
-      floats_at<4>(&x(i, j)) = {p.x * kPixelScale, p.y * kPixelScale, p.z * kPixelScale,
-                                p.w * kPixelScale};
+  const int label = examples.labels[example];
+  const auto* fours = reinterpret_cast<const uchar4*>(pixels);
+  const bool aligned = in_vectors(x) && reinterpret_cast<std::uintptr_t>(pixels) % 4 == 0;
+  const uchar4 first = aligned && 4 * threadIdx.x < x.cols ? fours[threadIdx.x] : uchar4{};
+  await_previous_kernel();
+  if (threadIdx.x == kThreads - 1) labels[i] = label;
+  if (aligned) {
+    for (int j = threadIdx.x; 4 * j < x.cols; j += kThreads) {
+      const uchar4 p = j < kThreads ? first : fours[j];
+      floats_at<4>(&x(i, 4 * j)) = {p.x * kPixelScale, p.y * kPixelScale, p.z * kPixelScale,
+                                    p.w * kPixelScale};
     }
   } else {
     for (int j = threadIdx.x; j < x.cols; j += kThreads) x(i, j) = pixels[j] * kPixelScale;
@@ -223,12 +231,14 @@ class CudaOperations final : public Operations {
     check(cudaMemsetAsync(swaps.first, Swaps::kNone, sizeof(int) * count, stream_), "clear memory");
     launch_(list_swaps_kernel, grid, swaps);
     launch_(follow_swaps_kernel, grid, swaps, order);
+    launch_(settle_kernel, {1, 1});
   }
 
   void distort(const std::uint8_t* images, int count, const Distortion& distortion,
                std::uint8_t* copies) override {
     launch_(distort_kernel, {ceil_div(count, kThreads / 32), kThreads}, images, count, distortion,
             copies);
+    launch_(settle_kernel, {1, 1});
   }
 
   void gather(Examples examples, const int* indices, Matrix x, int* labels) override {

@@ -8,6 +8,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 #include <utility>
 
 #include "kernels/cuda/runtime/launch.cuh"
@@ -15,6 +16,16 @@
 #include "kernels/cuda/tiled/shared_tile.cuh"
 
 namespace mnisttrain::tiled {
+
+// The rows, or the columns, of a block's tile. A tile that would reach past the edge of C moves
+// back to end there, since whole tiles load faster. It then repeats some of its neighbour's cells,
+// which it does not store.
+struct Span {
+  __device__ Span(int index, int length, int total)
+      : first(max(0, min(index * length, total - length))), repeated(index * length - first) {}
+
+  int first, repeated;
+};
 
 // A Family names a backend's kTilings, its ThreadTile and the kOldestArchitecture that runs it.
 template <class Family, int kTiling, bool kTransposeA, bool kTransposeB>
@@ -33,7 +44,11 @@ class Block {
   static constexpr int kSharedBytes =
       sizeof(float) * std::max(T.stages * kStageFloats, T.slices* kSumFloats);
 
-  __device__ Block(const Product& whole, float* shared) : p_(own_part(whole)), shared_(shared) {}
+  __device__ Block(const Product& whole, float* shared)
+      : rows_(blockIdx.x / ceil_div(whole.n(), T.cols), T.rows, whole.m()),
+        cols_(blockIdx.x % ceil_div(whole.n(), T.cols), T.cols, whole.n()),
+        p_(whole.block(rows_.first, cols_.first, whole.m() - rows_.first, whole.n() - cols_.first)),
+        shared_(shared) {}
 
   __device__ __forceinline__ void run() {
 #pragma unroll 1
@@ -63,14 +78,6 @@ class Block {
   }
 
  private:
-  // From this block's first cell of C on.
-  static __device__ Product own_part(const Product& whole) {
-    const int blocks_across = ceil_div(whole.n(), T.cols);
-    const int i = blockIdx.x / blocks_across * T.rows;
-    const int j = blockIdx.x % blocks_across * T.cols;
-    return whole.block(i, j, whole.m() - i, whole.n() - j);
-  }
-
   __device__ __forceinline__ void load(int stage) {
     if (unloaded_ > 0) {
       a_.load_next(shared_ + stage * kStageFloats, unloaded_);
@@ -103,28 +110,34 @@ class Block {
     }
     __syncthreads();
     constexpr bool kEnoughCells = T.rows * T.cols >= 4 * T.threads();
-    if (kEnoughCells && p_.n() >= T.cols && rows_aligned(p_.c)) return store_in_runs<4>();
+    if (kEnoughCells && p_.n() >= T.cols && cols_.repeated % 4 == 0 && rows_aligned(p_.c))
+      return store_in_runs<4>();
     store_in_runs<1>();
   }
 
   template <int kRun>
   __device__ __forceinline__ void store_in_runs() const {
+    // The threads cover a few rows at a time, so each keeps its columns.
+    constexpr int kAcross = std::gcd(T.cols / kRun, T.threads()), kDown = T.threads() / kAcross;
+    const int rows = min(T.rows, p_.m()), cols = min(T.cols, p_.n());
+    const int top = rows_.repeated + threadIdx.x / kAcross;
+    for (int j = cols_.repeated + threadIdx.x % kAcross * kRun; j < cols; j += kAcross * kRun) {
+      float* to = &p_.c(top, j);
 #pragma unroll 4
-    for (int cell = kRun * threadIdx.x; cell < T.rows * T.cols; cell += kRun * T.threads()) {
-      const int i = cell / T.cols, j = cell % T.cols;
-      if (i >= p_.m() || j >= p_.n()) continue;
-      Floats<kRun> sum = floats_at<kRun>(shared_ + i * kSumPitch + j);
+      for (int i = top; i < rows; i += kDown, to += kDown * p_.c.stride) {
+        Floats<kRun> sum = floats_at<kRun>(shared_ + i * kSumPitch + j);
 #pragma unroll
-      for (int slice = 1; slice < T.slices; ++slice)
-        sum += floats_at<kRun>(shared_ + slice * kSumFloats + i * kSumPitch + j);
-      Floats<kRun>& c = floats_at<kRun>(&p_.c(i, j));
-      sum *= p_.alpha;
-      if (p_.beta != 0) sum += Floats<kRun>(c) *= p_.beta;
-      c = sum;
+        for (int slice = 1; slice < T.slices; ++slice)
+          sum += floats_at<kRun>(shared_ + slice * kSumFloats + i * kSumPitch + j);
+        sum *= p_.alpha;
+        if (p_.beta != 0) sum += Floats<kRun>(floats_at<kRun>(to)) *= p_.beta;
+        floats_at<kRun>(to) = sum;
+      }
     }
   }
 
-  Product p_;
+  Span rows_, cols_;
+  Product p_;  // from the tile's first cell on
   float* shared_;
   TileLoader<TileA, !kTransposeA, T.threads()> a_{p_.a};
   TileLoader<TileB, kTransposeB, T.threads()> b_{transpose(p_.b)};

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/cuda/runtime/async_copy.cuh"
 #include "kernels/cuda/runtime/vectors.cuh"
@@ -26,7 +27,7 @@ struct SharedTile {
   // neighbouring runs of them, so that their reads are wide and free of bank conflicts.
   template <int kOwners, int kOwned>
   struct Share {
-    static constexpr int kRun = kAlongK ? 1 : std::min(kOwned, 4);
+    static constexpr int kRun = kAlongK ? 1 : std::gcd(kOwned, 4);
 
     static __device__ int line(int owner, int i) {
       return (i / kRun * kOwners + owner) * kRun + i % kRun;
@@ -67,12 +68,11 @@ class TileLoader {
   // `depth` is how much of k is left.
   __device__ __forceinline__ void load_next(float* tile, int depth) {
     const int height = kStoredAlongK ? lines_ : depth, width = kStoredAlongK ? depth : lines_;
-    if (aligned_ && height >= kHeight && width >= kWidth) {
-      copy<kPiece, false>(tile, height, width);
-    } else if (aligned_) {
-      copy<kPiece, true>(tile, height, width);
+    const bool whole = height >= kHeight && width >= kWidth;
+    if (aligned_) {
+      whole ? copy<kPiece, false>(tile, height, width) : copy<kPiece, true>(tile, height, width);
     } else {
-      copy<1, true>(tile, height, width);
+      whole ? copy<1, false>(tile, height, width) : copy<1, true>(tile, height, width);
     }
     next_ += Tile::kDepth * (kStoredAlongK ? 1 : stride_);
   }
@@ -87,9 +87,8 @@ class TileLoader {
   // transposing, eight do: a whole sector in global memory, and no bank conflict in shared memory.
   template <int kFloats, bool kAtEdge>
   __device__ __forceinline__ void copy(float* tile, int height, int width) const {
-    constexpr int kAcross = std::min(kWidth / kFloats, kTransposes ? 8 : kThreads);
+    constexpr int kAcross = std::gcd(kWidth / kFloats, kTransposes ? 8 : kThreads);
     constexpr int kDown = kThreads / kAcross;
-    static_assert(kThreads % kAcross == 0 && kWidth % (kAcross * kFloats) == 0);
     const auto at = [](int row, int col) {
       return kStoredAlongK ? Tile::at(row, col) : Tile::at(col, row);
     };

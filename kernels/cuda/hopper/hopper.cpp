@@ -1,0 +1,59 @@
+// cuda_hopper: the tensor cores through Hopper's own instructions, on 16-bit numbers, which they
+// multiply twice as fast as TF32. One kernel converts the operands (pack.cuh), and a second
+// multiplies them (kernel.cuh). At --precision fp32 it makes three passes over heads and tails, as
+// cuda_tensor does, and at tf32 and bf16 one. A product that is too small to repay the conversion
+// goes to the kernels of cuda_tensor or cuda_tiled.
+//
+// What limits it: the conversion, which reads and writes both operands before the first multiply.
+#include <algorithm>
+
+#include "kernels/cuda/hopper/launch.h"
+#include "kernels/cuda/runtime/runtime.h"
+#include "kernels/cuda/tiled/menu.h"
+#include "support/error.h"
+
+namespace mnisttrain {
+namespace {
+
+class CudaHopper final : public Gemm {
+ public:
+  CudaHopper(Precision precision, cudaStream_t stream)
+      : small_(tiled::make_gemm(tiled::cuda_tiled_menu(), stream)),
+        medium_(tiled::make_gemm(tiled::cuda_tensor_menu(precision), stream)),
+        large_(hopper::make_gemm(precision, device_attribute(cudaDevAttrMultiProcessorCount),
+                                 stream)) {}
+
+  Facts facts() const override { return medium_->facts(); }
+  Precision precision() const override { return large_->precision(); }
+  double scratch_bytes(const Shape& shape) const override {
+    return choose(shape).scratch_bytes(shape);
+  }
+
+ private:
+  void multiply(const Product& p) override { choose(p.shape())(p); }
+
+  // On 424 shapes, this rule is within 2% of the fastest of the three on average. The large
+  // kernel's tiles must reach enough multiprocessors, and most so when it makes three passes.
+  Gemm& choose(const Shape& s) const {
+    const double cells = 1.0 * s.m * s.n;
+    const double enough_cells = precision() == Precision::kFp32 ? 512 * 512 : 256 * 256;
+    if (cells >= enough_cells && cells * s.k >= 512 * 512 * 512 && std::min({s.m, s.n, s.k}) >= 32)
+      return *large_;
+    return cells * s.k >= 256 * 256 * 256 && s.k >= 64 ? *medium_ : *small_;
+  }
+
+  std::unique_ptr<Gemm> small_, medium_, large_;
+};
+
+}  // namespace
+
+std::unique_ptr<Gemm> make_cuda_hopper(const GemmSetup& setup) {
+  if (const int major = device_attribute(cudaDevAttrComputeCapabilityMajor); major != 9) {
+    fail(Status::kUnavailable,
+         "only sm_90 (H100, H200) has its instructions, and this GPU is sm_{}{}", major,
+         device_attribute(cudaDevAttrComputeCapabilityMinor));
+  }
+  return std::make_unique<CudaHopper>(setup.options.precision, setup.stream);
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,13 @@
+// cuda_hopper's own two kernels, as a GEMM for products of every size.
+#pragma once
+
+#include <memory>
+
+#include "kernels/gemm.h"
+
+namespace mnisttrain::hopper {
+
+// It needs a Hopper GPU, and multiplies on at most that many blocks.
+std::unique_ptr<Gemm> make_gemm(Precision precision, int blocks, CUstream_st* stream);
+
+}  // namespace mnisttrain::hopper
