@@ -32,14 +32,14 @@ class CudaHopper final : public Gemm {
  private:
   void multiply(const Product& p) override { choose(p.shape())(p); }
 
-  // On 424 shapes, this rule is within 2% of the fastest of the three on average. The large
-  // kernel's tiles must reach enough multiprocessors, and most so when it makes three passes.
+  // The limits are about where the times cross on an H200. The large kernel's tiles must reach
+  // enough multiprocessors, and most so when it makes three passes.
   Gemm& choose(const Shape& s) const {
     const double cells = 1.0 * s.m * s.n;
     const double enough_cells = precision() == Precision::kFp32 ? 512 * 512 : 256 * 256;
-    if (cells >= enough_cells && cells * s.k >= 512 * 512 * 512 && std::min({s.m, s.n, s.k}) >= 32)
+    if (cells > enough_cells && cells * s.k > 512 * 512 * 512 && std::min({s.m, s.n, s.k}) >= 32)
       return *large_;
-    return cells * s.k >= 256 * 256 * 256 && s.k >= 64 ? *medium_ : *small_;
+    return cells * s.k >= 256 * 256 * 256 && s.k >= 256 ? *medium_ : *small_;
   }
 
   std::unique_ptr<Gemm> small_, medium_, large_;

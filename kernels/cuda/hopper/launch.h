@@ -7,7 +7,7 @@
 
 namespace mnisttrain::hopper {
 
-// It needs a Hopper GPU, and multiplies on at most that many blocks.
+// It needs a Hopper GPU, and multiplies with at most `blocks` blocks.
 std::unique_ptr<Gemm> make_gemm(Precision precision, int blocks, CUstream_st* stream);
 
 }  // namespace mnisttrain::hopper

@@ -22,7 +22,8 @@ inline constexpr int kPackLines = 32, kSharers = 4, kPackThreads = kPackLines * 
 inline constexpr int kPackBlocks = kLines / kPackLines;  // for each slab
 
 // Reads a thread's runs, the first of which starts at x(line, k). They are read only once, and
-// __ldcs tells the L2 cache to drop them first, which leaves its room to the slabs.
+// ".cs" tells the L2 cache to drop them first, which leaves its room to the slabs. A warp reads
+// only 64 bytes of a row at a time, so it asks that cache to fetch 256.
 template <int kRuns>
 __device__ __forceinline__ void load_runs(const Operand& x, int line, int k,
                                           Floats<4> (&runs)[kRuns]) {
@@ -33,8 +34,10 @@ __device__ __forceinline__ void load_runs(const Operand& x, int line, int k,
   if (whole && !x.transposed && rows_aligned(x)) {
 #pragma unroll
     for (int r = 0; r < kRuns; ++r) {
-      const float4 run = __ldcs(reinterpret_cast<const float4*>(from + kApart * r));
-      runs[r] = {run.x, run.y, run.z, run.w};
+      float* to = runs[r].at;
+      asm volatile("ld.global.cs.L2::256B.v4.f32 {%0, %1, %2, %3}, [%4];"
+                   : "=f"(to[0]), "=f"(to[1]), "=f"(to[2]), "=f"(to[3])
+                   : "l"(from + kApart * r));
     }
   } else {
 #pragma unroll

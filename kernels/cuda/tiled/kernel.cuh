@@ -119,19 +119,23 @@ class Block {
   __device__ __forceinline__ void store_in_runs() const {
     // The threads cover a few rows at a time, so each keeps its columns.
     constexpr int kAcross = std::gcd(T.cols / kRun, T.threads()), kDown = T.threads() / kAcross;
-    const int rows = min(T.rows, p_.m()), cols = min(T.cols, p_.n());
-    const int top = rows_.repeated + threadIdx.x / kAcross;
-    for (int j = cols_.repeated + threadIdx.x % kAcross * kRun; j < cols; j += kAcross * kRun) {
-      float* to = &p_.c(top, j);
+    const int rows = min(T.rows, p_.m());
+#pragma unroll 1
+    for (int left = 0; left < T.cols; left += kAcross * kRun) {
+      const int j = left + threadIdx.x % kAcross * kRun;
+      if (j < cols_.repeated || j >= p_.n()) continue;
 #pragma unroll 4
-      for (int i = top; i < rows; i += kDown, to += kDown * p_.c.stride) {
+      for (int top = 0; top < T.rows; top += kDown) {
+        const int i = top + threadIdx.x / kAcross;
+        if (i < rows_.repeated || i >= rows) continue;
         Floats<kRun> sum = floats_at<kRun>(shared_ + i * kSumPitch + j);
 #pragma unroll
         for (int slice = 1; slice < T.slices; ++slice)
           sum += floats_at<kRun>(shared_ + slice * kSumFloats + i * kSumPitch + j);
+        Floats<kRun>& c = floats_at<kRun>(&p_.c(i, j));
         sum *= p_.alpha;
-        if (p_.beta != 0) sum += Floats<kRun>(floats_at<kRun>(to)) *= p_.beta;
-        floats_at<kRun>(to) = sum;
+        if (p_.beta != 0) sum += Floats<kRun>(c) *= p_.beta;
+        c = sum;
       }
     }
   }

@@ -18,29 +18,40 @@ struct Family {
   using ThreadTile = RegisterTile<T, kTransposeA, kTransposeB>;
 
   // From small to large. A smaller tile makes more blocks; a larger one uses each loaded value
-  // more.
+  // more. With many sizes, one of them gives every multiprocessor about the same number of tiles.
+  // clang-format off
   static constexpr std::array kTilings{
-      // tile of a block, of a thread, slices, depth, step, stages, resident
-      Tiling{8, 8, 2, 2, 16, 128, 4, 7, 2},  // few cells and a long k, as in an output layer
-      Tiling{8, 16, 2, 4, 16, 128, 4, 3, 2},   Tiling{16, 16, 2, 2, 4, 64, 4, 3, 4},
-      Tiling{16, 16, 4, 4, 16, 128, 4, 3, 2},  Tiling{32, 32, 2, 2, 1, 16, 4, 2, 4},  // a short k
-      Tiling{32, 32, 8, 4, 4, 64, 4, 2, 4},    Tiling{32, 32, 8, 4, 4, 32, 1, 3, 4},
-      Tiling{64, 16, 4, 4, 2, 32, 4, 4, 4},     // many rows of a few classes
-      Tiling{64, 64, 8, 8, 2, 32, 1, 2, 3},     // the largest that a T4 has room for
-      Tiling{128, 128, 8, 16, 2, 16, 1, 3, 1},  // about as many blocks as multiprocessors
-      Tiling{128, 128, 8, 8, 1, 32, 1, 2, 2},
+      // tile of a block, of a thread, slices, depth, step, stages, resident, percent
+      Tiling{  8,   8,  2,  2, 16, 128, 4, 7, 2, 140},  // few cells and a long k: an output layer
+      Tiling{ 16,  16,  4,  4,  8,  64, 4, 6, 2,  89},
+      Tiling{ 24,  32,  6,  4,  4,  64, 4, 3, 4,  98},
+      Tiling{ 32,  32,  2,  2,  1,  16, 4, 2, 4, 100},  // a short k
+      Tiling{ 32,  32,  8,  4,  4,  64, 4, 2, 4,  99},
+      Tiling{ 64,  16,  4,  4,  2,  32, 4, 4, 4,  93},  // many rows of a few classes
+      Tiling{ 40,  32, 10,  4,  4,  64, 4, 2, 3, 100},
+      Tiling{ 24,  64,  6,  4,  4,  32, 1, 5, 1,  87},
+      Tiling{ 48,  48,  6,  6,  2,  32, 4, 3, 3, 101},
+      Tiling{ 48,  64, 12,  8,  4,  32, 1, 3, 3, 102},
+      Tiling{ 64,  64,  8,  4,  1,  32, 4, 2, 3,  95},
+      Tiling{ 64,  64,  8,  8,  2,  32, 1, 2, 3,  98},
+      Tiling{ 80,  64, 10,  8,  2,  32, 1, 2, 3, 101},  // the largest that a T4 has room for
+      Tiling{ 96, 128, 12,  8,  2,  32, 1, 3, 1,  99},
+      Tiling{128, 128,  8, 16,  2,  16, 1, 3, 1, 101},  // about as many blocks as multiprocessors
+      Tiling{128, 128,  8,  8,  1,  32, 1, 2, 2, 104},
   };
+  // clang-format on
 };
 
 }  // namespace
 
 Menu cuda_tiled_menu() {
   return {choices_of<Family>(),
-          {.multiply_add = 0.0076,
-           .shared_read = 0.0126,
-           .load = 0.041,
-           .partial_sum = 0.156,
-           .stage = 307}};
+          {.multiply_add = 0.00766,
+           .shared_read = 0.00432,
+           .load = 0.0249,
+           .partial_sum = 0.0729,
+           .stage = 243,
+           .single_load = 0.0129}};
 }
 
 }  // namespace tiled

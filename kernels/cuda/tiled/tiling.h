@@ -16,6 +16,7 @@ struct Tiling {
   int step;                      // how much of k a thread multiplies at a time
   int stages;                    // tiles of A and B in shared memory at once
   int resident;                  // blocks that must fit a multiprocessor, which caps the registers
+  int percent = 100;  // corrects the estimate below to what this tiling was measured to take
 
   constexpr int threads_down() const { return rows / thread_rows; }
   constexpr int threads_across() const { return cols / thread_cols; }
@@ -26,11 +27,12 @@ struct Tiling {
   }
 };
 
-// In cycles of a multiprocessor. A backend's were fitted on an H200 to 66 shapes, on which they
-// pick within 3% of the best tiling on average.
+// In cycles of a multiprocessor. They were fitted on Hopper, cuda_tiled's to 468 shapes and
+// cuda_tensor's to 66, and on those they pick within 4% of the best tiling on average.
 struct Costs {
   double multiply_add, shared_read, load, partial_sum;  // for each float
   double stage;  // the wait for one, which the blocks that are resident together share
+  double single_load = 0;  // what a float costs on top if it is not loaded as one of four
 };
 
 // Roughly what the busiest multiprocessor needs; what matters is the order of the tilings.
@@ -39,11 +41,16 @@ constexpr double estimated_cycles(const Tiling& t, const Shape& shape, int multi
   const std::int64_t blocks = ceil_div(t.blocks(shape), multiprocessors);
   const double stages = ceil_div(shape.k, t.depth), cells = t.rows * t.cols;
   const double reads_a_cell = 1.0 / t.thread_rows + 1.0 / t.thread_cols;
+  // Floats are loaded singly if a dense operand's rows are misaligned, or to transpose its tile.
+  const auto singly = [&](int lines, bool stored_along_k) {
+    return stored_along_k ? t.step == 1 || shape.k % 4 != 0 : lines % 4 != 0;
+  };
+  const int singles = t.rows * singly(shape.m, !shape.transpose_a) + t.cols * singly(shape.n, shape.transpose_b);
   const double each_k = cells * (costs.multiply_add + reads_a_cell * costs.shared_read) +
-                        (t.rows + t.cols) * costs.load;
+                        (t.rows + t.cols) * costs.load + singles * costs.single_load;
   const double each_block = stages * t.depth * each_k + cells * t.slices * costs.partial_sum;
-  return static_cast<double>(blocks) * each_block +
-         static_cast<double>(ceil_div(blocks, t.resident)) * stages * costs.stage;
+  const double waits = static_cast<double>(ceil_div(blocks, t.resident)) * stages * costs.stage;
+  return (static_cast<double>(blocks) * each_block + waits) * t.percent / 100;
 }
 
 }  // namespace mnisttrain::tiled
