@@ -43,13 +43,11 @@ class Barrier {
   std::uint64_t state_;
 };
 
-// Has the copy engine (TMA) move a slab from global to shared memory, and count it at `done`. The
-// blocks that share a slab read it at about the same time, so the L2 cache may then drop it first.
+// Has the copy engine (TMA) move a slab from global to shared memory, and count it at `done`.
 __device__ inline void copy_bulk(Slab& to, const Slab& from, Barrier& done) {
   asm volatile(
-      "{ .reg .b64 policy; createpolicy.fractional.L2::evict_first.b64 policy, 1.0;"
-      "  cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint"
-      "  [%0], [%1], %2, [%3], policy; }" ::"r"(shared_address(&to)),
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(shared_address(&to)),
       "l"(&from), "n"(sizeof(Slab)), "r"(done.address())
       : "memory");
 }

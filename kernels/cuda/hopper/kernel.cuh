@@ -122,8 +122,7 @@ class Consumer {
     pass(0, 0);  // a.head · b.head
     pass_turn();
     await_products(sums);
-    __syncwarp();
-    if (lane_ == 0) shared_.empty[s].arrive();
+    shared_.empty[s].arrive();
   }
 
   // The consumers take turns, so that one keeps the tensor cores busy while the other scales or
@@ -182,7 +181,7 @@ __global__ __launch_bounds__(kThreads, 1) void multiply_kernel(Product p, Slabs 
   Shared& shared = *memory;
   if (threadIdx.x < kStages) {
     shared.full[threadIdx.x].start(1);
-    shared.empty[threadIdx.x].start(kConsumerThreads / 32);
+    shared.empty[threadIdx.x].start(kConsumerThreads);
   }
   __syncthreads();
   await_previous_kernel();

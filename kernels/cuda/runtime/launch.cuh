@@ -28,7 +28,8 @@ void allow_shared_bytes(void (*kernel)(Parameters...), int bytes) {
         "reserve shared memory");
 }
 
-// Every kernel that a Launcher starts calls this before it touches global memory.
+// Every kernel that a Launcher starts calls this before it writes global memory, or reads what the
+// kernel before it may write.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");

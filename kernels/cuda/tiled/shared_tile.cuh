@@ -69,10 +69,14 @@ class TileLoader {
   __device__ __forceinline__ void load_next(float* tile, int depth) {
     const int height = kStoredAlongK ? lines_ : depth, width = kStoredAlongK ? depth : lines_;
     const bool whole = height >= kHeight && width >= kWidth;
-    if (aligned_) {
-      whole ? copy<kPiece, false>(tile, height, width) : copy<kPiece, true>(tile, height, width);
+    if (aligned_ && whole) {
+      copy<kPiece, false>(tile, height, width);
+    } else if (aligned_) {
+      copy<kPiece, true>(tile, height, width);
+    } else if (whole) {
+      copy<1, false>(tile, height, width);
     } else {
-      whole ? copy<1, false>(tile, height, width) : copy<1, true>(tile, height, width);
+      copy<1, true>(tile, height, width);
     }
     next_ += Tile::kDepth * (kStoredAlongK ? 1 : stride_);
   }

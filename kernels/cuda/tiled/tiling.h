@@ -31,7 +31,7 @@ struct Tiling {
 // cuda_tensor's to 66, and on those they pick within 4% of the best tiling on average.
 struct Costs {
   double multiply_add, shared_read, load, partial_sum;  // for each float
-  double stage;  // the wait for one, which the blocks that are resident together share
+  double stage;            // the wait for one, which the blocks that are resident together share
   double single_load = 0;  // what a float costs on top if it is not loaded as one of four
 };
 
@@ -45,7 +45,8 @@ constexpr double estimated_cycles(const Tiling& t, const Shape& shape, int multi
   const auto singly = [&](int lines, bool stored_along_k) {
     return stored_along_k ? t.step == 1 || shape.k % 4 != 0 : lines % 4 != 0;
   };
-  const int singles = t.rows * singly(shape.m, !shape.transpose_a) + t.cols * singly(shape.n, shape.transpose_b);
+  const int singles =
+      t.rows * singly(shape.m, !shape.transpose_a) + t.cols * singly(shape.n, shape.transpose_b);
   const double each_k = cells * (costs.multiply_add + reads_a_cell * costs.shared_read) +
                         (t.rows + t.cols) * costs.load + singles * costs.single_load;
   const double each_block = stages * t.depth * each_k + cells * t.slices * costs.partial_sum;
