@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Times PyTorch and JAX on the workloads of a sweep, and adds their rows to its folder.
 
-Every peer gets its best shot: the data already on the device as float32, no synchronisation
-within an epoch, and compilation and warm-up left out. Each epoch includes its shuffle.
+Every peer gets its best shot: the data already on the device as floats, no synchronisation
+within an epoch, and compilation and warm-up left out. Each epoch includes its shuffle. A peer
+may round as much as the run that it is compared with.
 """
 
 import argparse
@@ -22,7 +23,7 @@ from results import Row
 # The settings that the peers obey. A run that changed any other is skipped.
 OBEYED = ["batch_size", "lr", "momentum"]
 DATA = ["dataset", "data_hash", "test_hash", "train_examples", "test_examples"]
-WORKLOAD = [*DATA, "layers", "epochs", "changed", *OBEYED]
+WORKLOAD = [*DATA, "layers", "epochs", "changed", "precision", *OBEYED]
 
 
 @dataclass
@@ -64,11 +65,16 @@ def torch_peer(name: str, workload: Row, data: Data, device: str) -> Peer:
     optimizer = torch.optim.SGD(
         model.parameters(), workload["lr"], workload["momentum"], fused=True
     )
+    torch.set_float32_matmul_precision("highest" if workload["precision"] == "fp32" else "high")
+    in_bf16 = workload["precision"] == "bf16"
     x, y, test_x, test_y = (torch.from_numpy(a).to(device) for a in vars(data).values())
+    x = x.bfloat16() if in_bf16 else x
     shuffled_x, shuffled_y = x.clone(), y.clone()
 
     def loss(images: Any, labels: Any) -> Any:
-        return torch.nn.functional.cross_entropy(model(images), labels)
+        # A graph cannot use the cache, and each weight is rounded only once a step anyway.
+        with torch.autocast(device, torch.bfloat16, in_bf16, cache_enabled=False):
+            return torch.nn.functional.cross_entropy(model(images), labels)
 
     torch.compiler.reset()
     step_loss = torch.compile(loss, dynamic=False) if name == "torch_compile" else loss
@@ -116,7 +122,8 @@ def jax_peer(workload: Row, data: Data, device: str) -> Peer:
     import jax.numpy as jnp
 
     jax.config.update("jax_default_device", jax.devices(device)[0])
-    jax.config.update("jax_default_matmul_precision", "highest")
+    precisions = {"fp32": "highest", "tf32": "tensorfloat32", "bf16": "BF16_BF16_F32"}
+    jax.config.update("jax_default_matmul_precision", precisions[workload["precision"]])
     widths, batch = workload["layers"], workload["batch_size"]
     random = np.random.default_rng(workload["seed"])
     weights = [
@@ -210,7 +217,8 @@ def main() -> None:
             result = measure(peer, workload, args.budget)
             label = f"{name}_{args.device}"
             results.append(args.folder, workload, WORKLOAD, label, peer.library, result)
-            print(f"{label} {model}: {result['median_epoch_seconds']:.4f} s an epoch", flush=True)
+            seconds = result["median_epoch_seconds"]
+            print(f"{label} {model} {workload['precision']}: {seconds:.4f} s an epoch", flush=True)
 
 
 if __name__ == "__main__":

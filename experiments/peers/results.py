@@ -45,6 +45,7 @@ def append(folder: Path, like: Row, fields: list[str], peer: str, library: str, 
     backend = {"kind": like["backend"]["kind"], "device": like["backend"]["device"]}
     row = {field: like[field] for field in ["event", "schema", "machine", "device", *fields]}
     row |= {"gemm": peer, "peer": True, "backend": backend | {"library": library}}
-    row |= {"precision": "fp32", "estimate": False, "id": f"{peer} {uuid.uuid4().hex[:8]}"} | rest
+    row.setdefault("precision", "fp32")
+    row |= {"estimate": False, "id": f"{peer} {uuid.uuid4().hex[:8]}"} | rest
     with (folder / "peers.jsonl").open("a") as file:
         file.write(json.dumps(row, separators=(",", ":")) + "\n")
