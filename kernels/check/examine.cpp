@@ -38,6 +38,10 @@ std::vector<Trial> table_of_trials(bool adapted) {
   // Large enough for threads, and repeated so that a race between them shows.
   trials.push_back({{{97, 131, 67}}, 10});
   trials.push_back({{{384, 320, 272}}, 2});
+  // And large enough for the paths that a tuned backend keeps for large products.
+  for (const Values values : {Values::kPositive, Values::kScaled, Values::kWideRange}) {
+    if (!adapted) trials.push_back({{.shape = {640, 520, 530}, .values = values}});
+  }
   std::ranges::stable_sort(trials, {}, [](const Trial& t) {
     return std::tuple(t.product.shape.flops() == 0, !t.plain(), t.product.shape.flops());
   });
@@ -195,10 +199,15 @@ Json run_trials(Subject& subject, const Json& about, const std::vector<Shape>& s
     const bool huge = shapes.empty() && s == kHuge, demanded = !shapes.empty() && s != last;
     if (huge && failure) continue;
     // An overflow usually ends a call at once, so a slow kernel is still tried for a moment.
-    if (huge && flops > speed * kHugeCaseSeconds) trial.timeout = kCaseSeconds;
+    const bool too_slow = huge && flops > speed * kHugeCaseSeconds;
+    if (too_slow) trial.timeout = kCaseSeconds;
     if (huge && about["square"]) trial.product.shape = {1512, 1512, 1512};
     if (!huge && !demanded && speed > 0 &&
         (flops * trial.calls > speed * kCaseSeconds || (about["square"] && side > 1500))) {
+      ++skipped;
+      continue;
+    }
+    if (too_slow && !can_fork()) {
       ++skipped;
       continue;
     }
@@ -253,7 +262,7 @@ Json examine(const Registry& registry, const std::string& name, const BackendOpt
   try {
     about = subject.open();
   } catch (const Error& error) {
-    const bool bad_file = error.status() == Status::kBadInput && is_kernel_file(name);
+    const bool bad_file = error.status() == Status::kBadInput && registry.find(name).is_users();
     if (error.status() != Status::kFailed && !bad_file) throw;
     event.update({{"outcome", bad_file ? "not_compiled" : accident_of(error).value_or("crashed")},
                   {"first_failure", split(error.what(), '\n')[0]},

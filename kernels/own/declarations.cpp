@@ -62,9 +62,7 @@ class Reader {
           (token == "__attribute__" || token == "template") && i + 1 < tokens.size();
       next = prefix ? after_group(tokens, i + 1) : token == "{" ? after_group(tokens, i) : i + 1;
       const Span group = tokens.subspan(i + 1, next - i - 1);
-      if (token == "template") {
-        head.push_back(token);
-      } else if (prefix) {
+      if (prefix && token != "template") {
         if (has(group, "global") || has(group, "device"))
           head.emplace_back(has(group, "global") ? "__global__" : "__device__");
       } else if (token == "{") {

@@ -17,7 +17,9 @@ class BackendTest : public testing::TestWithParam<std::string> {
     const std::string reason = builtin_backends().find(GetParam()).why_unavailable();
     if (reason.empty()) return;
     const bool on_gpu = builtin_backends().find(GetParam()).device == DeviceKind::kCuda;
-    ASSERT_FALSE(on_gpu && environment("MNISTTRAIN_REQUIRE_GPU") == "1") << reason;
+    ASSERT_FALSE(on_gpu && !reason.starts_with("only sm_90") &&
+                 environment("MNISTTRAIN_REQUIRE_GPU") == "1")
+        << reason;
     GTEST_SKIP() << reason;
   }
 

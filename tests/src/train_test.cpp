@@ -120,7 +120,7 @@ TEST_F(TrainCommand, StopsAtTheTargetOfTheValidationSplit) {
 }
 
 TEST_F(TrainCommand, EachRecipeRunsAndProfilesItsDistortions) {
-  for (const char* recipe : {"fast99", "simard", "deep"}) {
+  for (const char* recipe : {"quick99", "fast99", "simard", "deep"}) {
     const Outcome outcome = run(
         with_data({"--config", recipe, "--epochs", "1", "--limit", "20", "--profile", "--json"}));
     EXPECT_EQ(outcome.status, 0) << outcome.err;
