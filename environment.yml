@@ -15,6 +15,7 @@ dependencies:
   - libhwy
   - libopenblas
   - libzip
+  - python
   - nlohmann_json
   - openssl
   - toml11

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -32,7 +33,9 @@ struct Ceilings {
 using Work = std::function<void()>;
 
 // Thrown by work that finds itself being recorded, and cannot be. It is then repeated as it is.
-struct NotRecordable {};
+struct NotRecordable {
+  std::string reason;
+};
 
 // Work runs in the order it was queued. A CPU does it on the spot; a GPU may do it later.
 class Device {
@@ -67,6 +70,20 @@ class Device {
   // For a profiler's timeline; use Phase.
   virtual void begin_phase(const char* /*name*/) {}
   virtual void end_phase() {}
+
+  // For a caller that hands out views which may outlive a Buffer: the memory that holds `data`.
+  std::shared_ptr<void> owner_of(const void* data) const {
+    const auto after = owners_.upper_bound(data);
+    return after == owners_.begin() ? nullptr : std::prev(after)->second.lock();
+  }
+
+  void add_owner(const std::shared_ptr<void>& memory) {
+    std::erase_if(owners_, [](const auto& owner) { return owner.second.expired(); });
+    owners_[memory.get()] = memory;
+  }
+
+ private:
+  std::map<const void*, std::weak_ptr<void>> owners_;
 };
 
 // Names the work queued while it lives, as an NVTX range on a GPU.
@@ -94,6 +111,7 @@ class Buffer {
  public:
   Buffer(Device& device, std::size_t size)
       : device_(&device), size_(size), memory_(device.allocate(size * sizeof(T))) {
+    device.add_owner(memory_);
     zero();
   }
   Buffer(Device& device, std::span<const T> values) : Buffer(device, values.size()) {

@@ -64,7 +64,7 @@ const BackendEntry& Registry::find(const std::string& name) const {
     names.push_back(entry.name);
   }
   if (files.contains(name)) return files.at(name);
-  if (is_kernel_file(name)) return files[name] = entry_for_file(name);
+  if (is_kernel_file(name)) return files[name] = entry_for_file(name, *this);
   if (std::error_code ignored; std::filesystem::is_directory(name, ignored))
     refuse("{} is a folder; name one kernel in it, or use check, bench or sweep", name);
   refuse("unknown backend '{}'\nChoose from: auto, {}; or name a .c, .cc, .cpp, .cu or .so file",
@@ -75,8 +75,9 @@ std::vector<std::string> Registry::expand(const std::string& name) const {
   std::error_code ignored;
   const bool known =
       name == "auto" || name == "all" || std::ranges::count(entries, name, &BackendEntry::name) > 0;
-  return !known && std::filesystem::is_directory(name, ignored) ? kernel_files_in(name)
-                                                                : std::vector{name};
+  return !known && std::filesystem::is_directory(name, ignored)
+             ? kernel_files_in(name, python_file != nullptr)
+             : std::vector{name};
 }
 
 Backend Registry::open(const std::string& name, const BackendOptions& options) const {

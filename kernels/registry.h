@@ -54,6 +54,9 @@ struct BackendEntry {
   FusedFactory* make_fused = nullptr;
   std::string partner{};  // of a fused backend: the layered one whose GEMM `make` builds
 
+  std::string version{};  // of a user's kernel: a hash that changes when it is edited
+
+  bool is_users() const { return !version.empty(); }
   bool layered() const { return fusion == nullptr && make_fused == nullptr; }
   std::unique_ptr<Fused> fused_on(Device& opened) const;  // null if it is layered
 
@@ -69,6 +72,8 @@ struct Registry {
   std::vector<std::string> ranking;  // what `auto` tries, best first
 
   mutable std::map<std::string, BackendEntry> files{};  // users' kernels that have been named
+  std::function<BackendEntry(const std::string& file, const std::string& function)>
+      python_file{};  // set by the Python package
 
   // Also takes a user's FILE[:FUNCTION], without reading it. Refuses an unknown name, listing the
   // known ones.

@@ -3,6 +3,7 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 build_dir=$root/build/release
+venv=$root/build/venv
 
 required_packages=(
   g++ cmake ninja-build ca-certificates libcli11-dev libcurl4-openssl-dev libeigen3-dev libfmt-dev
@@ -57,10 +58,16 @@ warn_if_gpu_lacks_nvcc() {
   fi
 }
 
-# Takes the target to build.
+# What building and testing the Python package needs, and any further packages.
+prepare_python() {
+  [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check nanobind numba pandas pytest "$@" >&2
+}
+
+# Takes the target to build, and flags for CMake.
 build() {
   say "Building in $build_dir"
-  (cd "$root" && cmake --preset release --log-level=WARNING >/dev/null)
+  (cd "$root" && cmake --preset release --log-level=WARNING "${@:2}" >/dev/null)
   warn_if_gpu_lacks_nvcc
   cmake --build "$build_dir" --parallel "$(nproc)" --target "$1" >&2
 }

@@ -4,7 +4,7 @@ target_link_libraries(mnisttrain_cli PUBLIC mnisttrain_experiments
                                      PRIVATE $<BUILD_INTERFACE:CLI11::CLI11>)
 
 # `mnisttrain new` writes the examples' starters.
-foreach(ending c cu)
+foreach(ending c cu py)
   set(starter ${PROJECT_SOURCE_DIR}/examples/kernels/start.${ending})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${starter})
   file(READ ${starter} start_${ending})
@@ -15,6 +15,7 @@ file(CONFIGURE OUTPUT starters.h @ONLY CONTENT [[
 
 inline constexpr const char* kStarterC = R"code(@start_c@)code";
 inline constexpr const char* kStarterCuda = R"code(@start_cu@)code";
+inline constexpr const char* kStarterPython = R"code(@start_py@)code";
 ]])
 target_include_directories(mnisttrain_cli PRIVATE ${PROJECT_BINARY_DIR})
 

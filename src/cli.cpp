@@ -50,10 +50,7 @@ void supply_command(std::vector<std::string>& arguments, const std::vector<Comma
 }
 
 Status run(std::vector<std::string> arguments, const Registry& registry, Terminal& terminal) {
-  const std::vector<Command> commands{train_command(),   backends_command(), new_command(),
-                                      check_command(),   bench_command(),    sweep_command(),
-                                      report_command(),  eval_command(),     predict_command(),
-                                      weights_command(), data_command()};
+  const std::vector<Command> commands = all_commands();
   Invocation invocation{.registry = registry, .terminal = terminal};
 
   CLI::App app("Trains linear models and MLPs on MNIST, through a GEMM backend of your choice.",
@@ -96,6 +93,12 @@ Status run(std::vector<std::string> arguments, const Registry& registry, Termina
 }
 
 }  // namespace
+
+std::vector<Command> all_commands() {
+  return {train_command(),   backends_command(), new_command(),    check_command(),
+          bench_command(),   sweep_command(),    report_command(), eval_command(),
+          predict_command(), weights_command(),  data_command()};
+}
 
 int run_command_line(std::vector<std::string> arguments, const Registry& registry) {
   const InterruptHandler interrupt_handler;

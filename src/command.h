@@ -12,6 +12,8 @@
 
 namespace mnisttrain {
 
+struct Checkpoint;
+
 struct Flag {
   std::string name;         // without the dashes
   std::string placeholder;  // empty for a switch, whose value is "true"
@@ -36,6 +38,7 @@ struct Invocation {
   std::vector<std::string> operands;
   const Registry& registry;
   Terminal& terminal;
+  Checkpoint* trained = nullptr;  // where `train` leaves its model, if it runs in this process
 
   // Removes a flag that is no setting, and returns its value.
   std::string take(const std::string& name, const std::string& fallback = "");
@@ -62,6 +65,8 @@ Flag flag_for(const std::string& setting_name);
 
 // Adds the flags that `choose_backends` reads, but for --gemm.
 std::vector<Flag> with_backend_flags(std::vector<Flag> flags);
+
+std::vector<Command> all_commands();
 
 Command train_command();
 Command backends_command();

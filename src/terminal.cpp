@@ -44,6 +44,7 @@ Terminal::Terminal()
       show_progress_(is_terminal(STDERR_FILENO)) {}
 
 void Terminal::print(std::string_view line) {
+  if (print_) return print_(line);
   clear_progress();
   if (!write(stdout, fmt::format("{}\n", line))) {
     fail(Status::kFailed, "cannot write to stdout: {}", std::strerror(errno));
@@ -55,16 +56,19 @@ std::string Terminal::styled(Style style, std::string_view text) const {
 }
 
 void Terminal::notice(std::string_view text) {
+  if (print_) return listener_.notice(std::string(text));
   clear_progress();
   write(stderr, paint(colour_err_, Style::kYellow, without_controls(std::string(text))) + '\n');
 }
 
 void Terminal::error(std::string_view text) {
+  if (print_) return notice(text);
   clear_progress();
   write(stderr, fmt::format("{} {}\n", paint(colour_err_, Style::kRed, "mnisttrain:"), text));
 }
 
 Listener Terminal::listener() {
+  if (print_) return listener_;
   return {[this](const std::string& text) { notice(text); },
           [this](const std::string& task, double fraction) {
             stop_if_interrupted();

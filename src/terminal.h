@@ -16,6 +16,10 @@ class Terminal {
  public:
   Terminal();
 
+  // For a caller that is no terminal: results go to `print`, and all else to the listener.
+  Terminal(std::function<void(std::string_view)> print, Listener listener)
+      : print_(std::move(print)), listener_(std::move(listener)) {}
+
   // A line of results. Throws if stdout does not take it.
   void print(std::string_view line);
 
@@ -32,7 +36,9 @@ class Terminal {
   void progress(const std::string& task, double fraction);
   void clear_progress();
 
-  bool colour_out_, colour_err_, show_progress_;
+  std::function<void(std::string_view)> print_;
+  Listener listener_;
+  bool colour_out_ = false, colour_err_ = false, show_progress_ = false;
   bool bar_drawn_ = false;
   std::string task_;
   double first_fraction_ = 0;

@@ -68,6 +68,8 @@ Json answer(const Worker::Serve& serve, const std::string& request, const Listen
 
 void forbid_forks() { forks_forbidden = true; }
 
+bool can_fork() { return !forks_forbidden; }
+
 void Worker::start() {
   std::array<int, 2> sockets{}, pipe{};
   watch_ = Watch::share();
@@ -98,7 +100,7 @@ void Worker::start() {
 }
 
 Json Worker::ask(const std::string& request, double timeout, bool patient) {
-  if (child_ == 0 && forks_forbidden) return serve_(request, listener_);
+  if (child_ == 0 && !can_fork()) return listener_.may_stop(), serve_(request, listener_);
   if (child_ == 0) start();
   watch_->timeout = timeout;
   const std::size_t size = request.size();

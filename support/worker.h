@@ -60,5 +60,6 @@ class Worker {
 
 // CUDA does not survive a fork. Once it has started, a Worker does its work in this process.
 void forbid_forks();
+bool can_fork();
 
 }  // namespace mnisttrain

@@ -38,3 +38,8 @@ elseif(NOT sanitized)
   add_test(NAME ReleasedHeaders COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/released_test.sh ${outside}
                                         "-DCMAKE_PREFIX_PATH=${CMAKE_PREFIX_PATH}")
 endif()
+
+if(MNISTTRAIN_PYTHON)
+  add_test(NAME Python COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/python_test.sh ${PROJECT_BINARY_DIR}
+                               ${Python_EXECUTABLE})
+endif()

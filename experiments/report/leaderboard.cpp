@@ -8,7 +8,8 @@ namespace mnisttrain {
 namespace {
 
 // A kernel's check, and its fastest run on the first workload.
-struct Standing {  // NOLINT(bugprone-exception-escape): moving Json does not throw
+// NOLINTNEXTLINE(bugprone-exception-escape): moving Json does not throw
+struct Standing {
   Json check, run;
 
   double seconds() const {

@@ -10,7 +10,6 @@
 #include "experiments/sweep/timed_run.h"
 #include "kernels/check/accident.h"
 #include "kernels/check/examine.h"
-#include "kernels/own/own.h"
 #include "models/settings/backend_choice.h"
 #include "models/training/events.h"
 #include "support/sha256.h"
@@ -119,7 +118,7 @@ class Sweep {
     std::map<std::string, SettingTexts> kernels;
     for (std::size_t i = shard.index - 1; i < jobs_.size(); i += shard.count) {
       for (const SettingTexts& texts : jobs_[i].settings) {
-        if (is_kernel_file(texts.at("gemm"))) kernels.emplace(kernel_of(texts), texts);
+        if (registry_.find(texts.at("gemm")).is_users()) kernels.emplace(kernel_of(texts), texts);
       }
     }
     for (const Json& row : earlier) {
@@ -129,7 +128,7 @@ class Sweep {
     int failures = 0;
     for (const auto& [kernel, texts] : kernels) {
       const Settings settings = parse_settings(texts);
-      const std::string version = version_of(settings.gemm);
+      const std::string version = registry_.find(settings.gemm).version;
       if (checks_.contains(kernel) && checks_[kernel]["version"] == version) continue;
       checks_.erase(kernel);
       if (settings.no_check) continue;
@@ -194,7 +193,7 @@ class Sweep {
       for (const SettingTexts& place : places) {
         BackendEntry entry = registry_.find(place.at("gemm"));
         // A user's kernel is loaded only in its own check, so here it needs only its device.
-        if (is_kernel_file(entry.name)) entry.make = [](const GemmSetup&) { return nullptr; };
+        if (entry.is_users()) entry.make = [](const GemmSetup&) { return nullptr; };
         all[describe(place)] = entry.why_unavailable(parse_settings(place).backend_options());
       }
       return all;
@@ -291,7 +290,8 @@ class Sweep {
     if (job.settings.empty()) return;
     if (job.shape) {
       std::vector<std::string> names(job.settings.size());
-      std::ranges::transform(job.settings, names.begin(), identify);
+      std::ranges::transform(job.settings, names.begin(),
+                             [&](const SettingTexts& texts) { return identify(texts); });
       const std::string id =
           fmt::format("{} {} #{}", job.shape->name(), sha256_hex(join(names)).substr(0, 8), repeat);
       tasks.push_back(
@@ -313,9 +313,9 @@ class Sweep {
   }
 
   // An edited file is another backend.
-  static std::string identify(const SettingTexts& texts) {
-    return describe(texts) +
-           (is_kernel_file(texts.at("gemm")) ? " @" + version_of(texts.at("gemm")) : "");
+  std::string identify(const SettingTexts& texts) const {
+    const BackendEntry& entry = registry_.find(texts.at("gemm"));
+    return describe(texts) + (entry.is_users() ? " @" + entry.version : "");
   }
 
   Json bench(const Job& job) const {

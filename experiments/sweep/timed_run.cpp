@@ -2,7 +2,6 @@
 
 #include "experiments/rows.h"
 #include "kernels/check/spot_check.h"
-#include "kernels/own/own.h"
 #include "models/classify.h"
 #include "models/settings/backend_choice.h"
 #include "models/training/events.h"
@@ -49,7 +48,7 @@ Json timed_run(const Settings& settings, const LoadedData& loaded, const Registr
   }
   row.update(outcome_fields(epochs, loaded.data.train.size()));
   if (!epochs[0].test &&
-      is_kernel_file(settings.gemm)) {  // to show that it learns, however slow it is
+      registry.find(backend.name).is_users()) {  // to show that it learns, however slow it is
     Backend ours = builtin_backends().open("blocked", {{usable_cores()}});
     row["test_accuracy"] = assess(trainer.state().model, loaded.data.test, ours, {}).accuracy;
   }

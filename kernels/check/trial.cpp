@@ -11,6 +11,7 @@
 #include "support/arithmetic.h"
 #include "support/error.h"
 #include "support/timing.h"
+#include "support/watch.h"
 
 namespace mnisttrain {
 namespace {
@@ -21,7 +22,7 @@ constexpr double kMostFencedFlops = 1e9;  // copying larger matrices would slow 
 // `faults` they are zeros, so that a kernel can overrun the matrix and go on.
 class Fence {
  public:
-  Fence(const Buffer<float>& buffer, const Operand& x, bool at_start, bool faults)
+  Fence(Device& device, const Buffer<float>& buffer, const Operand& x, bool at_start, bool faults)
       : buffer_(buffer) {
     const std::ptrdiff_t height = x.transposed ? x.cols : x.rows,
                          width = x.transposed ? x.rows : x.cols;
@@ -35,6 +36,7 @@ class Fence {
                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (all == MAP_FAILED) throw std::bad_alloc();  // NOLINT(performance-no-int-to-ptr)
     memory_ = {all, [bytes](void* pages) { ::munmap(pages, bytes); }};
+    device.add_owner(memory_);
     float* const pages = static_cast<float*>(all) + kStretch;
     ::mprotect(pages, sizeof(float) * open, PROT_READ | PROT_WRITE);
     data = pages + (at_start ? 0 : open - lines) + lead;
@@ -93,10 +95,11 @@ Observation run_trial(const Backend& backend, Trial trial) {
   Product product = copy.product;
   std::vector<Fence> fences;
   if (device.kind() == DeviceKind::kCpu && gemm_case.shape.flops() < kMostFencedFlops) {
+    const bool contained = current_watch() != nullptr;  // or a fault would end the caller
     const auto fence = [&](const Buffer<float>& buffer, const Operand& x) {
       return fences
-          .emplace_back(buffer, x, gemm_case.seed % 2 == 1,
-                        (gemm_case.guarded >> fences.size() & 1) != 0)
+          .emplace_back(device, buffer, x, gemm_case.seed % 2 == 1,
+                        contained && (gemm_case.guarded >> fences.size() & 1) != 0)
           .data;
     };
     product.a.data = fence(copy.a, product.a), product.b.data = fence(copy.b, product.b),

@@ -43,7 +43,12 @@ Shape Adapter::native(const Shape& shape) const {
     return can_.multiple == 0 ? static_cast<int>(std::bit_ceil<unsigned>(size))
                               : round_up(size, can_.multiple);
   };
-  return {padded(shape.m), padded(shape.n), padded(shape.k)};
+  Shape whole{padded(shape.m), padded(shape.n), padded(shape.k)};
+  whole.transpose_a =
+      can_.transposes && shape.transpose_a && whole.m == shape.m && whole.k == shape.k;
+  whole.transpose_b =
+      can_.transposes && shape.transpose_b && whole.k == shape.k && whole.n == shape.n;
+  return whole;
 }
 
 double Adapter::scratch_bytes(const Shape& shape) const {
@@ -56,7 +61,7 @@ Product Adapter::inner(const Product& p) {
   const Shape s = native(p.shape());
   if (can_.everything && s == p.shape()) return p;
   const auto takes = [&](const Operand& x, int rows, int cols) {
-    return x.rows == rows && x.cols == cols && !x.transposed &&
+    return x.rows == rows && x.cols == cols && (can_.transposes || !x.transposed) &&
            (can_.strides || x.stride == cols) && reinterpret_cast<std::uintptr_t>(x.data) % 64 == 0;
   };
   const bool scales =
@@ -79,7 +84,12 @@ void Adapter::before(const Product& p) {
 
 void Adapter::kernel(const Product& p) {
   const Watchdog watchdog(p.shape());
-  if (p.k() > 0) kernel_(inner(p));
+  try {
+    if (p.k() > 0) kernel_(inner(p));
+  } catch (const NotRecordable& refusal) {
+    facts_.try_emplace("no_graph", refusal.reason);
+    throw;
+  }
 }
 
 void Adapter::after(const Product& p) {

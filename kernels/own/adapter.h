@@ -14,7 +14,7 @@ namespace mnisttrain {
 // start on a 64-byte boundary.
 struct Abilities {
   bool everything = false;  // it meets the whole contract of gemm.h
-  bool strides = false, alpha = false, beta = false;
+  bool transposes = false, strides = false, alpha = false, beta = false;
   bool adds = false;          // it makes C += A · B
   bool square = false;        // it needs m = n = k
   int multiple = 1;           // that each size must be of; 0 for a power of two

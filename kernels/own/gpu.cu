@@ -52,10 +52,15 @@ void blend_on_gpu(cudaStream_t stream, const Operand& from, const Matrix& to, fl
   blend_kernel<<<blocks, dim3(kSide, kRowsAtOnce), 0, stream>>>(from, to, alpha, beta);
 }
 
-GpuLaunch launcher_on(cudaStream_t stream, bool recordable) {
+bool is_recording(cudaStream_t stream) {
+  return capture_status(stream) != cudaStreamCaptureStatusNone;
+}
+
+GpuLaunch launcher_on(cudaStream_t stream, bool recordable, cudaStream_t its_stream) {
+  if (its_stream == nullptr) its_stream = cudaStreamPerThread;
   if (!recordable) {
     return [stream](const std::function<void()>& launch) {
-      if (capture_status(stream) != cudaStreamCaptureStatusNone) throw NotRecordable();
+      if (is_recording(stream)) throw NotRecordable();
       check(cudaStreamSynchronize(stream), "finish its work");
       launch();
       check(cudaDeviceSynchronize(), "finish the kernel");
@@ -71,9 +76,9 @@ GpuLaunch launcher_on(cudaStream_t stream, bool recordable) {
     check(cudaStreamWaitEvent(to, event.get()), "join two streams");
   };
   return [=](const std::function<void()>& launch) {
-    hand_over(stream, cudaStreamPerThread);
+    hand_over(stream, its_stream);
     launch();
-    hand_over(cudaStreamPerThread, stream);
+    hand_over(its_stream, stream);
   };
 }
 

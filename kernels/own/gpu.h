@@ -18,8 +18,11 @@ void blend_on_gpu(CUstream_st* stream, const Operand& from, const Matrix& to, fl
                   float beta);
 
 // Runs the launches of `launch`, which knows nothing of `stream`, in their turn on it. A recordable
-// one uses only the thread's default stream; any other is waited for, whatever streams it uses.
+// one uses only `its_stream`, or if that is null the thread's default stream; any other is waited
+// for, whatever streams it uses.
 using GpuLaunch = std::function<void(const std::function<void()>& launch)>;
-GpuLaunch launcher_on(CUstream_st* stream, bool recordable);
+GpuLaunch launcher_on(CUstream_st* stream, bool recordable, CUstream_st* its_stream = nullptr);
+
+bool is_recording(CUstream_st* stream);
 
 }  // namespace mnisttrain::own

@@ -26,7 +26,7 @@ bool is_library(const std::string& file) {
 }
 
 bool has_kernel_ending(const std::string& file) {
-  return is_library(file) || !language_of(file).empty();
+  return is_library(file) || !language_of(file).empty() || file.ends_with(".py");
 }
 
 bool is_header(const Path& file) {
@@ -88,6 +88,7 @@ Abilities abilities_of(const Reading& reading, const GemmOptions& options) {
   // The tutorials that have leading dimensions and no beta all add to C.
   const bool adds = !reading.has("beta") && (options.adds_to_c || reading.has("ldc"));
   return {blas || reading.has("product"),
+          false,
           reading.has("lda") && reading.has("ldb") && reading.has("ldc"),
           reading.has("alpha"),
           reading.has("beta"),
@@ -233,13 +234,14 @@ std::vector<std::string> split_backends(const std::string& list) {
   return names;
 }
 
-std::vector<std::string> kernel_files_in(const std::string& folder) {
+std::vector<std::string> kernel_files_in(const std::string& folder, bool with_python) {
   std::vector<std::string> files;
   for (std::filesystem::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
     if (entry->path().filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
     } else if (entry->is_regular_file() && own::has_kernel_ending(entry->path()) &&
-               !own::is_header(entry->path())) {
+               !own::is_header(entry->path()) &&
+               (with_python || entry->path().extension() != ".py")) {
       files.push_back(entry->path());
     }
     if (files.size() > own::kMaxKernelsInFolder)
@@ -250,9 +252,27 @@ std::vector<std::string> kernel_files_in(const std::string& folder) {
   return files;
 }
 
-BackendEntry entry_for_file(const std::string& name) {
+// A short hash of the file and of the headers beside it.
+static std::string version_of(const std::string& name) {
+  std::set<std::string> hashes{source_sha256(name)};
+  for (const auto& entry : std::filesystem::directory_iterator(
+           std::filesystem::absolute(own::split_name(name).first).parent_path())) {
+    if (entry.is_regular_file() && own::is_header(entry.path()))
+      hashes.insert(sha256_hex(read_file(entry.path(), own::kMaxLibraryBytes)));
+  }
+  return sha256_hex(join({hashes.begin(), hashes.end()})).substr(0, 12);
+}
+
+BackendEntry entry_for_file(const std::string& name, const Registry& registry) {
   const std::string file = own::split_name(name).first;
   open_file(file, "rb");
+  if (file.ends_with(".py")) {
+    if (!registry.python_file)
+      refuse("{} needs the mnisttrain command that the Python package installs", file);
+    BackendEntry entry = registry.python_file(file, own::split_name(name).second);
+    entry.name = name, entry.version = version_of(name);
+    return entry;
+  }
   // OpenMP's idle threads would otherwise spin for long against ours, which do the rest of a step.
   ::setenv("GOMP_SPINCOUNT", "2000", 0);
   const bool on_gpu = own::is_library(file)
@@ -262,19 +282,12 @@ BackendEntry entry_for_file(const std::string& name) {
       split(own::is_library(file) ? "precision,signature,pad,adds-to-c"
                                   : "precision,signature,pad,adds-to-c,cflags");
   if (own::language_of(file) == ".cu") takes.emplace_back("block");
-  return {name, on_gpu ? DeviceKind::kCuda : DeviceKind::kCpu,
-          [name](const GemmSetup& setup) { return own::make_adapter(name, setup); },
-          "a user's kernel", takes};
-}
-
-std::string version_of(const std::string& name) {
-  std::set<std::string> hashes{source_sha256(name)};
-  for (const auto& entry : std::filesystem::directory_iterator(
-           std::filesystem::absolute(own::split_name(name).first).parent_path())) {
-    if (entry.is_regular_file() && own::is_header(entry.path()))
-      hashes.insert(sha256_hex(read_file(entry.path(), own::kMaxLibraryBytes)));
-  }
-  return sha256_hex(join({hashes.begin(), hashes.end()})).substr(0, 12);
+  return {.name = name,
+          .device = on_gpu ? DeviceKind::kCuda : DeviceKind::kCpu,
+          .make = [name](const GemmSetup& setup) { return own::make_adapter(name, setup); },
+          .idea = "a user's kernel",
+          .takes = takes,
+          .version = version_of(name)};
 }
 
 std::string source_sha256(const std::string& name) {

@@ -17,19 +17,16 @@ bool is_kernel_file(const std::string& name);
 std::vector<std::string> split_backends(const std::string& list);
 
 // Also those in its subfolders.
-std::vector<std::string> kernel_files_in(const std::string& folder);
+std::vector<std::string> kernel_files_in(const std::string& folder, bool with_python);
 
 // Nothing is compiled or loaded until the entry is opened. A file that does not compile is then
 // Status::kBadInput.
-BackendEntry entry_for_file(const std::string& name);
+BackendEntry entry_for_file(const std::string& name, const Registry& registry);
 
 // The multiple that --pad asks for, or 0 for a power of two.
 int parse_pad(const std::string& text);
 
 std::string source_sha256(const std::string& name);
-
-// A short hash of the file and of the headers beside it.
-std::string version_of(const std::string& name);
 
 // A --signature that skips the experiment, and goes by the parameters' names.
 inline constexpr const char* kByNames = "names";

@@ -10,13 +10,14 @@ namespace mnisttrain {
 namespace {
 
 // A GPU has no guard pages, but NVIDIA's tool can name the access and its line. It runs this
-// program again, on the smallest failure.
-std::string sanitizer_finding(const Json& event, const SettingTexts& flags) {
+// program again, on the smallest failure, which it cannot do where that is Python.
+std::string sanitizer_finding(const Json& event, const SettingTexts& flags,
+                              const Registry& registry) {
   constexpr const char* kInside = "MNISTTRAIN_IN_SANITIZER";
   const auto tool = find_program("compute-sanitizer",
                                  environment("CUDA_HOME").value_or("/usr/local/cuda") + "/bin");
   const Json& s = event["smallest_failure"];
-  if (!tool || s.is_null() || environment(kInside)) return "";
+  if (!tool || s.is_null() || environment(kInside) || registry.python_file) return "";
   std::vector<std::string> command{
       *tool,
       "--print-limit=1",
@@ -61,8 +62,8 @@ Status check(Invocation& invocation) {
     if (!event["passed"]) status = Status::kFailed;
     if (invocation.registry.find(name).device == DeviceKind::kCuda &&
         (event["outcome"] == "crashed" || event["diagnosis"] == "out_of_bounds"))
-      event["explanation"] =
-          plain_text(event["explanation"]) + sanitizer_finding(event, invocation.flags);
+      event["explanation"] = plain_text(event["explanation"]) +
+                             sanitizer_finding(event, invocation.flags, invocation.registry);
     terminal.print(settings.json ? json_line(event) : describe_check(event, terminal));
   }
   return status;

@@ -39,7 +39,7 @@ Status train(Invocation& invocation) {
   // Returns null, or what was wrong, on which product and with which backend.
   const auto run = [&](const std::string& /*request*/, const Listener& inner) {
     try {
-      run_training(given, invocation.registry, inner);
+      run_training(given, invocation.registry, inner, invocation.trained);
       return Json();
     } catch (const WrongProduct& wrong) {
       return Json{wrong.what(), wrong.shape.name(), wrong.backend};
@@ -72,7 +72,7 @@ Command train_command() {
   std::vector<Flag> flags;
   for (const Setting& setting : setting_table()) flags.push_back(flag_for(setting));
   flags.push_back({"config", "FILE",
-                   "A TOML file, or the recipe fast99, simard or deep; flags override it",
+                   "A TOML file, or the recipe quick99, fast99, simard or deep; flags override it",
                    "Training"});
   return {.name = "train",
           .summary = "Train a model; the default command",

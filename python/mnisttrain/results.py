@@ -1,0 +1,55 @@
+"""What the functions return. Their events are the dicts that `mnisttrain --json` prints."""
+
+import html
+import json
+
+from . import _core
+from .commands import Event
+from .model import Model
+
+
+class Check:
+    """The verdict on a kernel. It shows the map of wrong cells and the cause."""
+
+    def __init__(self, event: Event) -> None:
+        self.event = event
+        self.passed: bool = event["passed"]
+        self.outcome: str = event["outcome"]
+        self.diagnosis: str | None = event["diagnosis"]
+
+    def __bool__(self) -> bool:
+        return self.passed
+
+    def __repr__(self) -> str:
+        return _core.describe_check(json.dumps(self.event))
+
+
+class Report:
+    """Results in `rows`, which pandas.DataFrame takes. It shows them as tables and charts."""
+
+    def __init__(self, rows: list[Event]) -> None:
+        self.rows = rows
+
+    def __repr__(self) -> str:
+        return _core.report(json.dumps(self.rows))[0]
+
+    def _repr_html_(self) -> str:
+        # In a frame, or the page's style would change the notebook's.
+        page = html.escape(_core.report(json.dumps(self.rows))[1])
+        return f'<iframe srcdoc="{page}" style="width: 100%; height: 700px; border: 0"></iframe>'
+
+
+class Run:
+    """A run's `summary`, an entry of `history` for each epoch, and the trained `model`."""
+
+    def __init__(self, events: list[Event], model: Model) -> None:
+        self.events = events
+        self.history = [event for event in events if event["event"] == "epoch"]
+        self.summary = next((event for event in events if event["event"] == "summary"), {})
+        self.model = model
+
+    def __repr__(self) -> str:
+        if not self.summary:
+            return "The run had done its epochs already."
+        text = "{gemm}: {test_accuracy:.2%} test accuracy, at {median_epoch_seconds:.3g} s an epoch"
+        return text.format(**self.summary)

@@ -1,0 +1,166 @@
+import gc
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+
+import mnisttrain as mt
+import numba
+import numpy as np
+import pandas as pd
+import pytest
+
+
+def loops(a, b, c):
+    for i in range(a.shape[0]):
+        for j in range(b.shape[1]):
+            c[i, j] = sum(a[i, k] * b[k, j] for k in range(a.shape[1]))
+
+
+@numba.njit
+def dots(a, b):
+    c = np.empty((a.shape[0], b.shape[1]), np.float32)
+    for i, j in np.ndindex(c.shape):
+        c[i, j] = (a[i] * b[:, j]).sum()
+    return c
+
+
+FUNCTIONS = {
+    "loops": loops,
+    "njit": dots,
+    "broadcasting": lambda a, b: (a[:, :, None] * b[None]).sum(1),
+    "einsum": lambda a, b: np.einsum("ik,kj->ij", a, b),
+    "built-in": np.matmul,
+    "float64": lambda a, b: a.astype(np.float64) @ b,
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_checks_benches_and_trains(name, works):
+    works(FUNCTIONS[name])
+
+
+def test_the_whole_check_passes_a_right_function_and_explains_a_wrong_one():
+    assert mt.check(np.matmul).passed
+    verdict = mt.check(lambda a, b: a[:, :-1] @ b[:-1], shapes="9x9x9")
+    assert (verdict.passed, verdict.outcome, verdict.diagnosis) == (False, "wrong", "missing_k")
+    assert "xxxx" in repr(verdict)
+
+
+def test_an_array_that_the_function_keeps_stays_whole(small):
+    kept = []
+
+    def keeps(a, b):
+        kept.append(a)
+        return a @ b
+
+    mt.train(keeps, **small | {"hidden": [40000], "epochs": 1, "lr": 1e-4})
+    mt.check(keeps, shapes="64x64x64")
+    before = [np.array(a) for a in kept]
+    gc.collect()
+    mt.train("blocked", **small | {"hidden": [40000], "epochs": 1, "lr": 1e-4})
+    assert all(
+        np.array_equal(a, copy, equal_nan=True) for a, copy in zip(kept, before, strict=True)
+    )
+
+
+def test_errors_are_pythons(small):
+    def fails(a, b):
+        raise KeyError("mine")
+
+    with pytest.raises(KeyError, match="mine") as raised:
+        mt.train(fails, **small)
+    assert raised.traceback[-1].name == "fails"
+    with pytest.raises(TypeError, match="did you mean 'epochs'"):
+        mt.train(epoch=1)
+    with pytest.raises(ValueError, match="--lr takes a number above 0"):
+        mt.train(lr=0)
+    with pytest.raises(ValueError, match="returned None"):
+        mt.check(lambda a, b: None)
+    with pytest.raises(ValueError, match="has 3 images|3 images"):
+        mt.train(data=(np.zeros((3, 4, 4)), np.zeros(2)))
+    with pytest.raises(RuntimeError, match="missing_k"):
+        mt.train(lambda a, b: a[:, :-1] @ b[:-1], **small)
+
+
+def test_an_interrupt_saves_the_run_and_leaves_the_interpreter_usable(small):
+    def interrupt_once_saved():
+        while not os.path.exists("model"):
+            pass  # which runs only because the GIL is released
+        os.kill(os.getpid(), signal.SIGINT)
+
+    threading.Thread(target=interrupt_once_saved, daemon=True).start()
+    with pytest.raises(KeyboardInterrupt):
+        mt.train("blocked", **small | {"epochs": 10**8}, save="model")
+    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert mt.load("model").predict(small["data"][0]).shape == (100,)
+
+
+def test_a_model_predicts_saves_and_loads(small):
+    images, labels = small["test_data"]
+    run = mt.train("blocked", **small)
+    assert np.mean(run.model.predict(images) == labels) == run.summary["test_accuracy"] > 0.8
+    assert list(pd.DataFrame(run.history)["epoch"]) == [1, 2, 3]
+    assert sorted(run.model.state_dict()) == ["0.bias", "0.weight", "2.bias", "2.weight"]
+    run.model.save("a.safetensors")
+    for copy in (mt.load("a.safetensors"), mt.load(run.model.state_dict())):
+        assert copy.predict(images[0]) == run.model.predict(images)[0]
+    assert run.model._repr_html_().count("<img") == 2
+
+
+def test_a_data_frame_gives_the_same_run_as_arrays(small):
+    images, labels = small["data"]
+    frame = pd.DataFrame(images.reshape(100, 16)).assign(label=labels)
+    runs = [mt.train("blocked", **small | {"data": data}) for data in (frame, (images, labels))]
+    assert runs[0].history[-1]["test_loss"] == runs[1].history[-1]["test_loss"]
+
+
+def test_a_sweep_ranks_right_functions_and_lists_wrong_ones(small):
+    def halves(a, b):
+        return a @ b / 2
+
+    result = mt.sweep([np.matmul, halves, "blocked"], **small, seed=[1, 2])
+    runs = [(row["gemm"], row["seed"]) for row in result.rows if row["event"] == "run"]
+    assert sorted(runs) == [("blocked", 1), ("blocked", 2), ("matmul", 1), ("matmul", 2)]
+    assert "halves: wrong" in repr(result)
+
+
+def test_a_file_that_crashes_does_not_end_the_interpreter(tmp_path, small):
+    (tmp_path / "a.c").write_text(
+        "void f(float* a, float* b, float* c, int n) { __builtin_trap(); }"
+    )
+    assert mt.check("a.c").outcome == "crashed"
+    with pytest.raises(RuntimeError, match="Illegal instruction"):
+        mt.train(tmp_path / "a.c", **small)
+
+
+def test_the_command_takes_a_python_file(tmp_path, small):
+    def command(*words):
+        return subprocess.run(
+            [sys.executable, "-m", "mnisttrain", *words], capture_output=True, text=True
+        )
+
+    assert command("new", "mine.py").returncode == 0
+    assert mt.train("mine.py", **small).summary["test_accuracy"] > 0.8
+    (tmp_path / "two.py").write_text(
+        "def f(a, b):\n  print(1)\n  return a @ b\ndef g(a, b): return ("
+    )
+    check = ["check", "--json", "--shapes", "2x3x4", "--gemm"]
+    assert json.loads(command(*check, "two.py").stdout)["outcome"] == "not_compiled"
+    (tmp_path / "two.py").write_text((tmp_path / "two.py").read_text() + ")")
+    assert "--gemm two.py:g" in json.loads(command(*check, "two.py").stdout)["explanation"]
+    assert json.loads(command(*check, "two.py:f").stdout)["passed"]
+
+
+def test_matmul_runs_our_kernels_on_any_layout():
+    a, b = np.arange(12).reshape(4, 3).T, np.arange(20.0).reshape(4, 5)
+    assert np.array_equal(mt.matmul(a, b, gemm="blocked"), a @ b)
+    with pytest.raises(ValueError, match="cannot multiply"):
+        mt.matmul(b, b)
+
+
+def test_importing_it_imports_no_large_library():
+    code = "import sys, mnisttrain; assert not {'torch', 'numba', 'pandas'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
