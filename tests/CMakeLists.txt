@@ -23,8 +23,10 @@ if(MNISTTRAIN_HAS_CUDA)
   target_link_libraries(mnisttrain_tests PRIVATE mnisttrain_turing)
 endif()
 add_dependencies(mnisttrain_tests mnisttrain)
-gtest_discover_tests(mnisttrain_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-                     PROPERTIES TIMEOUT 600 ENVIRONMENT MNISTTRAIN_OFFLINE=1)
+set(discovery DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES PROPERTIES TIMEOUT 600 ENVIRONMENT MNISTTRAIN_OFFLINE=1)
+set(needs_gpu_alone *GemmSecondsAgree*) # it compares two clocks, and other processes' work stops neither
+gtest_discover_tests(mnisttrain_tests TEST_FILTER -${needs_gpu_alone} ${discovery})
+gtest_discover_tests(mnisttrain_tests TEST_FILTER ${needs_gpu_alone} ${discovery} RUN_SERIAL TRUE)
 
 if(CMAKE_CXX_FLAGS MATCHES fuzzer)
   add_executable(mnisttrain_fuzz fuzz.cpp)

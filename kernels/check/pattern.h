@@ -7,7 +7,7 @@ namespace mnisttrain {
 
 // For a small case with a stale C. `mirrored` describes it as a column-major kernel sees it. The
 // diagnosis and the cause are empty if no bug explains every cell.
-Pattern find_pattern(const HostProduct& host, const GemmCase& c, Operand got,
-                     Precision precision, bool mirrored);
+Pattern find_pattern(const HostProduct& host, const GemmCase& c, Operand got, Precision precision,
+                     bool mirrored);
 
 }  // namespace mnisttrain

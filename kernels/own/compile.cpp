@@ -31,7 +31,9 @@ static bool mnisttrain_recording() {
 static cudaError_t mnisttrain_wait(cudaStream_t = 0) {
   return mnisttrain_recording() ? cudaSuccess : cudaDeviceSynchronize();
 }
+#undef cudaMemset
 #undef cudaStreamSynchronize
+#define cudaMemset cudaMemsetAsync
 #define cudaDeviceSynchronize mnisttrain_wait
 #define cudaStreamSynchronize mnisttrain_wait
 #define cudaThreadSynchronize mnisttrain_wait
