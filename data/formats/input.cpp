@@ -186,6 +186,15 @@ void refuse_start(const std::string& name, std::string_view start, std::string_v
     refuse("{} holds only the text \"{}\": its download failed; fetch it again", name,
            printable(trim(start)));
   }
+  const auto leave_to_python = [&](std::string_view magic, const char* format, const char* line) {
+    if (!start.starts_with(magic)) return;
+    refuse("{} is {}, which only the Python package takes, as in:\n  {}", name, format, line);
+  };
+  leave_to_python("PAR1", "a Parquet file", "mnisttrain.train(data=pandas.read_parquet(path))");
+  leave_to_python("MATLAB ", "a MATLAB file",
+                  "m = scipy.io.loadmat(path); mnisttrain.train(data=(m['X'], m['y'].ravel()))");
+  leave_to_python("\x80", "a pickle",
+                  "mnisttrain.train(data=pickle.load(gzip.open(path), encoding='latin1')[0])");
   refuse("{} is not {}", name, expected);
 }
 

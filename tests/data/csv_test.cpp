@@ -163,6 +163,15 @@ TEST_F(CsvTest, AFailedDownloadIsRecognisedUnderAnyName) {
   EXPECT_THAT(error_of([&] { read("<html>1,2,3"); }), HasSubstr("HTML page"));
 }
 
+TEST_F(CsvTest, AFormatThatPythonReadsIsRefusedWithTheLineThatReadsIt) {
+  const auto error_on = [&](const std::string& start) {
+    return error_of([&] { read(start + std::string(9, '\0')); });
+  };
+  EXPECT_THAT(error_on("PAR1"), HasSubstr("pandas.read_parquet"));
+  EXPECT_THAT(error_on("MATLAB 5.0 MAT-file"), HasSubstr("scipy.io.loadmat"));
+  EXPECT_THAT(error_on("\x80\x02"), HasSubstr("pickle.load"));
+}
+
 TEST_F(CsvTest, ABadCellIsReportedWithItsLineAndColumn) {
   const auto with_cell = [&](bool header, int row, int column, const std::string& cell) {
     Rows all = rows(header);
