@@ -82,9 +82,8 @@ int run_program_with(const std::vector<std::string>& arguments, const nb::object
 void multiply(const Backend& backend, const std::vector<std::uintptr_t>& addresses, int m, int n,
               int k, bool resident) {
   Device& device = *backend.device;
-  const auto at = [&](int which) {
-    return reinterpret_cast<float*>(addresses.at(which));
-  };  // NOLINT(performance-no-int-to-ptr)
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's libraries give an address as a number
+  const auto at = [&](int which) { return reinterpret_cast<float*>(addresses.at(which)); };
   const auto cells = [&](std::size_t rows, int cols) { return resident ? 0 : rows * cols; };
   const Buffer<float> a(device, {at(0), cells(m, k)}), b(device, {at(1), cells(k, n)}),
       c(device, cells(m, n));

@@ -34,8 +34,8 @@ Adapter::Kernel on_gpu(const Adapter::Kernel& call, CUstream_st* stream,
                        std::uintptr_t its_stream) {
   if constexpr (own::kHasCuda) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's libraries give a stream as a number
-    const own::GpuLaunch launch =
-        own::launcher_on(stream, true, reinterpret_cast<CUstream_st*>(its_stream));
+    auto* const its_own = reinterpret_cast<CUstream_st*>(its_stream);
+    const own::GpuLaunch launch = own::launcher_on(stream, true, its_own);
     return [=, refusal = std::string()](const Product& p) mutable {
       const bool recording = own::is_recording(stream);
       if (recording && !refusal.empty()) throw NotRecordable{refusal};

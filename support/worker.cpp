@@ -38,6 +38,7 @@ Json answer(const Worker::Serve& serve, const std::string& request, const Listen
 }
 
 // A request is its size and its bytes. Messages to the parent are JSON arrays, one a line.
+// NOLINTNEXTLINE(bugprone-exception-escape): it must end the child, not unwind the parent's frames
 [[noreturn]] void serve_parent(const Worker::Serve& serve, int socket,
                                const Watch& watch) noexcept {
   const auto tell = [=](const Json& message) { send_all(socket, json_line(message) + '\n'); };

@@ -8,9 +8,9 @@
 namespace mnisttrain {
 
 // `given` are flags without their dashes, or the changed_texts of a program's Settings.
-// The listener gets the events of docs/formats.md. If it ends the run with Status::kInterrupted,
+// `caller` gets the events of docs/formats.md. If it ends the run with Status::kInterrupted,
 // the run is saved first. `result` gets the model as --save would write it.
-void run_training(const SettingTexts& given, const Registry& registry,
-                  const Listener& listener = {}, Checkpoint* result = nullptr);
+void run_training(const SettingTexts& given, const Registry& registry, const Listener& caller = {},
+                  Checkpoint* result = nullptr);
 
 }  // namespace mnisttrain

@@ -182,8 +182,8 @@ TEST_F(TrainCommand, CtrlCLeavesAWholeLog) {
 }
 
 TEST_F(TrainCommand, CtrlCEndsEvenAStepThatWouldTakeMinutes) {
-  Program program(
-      with_data({"--gemm", "naive", "--hidden", "4096,4096", "--batch-size", "2000", "--json"}));
+  Program program(with_data({"--gemm", "naive", "--hidden", "4096,4096", "--batch-size", "2000",
+                             "--json", "--no-check"}));
   program.await_output("start");
   program.send(SIGINT);
   const Outcome outcome = program.finish();
