@@ -119,6 +119,7 @@ TEST_F(OwnAccidents, TrainingStopsOnAWrongKernelUnlessToldNotToCheck) {
   EXPECT_EQ(late.events("epoch").size(), 2);
   EXPECT_TRUE(late.events("summary").empty());
 
+  if (SANITIZED) return;  // whose own frame in a backtrace hides the line
   folder.write("a.c", c_kernel("if (N == 19) __builtin_trap();" + kRightLoops));
   EXPECT_THAT(train("a.c").err, HasSubstr("Illegal instruction (signal 4) at a.c:4"));
 }
