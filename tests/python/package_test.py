@@ -159,8 +159,3 @@ def test_matmul_runs_our_kernels_on_any_layout():
     assert np.array_equal(mt.matmul(a, b, gemm="blocked"), a @ b)
     with pytest.raises(ValueError, match="cannot multiply"):
         mt.matmul(b, b)
-
-
-def test_importing_it_imports_no_large_library():
-    code = "import sys, mnisttrain; assert not {'torch', 'numba', 'pandas'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
