@@ -14,6 +14,18 @@
 namespace mnisttrain {
 namespace {
 
+// The libcurl in a wheel would look for certificates where the machine that built it kept them.
+std::string users_certificates() {
+  for (const std::string& file : {environment("SSL_CERT_FILE"), environment("CURL_CA_BUNDLE")}) {
+    if (!file.empty()) return file;
+  }
+  for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem"}) {  // Debian's, Red Hat's and SUSE's
+    if (std::filesystem::exists(file)) return file;
+  }
+  return "";
+}
+
 // One file from one mirror, into memory.
 class Transfer {
  public:
@@ -30,6 +42,7 @@ class Transfer {
     };
     set(CURLOPT_URL, url.c_str());
     set(CURLOPT_USERAGENT, ("mnisttrain/" + version()).c_str());
+    if (const auto file = users_certificates(); !file.empty()) set(CURLOPT_CAINFO, file.c_str());
     set(CURLOPT_FOLLOWLOCATION, 1L);
     set(CURLOPT_MAXREDIRS, 8L);
     set(CURLOPT_FAILONERROR, 1L);

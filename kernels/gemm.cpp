@@ -9,6 +9,8 @@ std::string Shape::name() const { return fmt::format("{}x{}x{}:{}", m, n, k, op(
 
 void refuse_option(const std::string& message) { refuse("{}", message); }
 
+void cannot_run(const std::string& reason) { fail(Status::kUnavailable, "{}", reason); }
+
 void Gemm::operator()(const Product& product) {
   const Operand& a = product.a;
   const Operand& b = product.b;

@@ -162,8 +162,10 @@ struct GemmSetup {
   Device* device = nullptr;  // which all of the above belong to
 };
 
-// For a backend that cannot work with an option. Unlike support/error.h, nvcc can compile this.
+// For a backend that cannot work with an option, or on this machine. Unlike support/error.h, nvcc
+// can compile these.
 [[noreturn]] void refuse_option(const std::string& message);
+[[noreturn]] void cannot_run(const std::string& reason);
 
 // Throws Status::kUnavailable, with the reason, if the backend cannot run here.
 using GemmFactory = std::unique_ptr<Gemm>(const GemmSetup&);

@@ -1,6 +1,7 @@
 // Released functions of kernels/, in terms of the present ones.
 #include "kernels/check/check_fusion.h"
 #include "kernels/factories.h"
+#include "released/broadcast.h"
 #include "released/fusion.h"
 
 #ifdef MNISTTRAIN_HAS_CUDA
@@ -27,6 +28,8 @@ class TwoFunctions final : public Fused {
 };
 
 }  // namespace
+
+void broadcast_rows(const Product& p) { (*make_broadcast({}))(p); }
 
 std::unique_ptr<Fused> as_fused(const Fusion& fusion, Device& device) {
 #ifdef MNISTTRAIN_HAS_CUDA

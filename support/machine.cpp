@@ -8,12 +8,11 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cmath>
 #include <cstdlib>
-#include <filesystem>
 #include <fstream>
 #include <thread>
 
+#include "support/control_groups.h"
 #include "support/text.h"
 
 namespace mnisttrain {
@@ -26,24 +25,6 @@ std::string proc_field(const char* path, std::string_view key) {
     if (line.starts_with(key)) return std::string(trim(line.substr(line.find(':') + 1)));
   }
   return "";
-}
-
-// The number that is word `index` of a file, if there is one; "max" and -1 mean no limit.
-std::optional<double> limit_in(const std::filesystem::path& path, int index = 0) {
-  std::ifstream file(path);
-  std::string word;
-  for (int i = 0; i <= index; ++i) file >> word;
-  const std::optional<double> number = parse_number<double>(word);
-  return number > 0 ? number : std::nullopt;
-}
-
-// Our control group and those above it, each of which may set a limit.
-std::vector<std::filesystem::path> control_groups() {
-  std::vector<std::filesystem::path> groups{"/sys/fs/cgroup"};
-  for (const std::string& name : split(proc_field("/proc/self/cgroup", "0::"), '/')) {
-    if (name != ":" && !name.empty()) groups.push_back(groups.back() / name);
-  }
-  return groups;
 }
 
 }  // namespace
@@ -79,17 +60,10 @@ int cache_bytes(int level) {
 
 int usable_cores() {
   cpu_set_t affinity;
-  double cores = ::sched_getaffinity(0, sizeof affinity, &affinity) == 0
-                     ? CPU_COUNT(&affinity)
-                     : static_cast<int>(std::thread::hardware_concurrency());
-  const auto cap = [&](std::optional<double> quota, std::optional<double> period) {
-    if (quota && period) cores = std::min(cores, std::floor(*quota / *period));
-  };
-  for (const auto& group : control_groups()) {
-    cap(limit_in(group / "cpu.max"), limit_in(group / "cpu.max", 1));
-    cap(limit_in(group / "cpu/cpu.cfs_quota_us"), limit_in(group / "cpu/cpu.cfs_period_us"));
-  }
-  return std::max(1, static_cast<int>(cores));
+  const double cores = ::sched_getaffinity(0, sizeof affinity, &affinity) == 0
+                           ? CPU_COUNT(&affinity)
+                           : static_cast<int>(std::thread::hardware_concurrency());
+  return std::max(1, static_cast<int>(std::min(cores, group_limits().cores)));
 }
 
 std::size_t free_memory_bytes() {
@@ -98,12 +72,7 @@ std::size_t free_memory_bytes() {
   };
   double bytes = bytes_of("/proc/meminfo", "MemAvailable");
   if (bytes == 0) bytes = 0x1p62;  // unknown: let the allocation decide
-  for (const auto& group : control_groups()) {
-    for (const char* name : {"memory.max", "memory/memory.limit_in_bytes"}) {
-      const std::optional<double> limit = limit_in(group / name);
-      if (limit) bytes = std::min(bytes, *limit - bytes_of("/proc/self/status", "VmRSS"));
-    }
-  }
+  bytes = std::min(bytes, group_limits().memory_bytes - bytes_of("/proc/self/status", "VmRSS"));
   if (rlimit limit{}; ::getrlimit(RLIMIT_AS, &limit) == 0) {
     const double mapped = bytes_of("/proc/self/status", "VmSize");
     bytes = std::min(bytes, static_cast<double>(limit.rlim_cur) - mapped);

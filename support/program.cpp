@@ -19,6 +19,7 @@ namespace mnisttrain {
 
 ProgramResult run_program(std::vector<std::string> command, const Path& folder, double seconds,
                           std::size_t max_bytes) {
+  command.insert(command.begin(), {"env", "-C", folder});  // glibc 2.28 cannot spawn in a folder
   std::vector<char*> words(command.size() + 1);
   std::ranges::transform(command, words.begin(), [](std::string& word) { return word.data(); });
   std::array<int, 2> pipe{};
@@ -27,11 +28,10 @@ ProgramResult run_program(std::vector<std::string> command, const Path& folder, 
   const File reader(::fdopen(pipe[0], "r"));
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_addchdir_np(&actions, folder.c_str());
   for (const int stream : {STDOUT_FILENO, STDERR_FILENO})
     posix_spawn_file_actions_adddup2(&actions, pipe[1], stream);
   pid_t child = 0;
-  const int error = ::posix_spawn(&child, words[0], &actions, nullptr, words.data(), environ);
+  const int error = ::posix_spawnp(&child, words[0], &actions, nullptr, words.data(), environ);
   posix_spawn_file_actions_destroy(&actions);
   ::close(pipe[1]);
   if (error != 0) fail(Status::kFailed, "cannot run {}: {}", command[0], std::strerror(error));

@@ -1,14 +1,30 @@
-// blocked_simple: `broadcast`, a square tile at a time. A tile of B stays in the cache while it
-// serves a whole tile of rows, so each float fetched from further away is used `tile` times.
+// blocked_simple: the loops of `broadcast`, on one square tile at a time.
+//
+// A cache is a small, fast memory that keeps what was read last. `broadcast` reads all of B for
+// each row of C, so a large B has left the cache before it is needed again. A tile of B is small
+// enough to stay there while it serves a whole tile of rows, so each float from further away is
+// used `tile` times.
 //
 // What limits it: the two loads and the store for each multiply-add are still there, and short
 // rows spend more of their time starting and ending loops. It wins only once B outgrows the cache.
 #include <algorithm>
 
-#include "kernels/cpu/broadcast.h"
+#include "kernels/gemm.h"
+#include "support/vectorise.h"
 
 namespace mnisttrain {
 namespace {
+
+FOR_EACH_VECTOR_WIDTH void multiply_tiles(Product p) {
+  for (int i = 0; i < p.m(); ++i) {
+    float* __restrict row = p.c.row(i);
+    for (int j = 0; j < p.n(); ++j) row[j] = p.beta == 0 ? 0 : p.beta * row[j];
+    for (int k = 0; k < p.k(); ++k) {
+      const float scale = p.alpha * p.a(i, k);
+      for (int j = 0; j < p.n(); ++j) row[j] += scale * p.b(k, j);
+    }
+  }
+}
 
 class BlockedSimple final : public Gemm {
  public:
@@ -24,7 +40,7 @@ class BlockedSimple final : public Gemm {
           const int rows = std::min(tile_, p.m() - i);
           const int cols = std::min(tile_, p.n() - j);
           const int depth = std::min(tile_, p.k() - k);
-          broadcast_rows({p.a.block(i, k, rows, depth), p.b.block(k, j, depth, cols),
+          multiply_tiles({p.a.block(i, k, rows, depth), p.b.block(k, j, depth, cols),
                           p.c.block(i, j, rows, cols), p.alpha, k == 0 ? p.beta : 1});
         }
       }

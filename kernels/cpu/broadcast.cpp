@@ -3,8 +3,7 @@
 //
 // What limits it: each multiply-add loads from B and C and stores to C, and every row of C reads
 // all of B again, from wherever B fits.
-#include "kernels/cpu/broadcast.h"
-
+#include "kernels/gemm.h"
 #include "support/vectorise.h"
 
 namespace mnisttrain {
@@ -26,8 +25,6 @@ class Broadcast final : public Gemm {
 };
 
 }  // namespace
-
-void broadcast_rows(const Product& p) { sum_scaled_rows(p); }
 
 std::unique_ptr<Gemm> make_broadcast(const GemmSetup&) { return std::make_unique<Broadcast>(); }
 

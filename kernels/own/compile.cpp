@@ -257,7 +257,8 @@ Compiled compile(const Source& source) {
   Json record = fs::exists(path) ? parse_json(read_file(path, 1 << 24)) : Json();
   bool current = record.is_object() && fs::exists(cache / record.at("library"));
   const Json includes = current ? record["includes"] : Json::object();
-  for (const auto& [file, hash] : includes.items()) current = current && hash_of_file(file) == hash;
+  for (const auto& [file, hash] : includes.items())
+    current = current && hash_of_file(file) == hash.get<std::string>();
   if (!current) record = build(source, command, own_form, path);
 
   Compiled compiled{

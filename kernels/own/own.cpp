@@ -83,6 +83,29 @@ void read_comments(Source& source, GemmOptions& options) {
   }
 }
 
+// A copy of one of our rungs has a class and its factory, and no function to call. This adds one,
+// and what the rung takes from our library.
+void add_call_of_factory(Source& source, bool on_gpu) {
+  constexpr std::string_view kFactory = "\nstd::unique_ptr<Gemm> ";
+  const std::size_t at = source.text.rfind(kFactory), name = at + kFactory.size();
+  if (at == std::string::npos || !source.function.empty()) return;
+  source.function = "call_the_rung";
+  source.text += fmt::format(R"(
+#include <stdexcept>
+namespace mnisttrain {{
+void Gemm::operator()(const Product& p) {{ multiply(p); }}
+void refuse_option(const std::string& why) {{ throw std::runtime_error(why); }}
+void cannot_run(const std::string& why) {{ throw std::runtime_error(why); }}
+}}
+void call_the_rung(const mnisttrain::Product& p) {{
+  static const auto rung = mnisttrain::{}({{.stream = {}}});
+  (*rung)(p);
+}}
+)",
+                             source.text.substr(name, source.text.find('(', name) - name),
+                             on_gpu ? "cudaStreamPerThread" : "nullptr");
+}
+
 Abilities abilities_of(const Reading& reading, const GemmOptions& options) {
   const bool blas = reading.has("transa") && reading.has("transb");
   // The tutorials that have leading dimensions and no beta all add to C.
@@ -170,6 +193,7 @@ std::unique_ptr<Gemm> make_adapter(const std::string& name, GemmSetup setup) {
   const bool on_gpu = setup.device->kind() == DeviceKind::kCuda;
   Source source{file, function, contents_of(file), "",
                 on_gpu ? setup.device->facts().at("architecture") : ""};
+  Facts facts{{"source_sha256", sha256_hex(source.text)}};
   std::vector<Loaded> forms;
   std::string unrecordable = "it was built without mnisttrain's flags";
   Path memo;
@@ -180,6 +204,7 @@ std::unique_ptr<Gemm> make_adapter(const std::string& name, GemmSetup setup) {
     if (source.text.find('\0') != std::string::npos)
       refuse("{} is not UTF-8 text, as a compiler needs; save it as that", file);
     read_comments(source, options);
+    add_call_of_factory(source, on_gpu);
     source.flags = options.cflags;
     if (!options.signature.empty() && options.signature != kByNames)
       source.stated_parameters = Reading::parse(options.signature).roles.size();
@@ -190,7 +215,6 @@ std::unique_ptr<Gemm> make_adapter(const std::string& name, GemmSetup setup) {
     memo = fmt::format("{}.{}", compiled.library.string(),
                        sha256_hex(options.pad + ' ' + options.block).substr(0, 8));
   }
-  Facts facts{{"source_sha256", sha256_hex(source.text)}};
   if (!options.cflags.empty()) facts["cflags"] = options.cflags;
   for (Loaded& form : forms) {
     if (!options.block.empty()) form.block = Block::parse(options.block);

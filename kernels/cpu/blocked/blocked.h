@@ -14,6 +14,8 @@ struct Workspace {
   static constexpr int kFloats = 512 << 10;
   float *a, *b;  // that many each
   int l1_floats, l2_floats;
+
+  static Workspace in(float* memory);  // of twice kFloats
 };
 
 struct BlockKernel {

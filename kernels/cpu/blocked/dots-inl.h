@@ -20,6 +20,26 @@ namespace mnisttrain::HWY_NAMESPACE {
 constexpr int kDotRows = kManyRegisters ? 4 : 2;
 constexpr int kDotCols = 5;
 
+// Writes each vector's total. A round adds neighbouring lanes, and so makes one vector of two.
+template <int kCount, int kLanesEach = kLanes>
+HWY_INLINE void add_up_lanes(const Vector (&vectors)[kCount], float* totals) {
+  const Floats d;
+  if constexpr (kLanesEach == 1) {
+#pragma GCC unroll 32
+    for (int n = 0; n < kCount; ++n) hn::Store(vectors[n], d, totals + n * kLanes);
+  } else {
+#if HWY_TARGET != HWY_SCALAR
+    Vector halved[ceil_div(kCount, 2)];
+#pragma GCC unroll 16
+    for (int n = 0; n < kCount; n += 2) {
+      const Vector low = vectors[n], high = vectors[std::min(n + 1, kCount - 1)];
+      halved[n / 2] = hn::Add(hn::ConcatEven(d, high, low), hn::ConcatOdd(d, high, low));
+    }
+    add_up_lanes<ceil_div(kCount, 2), kLanesEach / 2>(halved, totals);
+#endif
+  }
+}
+
 // For a k of at least kLanes.
 template <int kRows, int kCols = kDotCols>
 HWY_NOINLINE void multiply_dots(const Product& tile) {
@@ -28,9 +48,9 @@ HWY_NOINLINE void multiply_dots(const Product& tile) {
   }
   const Product p = tile;
   const Floats d;
-  Vector sums[kRows][kCols];
+  Vector sums[kRows * kCols];
 #pragma GCC unroll 32
-  for (int cell = 0; cell < kRows * kCols; ++cell) sums[cell / kCols][cell % kCols] = hn::Zero(d);
+  for (int cell = 0; cell < kRows * kCols; ++cell) sums[cell] = hn::Zero(d);
 
   const auto add = [&](int k, const auto& load) HWY_ATTR {
     Vector a[kRows];
@@ -43,7 +63,8 @@ HWY_NOINLINE void multiply_dots(const Product& tile) {
     for (int j = 0; j < kCols; ++j) {
       const Vector b = load(p.b.data + j * p.b.stride + k);
 #pragma GCC unroll 8
-      for (int i = 0; i < kRows; ++i) sums[i][j] = hn::MulAdd(a[i], b, sums[i][j]);
+      for (int i = 0; i < kRows; ++i)
+        sums[i * kCols + j] = hn::MulAdd(a[i], b, sums[i * kCols + j]);
     }
   };
   int k = 0;
@@ -55,11 +76,10 @@ HWY_NOINLINE void multiply_dots(const Product& tile) {
                             HWY_ATTR { return hn::IfThenZeroElse(counted, hn::LoadU(d, from)); });
   }
 
+  HWY_ALIGN float cells[round_up(kRows * kCols, kLanes)];
+  add_up_lanes<kRows * kCols>(sums, cells);
 #pragma GCC unroll 32
-  for (int cell = 0; cell < kRows * kCols; ++cell) {
-    const int i = cell / kCols, j = cell % kCols;
-    p.store(i, j, hn::GetLane(hn::SumOfLanes(d, sums[i][j])));
-  }
+  for (int cell = 0; cell < kRows * kCols; ++cell) p.store(cell / kCols, cell % kCols, cells[cell]);
 }
 
 }  // namespace mnisttrain::HWY_NAMESPACE

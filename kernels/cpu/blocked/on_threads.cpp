@@ -43,8 +43,7 @@ class OnThreads final : public Gemm {
       Product own = slice(cut.block(p, part), cut.depth(p, part));
       if (own.m() == 0 || own.n() == 0) return;
       if (part >= cut.blocks()) own.c = partial_sums(own, part), own.beta = 0;
-      float* const memory = memory_.get() + part * kOwnFloats + kPartialFloats;
-      kernel_.multiply(own, {memory, memory + Workspace::kFloats, l1_floats_, l2_floats_});
+      kernel_.multiply(own, Workspace::in(memory_.get() + part * kOwnFloats + kPartialFloats));
     });
     if (cut.slices == 1) return;
     const int adders =
@@ -63,11 +62,15 @@ class OnThreads final : public Gemm {
   BlockKernel kernel_;
   Team& team_;
   std::shared_ptr<float[]> memory_ = allocate_aligned<float>(team_.size() * kOwnFloats);
-  int l1_floats_ = std::clamp(cache_bytes(1) / 4, 4 << 10, 16 << 10);
-  int l2_floats_ = std::clamp(cache_bytes(2) / 4, 64 << 10, Workspace::kFloats);
 };
 
 }  // namespace
+
+Workspace Workspace::in(float* memory) {
+  static const int l1_floats = std::clamp(cache_bytes(1) / 4, 4 << 10, 16 << 10);
+  static const int l2_floats = std::clamp(cache_bytes(2) / 4, 64 << 10, kFloats);
+  return {memory, memory + kFloats, l1_floats, l2_floats};
+}
 
 std::unique_ptr<Gemm> on_threads(BlockKernel kernel, const GemmSetup& setup) {
   return std::make_unique<OnThreads>(std::move(kernel), *setup.team);

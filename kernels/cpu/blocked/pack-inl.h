@@ -53,7 +53,8 @@ HWY_INLINE void transpose_four(const Operand& x, int j, const Matrix& to) {
   int i = 0;
 #if HWY_TARGET != HWY_SCALAR
   const hn::FixedTag<float, 4> d;
-  for (; i + 4 <= x.rows; i += 4) {
+  for (; i < x.rows && x.rows >= 4; i += 4) {
+    i = std::min(i, x.rows - 4);  // the last square may overlap the one before
     const auto load = [&](int n) HWY_ATTR { return hn::LoadU(d, x.data + (j + n) * x.stride + i); };
     const auto a = load(0), b = load(1), c = load(2), e = load(3);
     const auto low_ac = hn::InterleaveLower(d, a, c), high_ac = hn::InterleaveUpper(d, a, c);

@@ -185,10 +185,9 @@ class CpuOperations final : public Operations {
   void softmax_loss(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
                     float* bias_gradient) override {
     constexpr int kExpCost = 16;  // in vectorised cells
-    split(z.rows, 1, z.cols * kExpCost, [&](Range rows) {
-      HWY_DYNAMIC_DISPATCH(softmax_rows)(z, bias, targets, tallies, dz, rows);
-    });
-    HWY_DYNAMIC_DISPATCH(sum_columns)(dz, bias_gradient);
+    split(z.rows, 1, z.cols * kExpCost,
+          [&](Range rows) { softmax_rows(z, bias, targets, tallies, dz, rows); });
+    sum_columns(dz, bias_gradient);
   }
 
   void relu_backward(Matrix y, Matrix dy, float* bias_gradient) override {
@@ -202,14 +201,13 @@ class CpuOperations final : public Operations {
         };
         HWY_DYNAMIC_DISPATCH(relu_backward_block)(mine(y), mine(dy), sums.row(part));
       });
-      HWY_DYNAMIC_DISPATCH(sum_columns)(sums, bias_gradient + j);
+      sum_columns(sums, bias_gradient + j);
     }
   }
 
   void update(ParameterArrays parameters, const Update* update) override {
-    split(static_cast<std::ptrdiff_t>(parameters.size), kLineFloats, 2, [&](Range range) {
-      HWY_DYNAMIC_DISPATCH(update_range)(parameters, *update, range);
-    });
+    split(static_cast<std::ptrdiff_t>(parameters.size), kLineFloats, 2,
+          [&](Range range) { update_range(parameters, *update, range); });
   }
 
  private:
@@ -229,6 +227,17 @@ class CpuOperations final : public Operations {
 };
 
 }  // namespace
+
+void softmax_rows(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
+                  Range rows) {
+  HWY_DYNAMIC_DISPATCH(softmax_rows)(z, bias, targets, tallies, dz, rows);
+}
+
+void sum_columns(Matrix dy, float* sums) { HWY_DYNAMIC_DISPATCH(sum_columns)(dy, sums); }
+
+void update_range(ParameterArrays parameters, const Update& update, Range range) {
+  HWY_DYNAMIC_DISPATCH(update_range)(parameters, update, range);
+}
 
 std::unique_ptr<Operations> make_cpu_operations(Team& team) {
   return std::make_unique<CpuOperations>(team);

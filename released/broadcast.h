@@ -1,4 +1,4 @@
-// The loops of `broadcast`, which `blocked_simple` runs a tile at a time.
+// The `broadcast` backend as a function.
 #pragma once
 
 #include "kernels/gemm.h"

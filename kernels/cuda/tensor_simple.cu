@@ -1,0 +1,126 @@
+// cuda_tensor_simple: the tiles of cuda_registers, multiplied by the tensor cores.
+//
+// A warp is 32 threads that run each instruction together. With wmma, a warp multiplies 16×8 values
+// of A by 8×16 of B in one call. Each of these small matrices is a fragment, which is spread over
+// the registers of the warp's threads.
+//
+// Tensor cores read only the first 11 bits of a float, a format called TF32. Unless --precision
+// permits that, a value is split into those bits, its head, and the rest, its tail. Three products
+// of heads and tails then give float32's accuracy.
+//
+// What limits it: the tensor cores now wait for most of the time, while the tiles are loaded.
+#include <mma.h>
+
+#include "kernels/gemm.h"
+#include "support/arithmetic.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr int kTile = 64, kThreads = 256;  // a block has kTile × kTile cells of C, and 8 warps
+
+#if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800  // older cards have no TF32
+using namespace nvcuda::wmma;
+using FragmentOfA = fragment<matrix_a, 16, 16, 8, precision::tf32, row_major>;
+using FragmentOfB = fragment<matrix_b, 16, 16, 8, precision::tf32, col_major>;
+using FragmentOfC = fragment<accumulator, 16, 16, 8, float>;
+
+constexpr int kDepth = 32;          // the stretch of k that is in shared memory at a time
+constexpr int kPitch = kDepth + 4;  // the spare floats put a column's cells in different banks
+
+// Copies kTile rows of `x`, from row `top` and column `k` on. What is past an edge becomes 0.
+__device__ void load_tile(const Operand& x, int top, int k, float (&tile)[kTile][kPitch]) {
+#pragma unroll
+  for (int first = 0; first < kTile * kDepth; first += kThreads) {
+    const int n = first + threadIdx.x;
+    const int i = x.transposed ? n % kTile : n / kDepth,
+              step = x.transposed ? n / kTile : n % kDepth;
+    tile[i][step] = top + i < x.rows && k + step < x.cols ? x(top + i, k + step) : 0;
+  }
+}
+
+template <class Fragment>
+__device__ void load_fragment(const float* from, Fragment& head, Fragment& tail) {
+  load_matrix_sync(tail, from, kPitch);
+  for (int n = 0; n < head.num_elements; ++n) {
+    head.x[n] = __float_to_tf32(tail.x[n]);
+    tail.x[n] -= head.x[n];
+  }
+}
+
+__device__ void multiply_tile(const Product& p, int top, int left, bool split) {
+  __shared__ __align__(32) float a[kTile][kPitch], b[kTile][kPitch], c[kTile][kTile];
+  const int warp = threadIdx.x / 32, row = warp / 2 * 16,
+            col = warp % 2 * 32;  // it has 16×32 cells
+  FragmentOfC totals[2];
+  for (FragmentOfC& total : totals) fill_fragment(total, 0);
+  for (int k = 0; k < p.k(); k += kDepth) {
+    load_tile(p.a, top, k, a);
+    load_tile(transpose(p.b), left, k, b);
+    __syncthreads();
+#pragma unroll
+    for (int half = 0; half < 2; ++half) {
+      FragmentOfC sums;
+      fill_fragment(sums, 0);
+#pragma unroll
+      for (int step = 0; step < kDepth; step += 8) {
+        FragmentOfA a_head, a_tail;
+        FragmentOfB b_head, b_tail;
+        load_fragment(&a[row][step], a_head, a_tail);
+        load_fragment(&b[col + 16 * half][step], b_head, b_tail);
+        if (split) mma_sync(sums, a_tail, b_head, sums), mma_sync(sums, a_head, b_tail, sums);
+        mma_sync(sums, a_head, b_head, sums);  // sums += A · B
+      }
+      // Tensor cores round towards zero, which would add up over a long k. Plain additions do not.
+      for (int n = 0; n < sums.num_elements; ++n) totals[half].x[n] += sums.x[n];
+    }
+    __syncthreads();
+  }
+
+  // Which thread has which cell of a fragment is not promised, so they leave through shared memory.
+  store_matrix_sync(&c[row][col], totals[0], kTile, mem_row_major);
+  store_matrix_sync(&c[row][col + 16], totals[1], kTile, mem_row_major);
+  __syncthreads();
+  for (int n = threadIdx.x; n < kTile * kTile; n += kThreads) {
+    const int i = n / kTile, j = n % kTile;
+    if (top + i < p.m() && left + j < p.n()) p.store(top + i, left + j, c[i][j]);
+  }
+}
+#else
+__device__ void multiply_tile(const Product&, int, int, bool) { __trap(); }
+#endif
+
+__global__ __launch_bounds__(kThreads) void tile_on_tensor_cores(Product p, bool split) {
+  const int blocks_across = ceil_div(p.n(), kTile);
+  multiply_tile(p, blockIdx.x / blocks_across * kTile, blockIdx.x % blocks_across * kTile, split);
+}
+
+class CudaTensorSimple final : public Gemm {
+ public:
+  explicit CudaTensorSimple(const GemmSetup& setup)
+      : stream_(setup.stream), split_(setup.options.precision == Precision::kFp32) {}
+
+  Facts facts() const override { return {{"arithmetic", "on the tensor cores"}}; }
+  Precision precision() const override { return split_ ? Precision::kFp32 : Precision::kTf32; }
+
+ private:
+  void multiply(const Product& p) override {
+    const int blocks = ceil_div(p.m(), kTile) * ceil_div(p.n(), kTile);
+    tile_on_tensor_cores<<<blocks, kThreads, 0, stream_>>>(p, split_);
+  }
+
+  cudaStream_t stream_;
+  bool split_;
+};
+
+}  // namespace
+
+std::unique_ptr<Gemm> make_cuda_tensor_simple(const GemmSetup& setup) {
+  cudaFuncAttributes code{};
+  cudaFuncGetAttributes(&code, tile_on_tensor_cores);
+  if (code.ptxVersion < 80)
+    cannot_run("its tensor cores need sm_80 or newer, and code built for that");
+  return std::make_unique<CudaTensorSimple>(setup);
+}
+
+}  // namespace mnisttrain
