@@ -1,7 +1,8 @@
 #include "data/dataset.h"
 
-#include <cmath>
+#include <map>
 #include <set>
+#include <utility>
 
 #include "support/error.h"
 #include "support/random.h"
@@ -9,9 +10,16 @@
 
 namespace mnisttrain {
 
+bool ReadOptions::is_one_image(std::size_t rows, std::size_t columns) const {
+  if (pixels_each > 0)
+    return images_only && rows > 1 && std::cmp_equal(rows * columns, pixels_each);
+  const auto side = static_cast<std::int64_t>(columns);
+  return rows == columns && side > 10 && side * side <= kMaxPixels && !is_square(side) &&
+         !is_square(side - 1);
+}
+
 void Split::set_flat_shape(int pixels_each) {
-  const auto side = static_cast<int>(std::lround(std::sqrt(pixels_each)));
-  height = side * side == pixels_each ? side : 1;
+  height = is_square(pixels_each) ? static_cast<int>(std::lround(std::sqrt(pixels_each))) : 1;
   width = pixels_each / height;
 }
 
@@ -41,13 +49,26 @@ void Split::count_labels_from(int first) {
   first_label = first;
 }
 
+std::optional<std::string> Split::match_classes(const std::vector<std::string>& names) {
+  std::map<std::string, int> places;
+  for (const std::string& name : names) places.emplace(name, places.size());
+  std::vector<int> matched;
+  for (const int label : labels) {
+    const auto place = places.find(class_name(label));
+    if (place == places.end()) return class_name(label);
+    matched.push_back(place->second);
+  }
+  labels = std::move(matched), class_names = names, first_label = 0;
+  return std::nullopt;
+}
+
 Split Split::hold_out(int count) {
   const int examples = size();
   std::vector<int> held(examples);
   std::fill_n(held.begin(), count, 1);
   Random(0, Purpose::kHoldOut).shuffle(held);
 
-  Split test{height, width, {}, {}, first_label, format};
+  Split test{height, width, {}, {}, first_label, format, scale, class_names};
   int kept = 0;
   for (int i = 0; i < examples; ++i) {
     if (held[i] != 0) {

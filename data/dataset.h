@@ -1,10 +1,14 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
+
+#include "data/pixels.h"
 
 namespace mnisttrain {
 
@@ -16,19 +20,50 @@ inline bool is_label(double value) {
   return value >= 0 && value < kMaxClasses && value == static_cast<int>(value);
 }
 
+inline bool is_square(std::int64_t count) {
+  const std::int64_t side = std::llround(std::sqrt(count));
+  return count > 0 && side * side == count;
+}
+
+// A class as the data calls it: by its name if it has one, and else by its number.
+inline std::string class_name(int label, int first_label, const std::vector<std::string>& names) {
+  return label < std::ssize(names) ? names[label] : std::to_string(label + first_label);
+}
+
+struct ReadOptions {
+  std::string label_column;       // of tables; empty to work it out
+  std::optional<bool> transpose;  // by default, only files named as EMNIST's are
+
+  // What a model or a training split has settled already.
+  std::optional<PixelScale> scale{};
+  int pixels_each = 0;       // 0 if that is unknown
+  bool images_only = false;  // labels are passed over
+
+  // Whether so many rows of values are one image, and not an example each.
+  bool is_one_image(std::size_t rows, std::size_t columns) const;
+
+  bool operator==(const ReadOptions&) const = default;
+};
+
 // Images of one size, and their classes. A file may hold only the one or the other.
 struct Split {
   int height = 0, width = 0;
   std::vector<std::uint8_t> pixels;  // [examples, height, width]
   std::vector<int> labels;           // from 0
   int first_label = 0;               // what the files call class 0: EMNIST's letters start at 1
-  std::string format;                // idx, csv, npy or synthetic
+  std::string format;                // idx, csv, npy, pictures or synthetic
+  PixelScale scale{};                // that made bytes of the file's numbers
+  std::vector<std::string> class_names{};  // empty if the labels are numbers
+  std::vector<std::string> ids{};          // of the examples, if a table has them
 
   int inputs() const { return height * width; }
   int size() const {
     return static_cast<int>(pixels.empty() ? labels.size() : pixels.size() / inputs());
   }
   int classes() const { return labels.empty() ? 0 : std::ranges::max(labels) + 1; }
+  std::string class_name(int label) const {
+    return mnisttrain::class_name(label, first_label, class_names);
+  }
 
   std::span<const std::uint8_t> image(int example) const {
     return std::span(pixels).subspan(static_cast<std::size_t>(example) * inputs(), inputs());
@@ -42,6 +77,9 @@ struct Split {
 
   // Numbers the classes as another split or a model does. Refuses labels below its first.
   void count_labels_from(int first);
+
+  // The same for classes with names. Returns a class that `names` lack, and then changes nothing.
+  std::optional<std::string> match_classes(const std::vector<std::string>& names);
 
   // Moves `count` random examples, always the same, into the split it returns.
   Split hold_out(int count);
@@ -58,7 +96,8 @@ struct Dataset {
   std::string source;  // where it came from
   Split train, test;
   int classes = 0;
-  Split validation{};  // empty unless it was asked for
+  Split validation{};                // empty unless it was asked for
+  std::vector<std::string> files{};  // that were read
 };
 
 }  // namespace mnisttrain

@@ -98,6 +98,12 @@ std::string host_of(const std::string& url) {
   return host != nullptr ? host : "a mirror";
 }
 
+bool is_whole(const Path& path, const RemoteFile& file) {
+  std::error_code ignored;
+  return std::filesystem::file_size(path, ignored) == file.bytes &&
+         sha256_hex(read_file(path, file.bytes)) == file.sha256;
+}
+
 }  // namespace
 
 void download(const std::vector<RemoteFile>& files, const std::vector<std::string>& mirrors,
@@ -105,7 +111,7 @@ void download(const std::vector<RemoteFile>& files, const std::vector<std::strin
   prepare_folder(folder);
   std::vector<std::string> failures;  // of the mirrors given up so far, in order
   for (const RemoteFile& file : files) {
-    while (!std::filesystem::exists(folder / file.name)) {
+    while (!is_whole(folder / file.name, file)) {
       if (failures.size() == mirrors.size()) {
         fail(Status::kFailed, "no mirror gave {} ({})", file.name, join(failures, "; "));
       }

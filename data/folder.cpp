@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <map>
-#include <set>
 
 #include "data/formats/zip.h"
+#include "data/listing.h"
+#include "data/pairing.h"
+#include "data/pictures/class_folders.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -12,17 +14,11 @@ namespace mnisttrain {
 namespace {
 
 constexpr int kMaxDepth = 3;
-constexpr std::size_t kMaxListed = 20000;  // entries of a folder
-
-enum class Part { kImages, kLabels, kTable };
 
 struct Role {
   std::string set;  // what else the name says, such as "emnistletters" or "part2"
-  bool test;
-  Part part;
+  bool test, labels, table;
 };
-
-std::string file_name(const std::string& path) { return lowercase(Path(path).filename().string()); }
 
 // Without those that name a split, a part or a format.
 std::string other_words(std::string name) {
@@ -40,10 +36,7 @@ std::string other_words(std::string name) {
 // As in train-images-idx3-ubyte.gz, emnist-letters-test-labels-idx1-ubyte, mnist_train.csv.zip and
 // x_test.npy.
 std::optional<Role> role_of(const std::string& path) {
-  std::string name = file_name(path);
-  for (const std::string_view packing : {".gz", ".zip"}) {
-    if (name.ends_with(packing)) name.resize(name.size() - packing.size());
-  }
+  const std::string name = plain_name(path);
   const auto has = [&](const char* text) { return name.find(text) != std::string::npos; };
   const auto ends = [&](auto... endings) { return (name.ends_with(endings) || ...); };
   const std::size_t train = name.rfind("train");
@@ -52,56 +45,19 @@ std::optional<Role> role_of(const std::string& path) {
   if (at == std::string::npos || name.starts_with('.')) return std::nullopt;
   const bool test = at != train;
   const bool labels = has("label") || name.starts_with("y_");
-  if (ends(".csv", ".tsv", ".txt"))
-    return labels ? std::nullopt : std::optional(Role{other_words(name), test, Part::kTable});
+  if (has_table_name(path)) return Role{other_words(name), test, labels, true};
   if (!ends("ubyte", "-int", ".idx", ".npy", ".npz", "images", "labels")) return std::nullopt;
   if (!labels && !has("image") && !has("img") && !name.starts_with("x_")) return std::nullopt;
-  return Role{other_words(name), test, labels ? Part::kLabels : Part::kImages};
-}
-
-bool is_zip(const Path& path) {
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored))
-    return false;  // a pipe can be read only once
-  const std::string start = read_start(path, 4);
-  return start == "PK\x03\x04" || start == "PK\x05\x06";
-}
-
-// A zip of one file stands for that file.
-Entry file_entry(const Path& path) {
-  return {path.string(), [path] {
-            if (!is_zip(path)) return Input(path);
-            const std::vector<Entry> members = zip_entries(path);
-            if (members.size() != 1)
-              refuse("{} should hold one file, and holds {}", path.string(), members.size());
-            return members[0].open();
-          }};
-}
-
-std::set<Path> children(const Path& folder) {
-  std::set<Path> paths;
-  std::error_code error;
-  for (std::filesystem::directory_iterator entry(folder, error), end;
-       !error && entry != end && paths.size() < kMaxListed; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    if (!name.starts_with('.') && name != "__MACOSX") paths.insert(entry->path());
-  }
-  return paths;
+  return Role{other_words(name), test, labels, false};
 }
 
 std::vector<Entry> files_in(const Path& folder) {
-  std::vector<Entry> entries;
-  std::error_code ignored;
-  for (const Path& path : children(folder)) {
-    if (std::filesystem::is_regular_file(path, ignored)) {
-      entries.push_back(file_entry(path));
-    } else if (role_of(path)) {  // Kaggle puts each file in a folder of the same name
-      for (const Path& inner : children(path)) {
-        if (std::filesystem::is_regular_file(inner, ignored)) entries.push_back(file_entry(inner));
-      }
-    }
+  Listing listing = list_folder(folder);
+  for (const Path& inner : listing.folders) {
+    if (!role_of(inner)) continue;  // Kaggle puts each file in a folder of the same name
+    std::ranges::move(list_folder(inner).files, std::back_inserter(listing.files));
   }
-  return entries;
+  return std::move(listing.files);
 }
 
 // By the name of the set, and whether it is tables. Of copies, such as a file and its .gz, the
@@ -113,16 +69,20 @@ Sets group(const std::vector<Entry>& entries) {
   for (const Entry& entry : entries) {
     const std::optional<Role> role = role_of(entry.name);
     if (!role) continue;
-    DatasetFiles& set = sets[{role->set, role->part == Part::kTable}];
+    DatasetFiles& set = sets[{role->set, role->table}];
     SplitFiles& split = role->test ? set.test : set.train;
-    std::optional<Entry>& slot = role->part == Part::kLabels ? split.labels : split.main;
+    std::optional<Entry>& slot = role->labels ? split.labels : split.main;
     if (!slot) slot = entry;
   }
+  std::erase_if(sets, [](const auto& set) {  // tables of labels alone
+    return set.first.second && !set.second.train.main && !set.second.test.main;
+  });
   return sets;
 }
 
 bool has_four_arrays(const DatasetFiles& set) {
-  return set.train.main && set.train.labels && set.test.main && set.test.labels;
+  return set.train.main && set.train.labels && set.test.main && set.test.labels &&
+         !has_table_name(set.train.main->name);
 }
 
 const std::string& any_name(const DatasetFiles& set) {
@@ -133,14 +93,15 @@ const std::string& any_name(const DatasetFiles& set) {
       ->name;
 }
 
-void require_partners(const DatasetFiles& set) {
+// What is wrong, if an array lacks its images or its labels.
+std::string missing_partner(const DatasetFiles& set) {
   for (const SplitFiles* split : {&set.train, &set.test}) {
     const std::optional<Entry>& one = split->main ? split->main : split->labels;
-    if (!one || (split->main && split->labels) || role_of(one->name)->part == Part::kTable)
-      continue;
-    refuse("{} has no {}-{} file beside it", one->name, split == &set.train ? "train" : "t10k",
-           split->main ? "labels" : "images");
+    if (!one || (split->main && split->labels) || has_table_name(one->name)) continue;
+    return fmt::format("{} has no {}-{} file beside it", one->name,
+                       split == &set.train ? "train" : "t10k", split->main ? "labels" : "images");
   }
+  return "";
 }
 
 std::vector<DatasetFiles> sets_among(const std::vector<Entry>& entries) {
@@ -151,65 +112,83 @@ std::vector<DatasetFiles> sets_among(const std::vector<Entry>& entries) {
   return sets;
 }
 
-std::vector<DatasetFiles> sets_under(const Path& path, int depth) {
-  std::error_code ignored;
-  if (!std::filesystem::is_directory(path, ignored)) {
-    const std::string name = file_name(path);
-    return (name.ends_with(".zip") || name.ends_with(".npz")) && is_zip(path)
-               ? sets_among(zip_entries(path))
-               : std::vector<DatasetFiles>();
-  }
-  std::vector<DatasetFiles> sets = sets_among(files_in(path));
+std::vector<DatasetFiles> sets_under(const Path& folder, int depth) {
+  std::vector<DatasetFiles> sets = sets_among(files_in(folder));
   if (!sets.empty() || depth == kMaxDepth) return sets;
-  for (const Path& child : children(path)) {
-    for (const DatasetFiles& set : sets_under(child, depth + 1)) sets.push_back(set);
+  const Listing listing = list_folder(folder);
+  for (const Entry& file : listing.files) {
+    const std::string name = lowercase(file.name);
+    if ((name.ends_with(".zip") || name.ends_with(".npz")) && is_zip(file.name))
+      std::ranges::move(sets_among(zip_entries(file.name)), std::back_inserter(sets));
   }
+  for (const Path& inner : listing.folders)
+    std::ranges::move(sets_under(inner, depth + 1), std::back_inserter(sets));
   return sets;
 }
 
-DatasetFiles the_only(const std::vector<DatasetFiles>& sets, const Path& path) {
-  if (sets.empty()) {
+// Of a folder or an archive. `named` are the data sets that names show in it.
+DatasetFiles the_only(const std::vector<DatasetFiles>& named, const Path& path, bool archive) {
+  // A table that is named for training may also be just the list of a folder's pictures.
+  const auto whole = [](const DatasetFiles& set) {
+    return set.train.main && missing_partner(set).empty() &&
+           (set.train.labels || !is_list_of_pictures(*set.train.main));
+  };
+  const auto labelled = [](const DatasetFiles& set) { return set.train.main && set.train.labels; };
+  if (std::ranges::none_of(named, whole) ||
+      (named.size() > 1 && std::ranges::none_of(named, labelled))) {
+    std::vector<Entry> entries = archive ? zip_entries(path) : list_folder(path).files;
+    std::optional<DatasetFiles> set = pair_by_shape(entries);
+    if (!set && std::ranges::none_of(named, whole))
+      set = find_class_folders(path, archive ? std::move(entries) : list_tree(path));
+    if (set) return std::move(*set);
+  }
+  if (named.empty()) {
     refuse(
-        "{} holds no data set\nExpected files named like train-images-idx3-ubyte, train.csv or "
-        "x_train.npy; or name the file itself",
+        "{} holds no data set\nExpected files named like train-images-idx3-ubyte or train.csv, "
+        "arrays of images and of labels, or a folder of pictures for each class; or name the file "
+        "itself",
         path.string());
   }
-  if (sets.size() > 1) {
+  if (named.size() > 1) {
     refuse(
         "{} holds {} data sets, such as {} and {}\nName the folder of one, or its files with "
         "--data and --test-data",
-        path.string(), sets.size(), any_name(sets[0]), any_name(sets[1]));
+        path.string(), named.size(), any_name(named[0]), any_name(named[1]));
   }
-  require_partners(sets[0]);
-  return sets[0];
+  if (const std::string fault = missing_partner(named[0]); !fault.empty()) refuse("{}", fault);
+  return named[0];
 }
 
+// The labels are named as the images are, but for that word: X.npy and y.npy.
 DatasetFiles with_labels_beside(const Path& path) {
   DatasetFiles files{{file_entry(path)}};
   const std::optional<Role> role = role_of(path);
-  if (!role || role->part != Part::kImages) return files;
-  const DatasetFiles beside =
-      group(files_in(path.has_parent_path() ? path.parent_path() : "."))[{role->set, false}];
-  files.train.labels = (role->test ? beside.test : beside.train).labels;
+  if (!std::filesystem::is_regular_file(path) || (role && role->labels)) return files;
+  const std::vector<Entry> beside = files_in(path.has_parent_path() ? path.parent_path() : ".");
+  if (role) {
+    const DatasetFiles set = group(beside)[{role->set, role->table}];
+    files.train.labels = (role->test ? set.test : set.train).labels;
+  }
+  for (const Entry& entry : beside) {
+    if (!files.train.labels && names_labels_of(entry.name, path)) files.train.labels = entry;
+  }
   return files;
 }
 
 }  // namespace
 
+bool has_table_name(const std::string& path) {
+  const std::string name = plain_name(path);
+  return name.ends_with(".csv") || name.ends_with(".tsv") || name.ends_with(".txt");
+}
+
 DatasetFiles find_files(const Path& path) {
   std::error_code error;
-  if (std::filesystem::is_directory(path, error)) return the_only(sets_under(path, 0), path);
+  if (std::filesystem::is_directory(path, error)) return the_only(sets_under(path, 0), path, false);
   if (error) refuse("cannot open {}: {}", path.string(), error.message());
   if (is_zip(path)) {
     const std::vector<Entry> members = zip_entries(path);
-    // Two arrays that name no split, as np.savez(file, images=x, labels=y) writes.
-    if (members.size() == 2 && members[0].name.ends_with(".npy") && sets_among(members).empty()) {
-      const std::string first = file_name(members[0].name);
-      const bool labels_first =
-          first.starts_with("y.") || first.starts_with("label") || first.starts_with("target");
-      return {{members[labels_first ? 1 : 0], members[labels_first ? 0 : 1]}};
-    }
-    if (members.size() != 1) return the_only(sets_among(members), path);
+    if (members.size() != 1) return the_only(sets_among(members), path, true);
   }
   return with_labels_beside(path);
 }

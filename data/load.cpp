@@ -78,20 +78,33 @@ class Finder {
     return found;
   }
 
+  // A download that broke off, ours or torchvision's, is passed over unless the user named it.
+  std::optional<Source> read_if_whole(const Path& folder) const {
+    try {
+      if (const auto files = find_mnist_files(folder))
+        return read_source(*files, request_.read, listener_);
+      if (std::error_code ignored; request_.path.empty() && folder.filename() == "raw" &&
+                                   std::filesystem::exists(folder, ignored))
+        refuse("it lacks some of the four IDX files");
+    } catch (const Error& error) {
+      if (error.status() != Status::kBadInput || !request_.path.empty()) throw;
+      listener_.notice(fmt::format("Passing over {}: {}", folder.string(), error.what()));
+    }
+    return std::nullopt;
+  }
+
   // Looks where this program, torchvision and people put a set's files. Those of all the sets have
   // the same names, so files count as its own only if their labels or their folder say so.
   Found under(const Path& root, const PublishedSet& set) const {
     for (const Path& folder : {root / set.name, root / set.torchvision_folder / "raw",
                                root / set.torchvision_folder, root}) {
-      const std::optional<DatasetFiles> files =
-          root.empty() ? std::nullopt : find_mnist_files(folder);
-      if (!files) continue;
-      Source source = read_source(*files, request_.read, listener_);
-      const PublishedSet* found = recognised(source);
+      std::optional<Source> source = root.empty() ? std::nullopt : read_if_whole(folder);
+      if (!source) continue;
+      const PublishedSet* found = recognised(*source);
       if (found == &set || (found == nullptr && folder != root))
-        return NamedSource{set.name, folder.string(), std::move(source)};
+        return NamedSource{set.name, folder.string(), std::move(*source)};
       if (found == nullptr && request_.name.empty())
-        return NamedSource{name_of(root), root.string(), std::move(source)};
+        return NamedSource{name_of(root), root.string(), std::move(*source)};
     }
     return std::nullopt;
   }
@@ -122,7 +135,7 @@ class Finder {
       failure = error.what();
       return std::nullopt;
     }
-    failure = fmt::format("{} holds another data set", folder.string());
+    failure = fmt::format("{} holds other files under its names", folder.string());
     return under(places_.cache, set);
   }
 
@@ -183,8 +196,10 @@ NamedSource load_source(const DataRequest& request, const Listener& listener,
   Source& splits = found.splits;
   if (!request.test_path.empty()) {
     if (!splits.train) splits.train = std::move(splits.test);
-    splits.test = std::move(
-        read_source(find_files(request.test_path), request.read, listener).test_or_only());
+    Source test = read_source(find_files(request.test_path),
+                              options_for_test(request.read, splits.train.value()), listener);
+    splits.test = std::move(test.test_or_only());
+    splits.files.insert(splits.files.end(), test.files.begin(), test.files.end());
   }
   const auto is_table = [](const std::optional<Split>& split) {
     return split && split->format == "csv";
@@ -210,6 +225,8 @@ Dataset load_dataset(const DataRequest& request, const Listener& listener,
   if (!found.splits.train) std::swap(found.splits.train, found.splits.test);
   Dataset data{found.name, found.origin, std::move(found.splits.train.value()),
                std::move(found.splits.test).value_or(Split())};
+  data.files = std::move(found.splits.files);
+  data.train.ids = data.test.ids = {};
   require_labelled_images(data.train, data.source);
   if (!request.test_path.empty()) {
     require_labelled_images(data.test, request.test_path);
@@ -226,6 +243,15 @@ Dataset load_dataset(const DataRequest& request, const Listener& listener,
   if (data.train.height != data.test.height || data.train.width != data.test.width) {
     refuse("the training images of {} have {}×{} pixels, but the test images have {}×{}",
            data.source, data.train.height, data.train.width, data.test.height, data.test.width);
+  }
+  if (!data.train.class_names.empty() || !data.test.class_names.empty()) {
+    std::vector<std::string> names(
+        std::max<std::size_t>(data.train.classes(), data.train.class_names.size()));
+    for (int i = 0; i < std::ssize(names); ++i) names[i] = data.train.class_name(i);
+    if (const auto unknown = data.test.match_classes(names)) {
+      refuse("the test data has the class '{}', which the training data of {} lacks",
+             printable(*unknown), data.source);
+    }
   }
   const int first_label =
       std::ranges::min(data.test.labels) + data.test.first_label == 0 ? 0 : data.train.first_label;

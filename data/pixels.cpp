@@ -1,20 +1,70 @@
 #include "data/pixels.h"
 
+#include <cmath>
 #include <utility>
 
 #include "support/error.h"
 
 namespace mnisttrain {
 
-void PixelCollector::leave_unit_scale(std::string where) {
-  first_above_one_ = std::move(where);
-  for (std::uint8_t& byte : bytes_) byte = byte >= 128 ? 1 : 0;
+// The pixels lie within 0 to 1 or 0 to 255, and reach the brighter half of that.
+bool PixelCollector::fills_usual_scale() const {
+  return low_ >= 0 && high_ <= 255 && high_ >= (high_ > kOne ? 128 : 0.5);
+}
+
+void PixelCollector::widen(double value, const std::string& where) {
+  if (!(std::abs(value) < 1e30)) refuse("{}: {} is no pixel", where, value);
+  if ((value < least_ || value > most_) && outside_ == 0)
+    first_outside_ = fmt::format("{}: {:g} is no pixel", where, value);
+  const bool was_unit = high_ <= kOne;
+  low_ = std::min(low_, value), high_ = std::max(high_, value);
+  whole_ &= accepts(value) && value == std::floor(value);
+
+  const bool kept = std::exchange(keeps_values_, choosing_ && !whole_ && !fills_usual_scale());
+  if (!keeps_values_) values_.clear();
+  if (keeps_values_ && !kept) {
+    for (const float byte : bytes_) values_.push_back(was_unit ? byte / 255 : byte);
+  }
+  if (was_unit && high_ > kOne && scale_.usual()) {
+    first_above_one_ = where;
+    for (std::uint8_t& byte : bytes_) byte = byte >= 128 ? 1 : 0;
+  }
+}
+
+void PixelCollector::refuse_misfits() const {
+  // While the scale is open, many such values are another range, and only a few are mistakes.
+  const auto misfit = [&](std::size_t count) {
+    return count > 0 && (!choosing_ || count == 1 || 1000 * count < bytes_.size());
+  };
+  if (!scale_.usual()) {
+    if (20 * outside_ <= bytes_.size()) return;
+    refuse("{} on the training data's scale of {:g} to {:g}; these run from {:g} to {:g}",
+           first_outside_, scale_.low, scale_.high, low_, high_);
+  }
+  if (misfit(outside_) || (outside_ > 0 && low_ == high_)) {
+    refuse("{}; {} run from 0 to 255, or from 0 to 1", first_outside_,
+           choosing_ ? "the others" : "those of the training data");
+  }
+  if (outside_ == 0 && fractions_ > above_one_ && misfit(above_one_))
+    refuse("{}: this pixel is above 1, but most others run from 0 to 1", first_above_one_);
 }
 
 std::vector<std::uint8_t> PixelCollector::take() {
-  if (above_one_ > 0 && fractions_ > above_one_) {
-    refuse("{}: this pixel is above 1, but most others run from 0 to 1", first_above_one_);
-  }
+  refuse_misfits();
+  if (!choosing_ || fills_usual_scale() || high_ - low_ < 1e-30 ||
+      (whole_ && bytes_.size() < kFewPixels))
+    return std::move(bytes_);
+
+  // Standardising each pixel by itself makes huge values of those that are seldom lit. Such an end
+  // of the range is cut off, or it would leave the others only a few grey levels.
+  const auto count = static_cast<double>(bytes_.size());
+  const double mean = sum_ / count;
+  const double deviation = std::sqrt(std::max(squares_ / count - mean * mean, 0.0));
+  scale_ = {low_, high_};
+  if (!whole_ && deviation > 1e-6 * std::abs(mean) && high_ - low_ > 12 * deviation)
+    scale_ = {std::max(low_, mean - 2 * deviation), std::min(high_, mean + 3 * deviation)};
+  for (std::size_t i = 0; i < bytes_.size(); ++i)
+    bytes_[i] = to_byte(keeps_values_ ? values_[i] : static_cast<float>(bytes_[i]));
   return std::move(bytes_);
 }
 

@@ -10,21 +10,19 @@
 
 namespace mnisttrain {
 
-struct ReadOptions {
-  std::string label_column;       // of tables; empty to work it out
-  std::optional<bool> transpose;  // by default, only files named as EMNIST's are
-
-  bool operator==(const ReadOptions&) const = default;
-};
-
 // One or both. A single file counts as `train`, whatever it is called.
 struct Source {
   std::optional<Split> train, test;
+  std::vector<std::string> files{};  // that were read
 
   // The examples to evaluate or classify.
   Split& test_or_only() { return test ? *test : train.value(); }
 };
 
+// Unless `options` have a scale, the first split decides it.
 Source read_source(const DatasetFiles& files, const ReadOptions& options, const Listener& listener);
+
+// The options for test data that goes with this training split.
+ReadOptions options_for_test(ReadOptions options, const Split& train);
 
 }  // namespace mnisttrain

@@ -1,4 +1,5 @@
 add_layer(experiments bench.cpp bench_worker.cpp configs.cpp rows.cpp shapes.cpp
+          sweep/folder_lock.cpp sweep/kernel_checks.cpp
           sweep/sweep.cpp sweep/sweep_plan.cpp sweep/timed_run.cpp
           report/charts.cpp report/curves.cpp report/document.cpp report/leaderboard.cpp report/products.cpp
           report/report.cpp report/results.cpp report/roofline.cpp report/svg.cpp

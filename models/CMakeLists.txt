@@ -1,5 +1,6 @@
 add_layer(models classify.cpp model.cpp network.cpp optimizer.cpp weight_images.cpp
-          checkpoint/checkpoint.cpp checkpoint/resume.cpp checkpoint/safetensors.cpp
+          checkpoint/checkpoint.cpp checkpoint/inputs.cpp checkpoint/layer_order.cpp
+          checkpoint/metadata.cpp checkpoint/resume.cpp checkpoint/safetensors.cpp
           settings/backend_choice.cpp settings/config.cpp settings/settings.cpp
           training/background_load.cpp training/engine.cpp training/events.cpp
           training/layered_steps.cpp training/log.cpp training/product_check.cpp training/run.cpp

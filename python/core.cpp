@@ -7,7 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "experiments/report/report.h"
-#include "models/checkpoint/checkpoint.h"
+#include "models/checkpoint/inputs.h"
 #include "python/function.h"
 #include "src/cli.h"
 #include "src/command.h"
@@ -126,9 +126,9 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
     const Document report = make_report(Json::parse(rows));
     return std::pair(report.text(), report.html());
   });
-  module.def("copy_checkpoint", [](const Path& from, const Path& to) {
+  module.def("copy_checkpoint", [](const Path& from, const Path& to, const std::string& normalize) {
     require_checkpoint_path(to);
-    save_checkpoint(to, load_checkpoint(from));
+    save_checkpoint(to, load_model(from, normalize, {}));
   });
   nb::class_<Backend>(module, "Backend")
       .def("__init__",

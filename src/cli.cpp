@@ -1,6 +1,8 @@
 #include "src/cli.h"
 
 #include <CLI/CLI.hpp>
+#include <fcntl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <new>
@@ -12,6 +14,21 @@
 namespace mnisttrain {
 namespace {
 
+// What follows a switch's = sign, as true or false. In a sweep it may be a list.
+std::string switch_value(const Flag& flag, const std::string& text) {
+  const std::vector<std::string> yes = split("true,t,yes,y,on,enable,+"),
+                                 no = split("false,f,no,n,off,disable,-");
+  std::vector<std::string> values = split(lowercase(text), flag.repeatable ? ',' : '\n');
+  for (std::string& value : values) {
+    const std::optional<int> number = parse_number<int>(value);
+    if (flag.repeatable && value == "default") continue;
+    if (!number && std::ranges::count(yes, value) + std::ranges::count(no, value) == 0)
+      refuse("--{} takes true or false, not '{}'", flag.name, text);
+    value = number > 0 || std::ranges::count(yes, value) > 0 ? "true" : "false";
+  }
+  return join(values, "\n");
+}
+
 void declare(const Command& command, CLI::App& app, Invocation& invocation) {
   CLI::App* parser = app.add_subcommand(command.name, command.summary)->group("Commands");
   parser->footer("Examples:\n" + command.examples);
@@ -21,18 +38,18 @@ void declare(const Command& command, CLI::App& app, Invocation& invocation) {
         ->required(operands.least > 0);
   }
   for (const Flag& flag : command.flags) {
-    const auto set = [&invocation, name = flag.name](const std::string& text) {
-      invocation.flags[name] = text;
+    const auto set = [&invocation, flag](const std::string& text) {
+      std::string& value = invocation.flags[flag.name];
+      value = (flag.repeatable && !value.empty() ? value + '\n' : "") +
+              (flag.placeholder.empty() ? switch_value(flag, text) : text);
     };
-    CLI::Option* option =
-        flag.placeholder.empty()
-            ? parser->add_flag_function(
-                  "--" + flag.name,
-                  [set](std::int64_t count) { set(count > 0 ? "true" : "false"); }, flag.help)
-            : parser->add_option_function<std::string>("--" + flag.name, set, flag.help)
-                  ->type_name(flag.placeholder);
-    option->group(flag.heading);
-    flag.repeatable && !flag.placeholder.empty() ? option->join() : option->take_last();
+    CLI::Option* option = flag.placeholder.empty()
+                              ? parser->add_flag("--" + flag.name)
+                              : parser->add_option("--" + flag.name)->type_name(flag.placeholder);
+    option->description(flag.help)
+        ->group(flag.heading)
+        ->each(set)
+        ->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
   }
 }
 
@@ -101,6 +118,10 @@ std::vector<Command> all_commands() {
 }
 
 int run_command_line(std::vector<std::string> arguments, const Registry& registry) {
+  // The next file to be opened would take the place of a closed stream, and get its text.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);
+  }
   const InterruptHandler interrupt_handler;
   Terminal terminal;
   try {

@@ -22,10 +22,8 @@ Path Invocation::take_output(const std::string& name) {
   require_writable(path);
   std::vector<std::string> inputs = operands;
   for (const auto& flag : flags) inputs.push_back(flag.second);
-  for (const std::string& input : inputs) {
-    if (std::error_code ignored; std::filesystem::equivalent(input, path, ignored))
-      refuse("--{} would replace {}, which is an input", name, input);
-  }
+  outputs.add(name, path);
+  outputs.spare(inputs);
   return path;
 }
 

@@ -9,6 +9,7 @@
 #include "models/settings/backend_choice.h"
 #include "src/terminal.h"
 #include "support/error.h"
+#include "support/outputs.h"
 
 namespace mnisttrain {
 
@@ -39,11 +40,13 @@ struct Invocation {
   const Registry& registry;
   Terminal& terminal;
   Checkpoint* trained = nullptr;  // where `train` leaves its model, if it runs in this process
+  Outputs outputs{};
 
   // Removes a flag that is no setting, and returns its value.
   std::string take(const std::string& name, const std::string& fallback = "");
 
-  // The same for a file to write, which must be writable, and none of the files to read.
+  // The same for a file to write, which must be writable, and none that the command line names.
+  // Files that are read because of those must be given to `outputs.spare`.
   Path take_output(const std::string& name);
 
   // For a command whose --gemm is a list, and whose other flags are by now all settings. A listed

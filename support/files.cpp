@@ -30,9 +30,24 @@ bool is_stream(const Path& path) {
   return std::filesystem::is_other(path, ignored);
 }
 
-bool write_durably(const std::string& name, std::string_view bytes) {
+// The new file gets the owner, as far as we may, and the permissions of the one that it replaces.
+bool write_durably(const std::string& name, std::string_view bytes, const Path& replaced) {
   const File file(std::fopen(name.c_str(), "wb"));
-  return file && write_all(fileno(file.get()), bytes) && ::fsync(fileno(file.get())) == 0;
+  if (!file) return false;
+  if (struct stat old{}; ::stat(replaced.c_str(), &old) == 0) {
+    [[maybe_unused]] const bool owned = ::fchown(fileno(file.get()), old.st_uid, old.st_gid) == 0 ||
+                                        ::fchown(fileno(file.get()), -1, old.st_gid) == 0;
+    ::fchmod(fileno(file.get()), old.st_mode & 0777);
+  }
+  return write_all(fileno(file.get()), bytes) && ::fsync(fileno(file.get())) == 0;
+}
+
+// Renaming would replace such a file, and root could write to it.
+const Path& unless_read_only(const Path& path) {
+  if (struct stat old{}; ::stat(path.c_str(), &old) == 0 &&
+                         ((old.st_mode & 0222) == 0 || ::access(path.c_str(), W_OK) != 0))
+    refuse("cannot write {}: it is read-only", path.string());
+  return path;
 }
 
 void require_room_in(const Path& folder, const Path& subject) {
@@ -84,7 +99,7 @@ void write_file(const Path& path, std::string_view bytes) {
   // The process id keeps two writers of one file apart; the last rename wins.
   const std::string temporary = fmt::format("{}.{}.tmp", target.string(), ::getpid());
   if (is_stream(path) ? write_all(fileno(open_file(path, "wb").get()), bytes)
-                      : write_durably(temporary, bytes) &&
+                      : write_durably(temporary, bytes, unless_read_only(path)) &&
                             std::rename(temporary.c_str(), target.c_str()) == 0) {
     return;
   }
@@ -97,7 +112,7 @@ void require_writable(const Path& path) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored))
     refuse("cannot write {}: it is a folder", path.string());
-  if (!is_stream(path)) require_room_in(folder_of(path), path);
+  if (!is_stream(path)) require_room_in(folder_of(path), unless_read_only(path));
 }
 
 void prepare_folder(const Path& folder) {
@@ -107,7 +122,8 @@ void prepare_folder(const Path& folder) {
   require_room_in(folder, folder);
 }
 
-LineFile::LineFile(const Path& path) : path_(path), file_(open_file(path, "a+b")) {
+LineFile::LineFile(const Path& path)
+    : path_(path), file_(open_file(unless_read_only(path), "a+b")) {
   // A line that a power cut left unfinished must not swallow the next.
   char last = '\n';
   if (!empty() && ::pread(fileno(file_.get()), &last, 1, size_of(file_.get()) - 1) == 1 &&

@@ -6,7 +6,7 @@
 #include <map>
 #include <numeric>
 
-#include "data/pixels.h"
+#include "data/labels.h"
 #include "support/error.h"
 #include "support/float16.h"
 #include "support/text.h"
@@ -18,7 +18,7 @@ constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
 struct Header {
   std::string format;
-  char kind;  // u, i or f
+  char kind;  // u, i or f; or for text, S with a byte a character and U with four
   int value_bytes;
   bool big_endian;
   bool fortran_order = false;  // the first index runs fastest, as in arrays that come from pandas
@@ -27,6 +27,7 @@ struct Header {
   double values_each() const {
     return std::accumulate(sizes.begin() + 1, sizes.end(), 1.0, std::multiplies());
   }
+  bool text() const { return kind == 'S' || kind == 'U'; }
   double bytes() const { return sizes[0] * values_each() * value_bytes; }
 };
 
@@ -62,39 +63,77 @@ Header read_idx_header(Input& input) {
   return header;
 }
 
+// NumPy writes a type as in <f4 or <U12, and also reads its letter or its name.
+Header npy_type(std::string type, const std::string& file) {
+  static const std::vector<std::string> numbers = split(
+      "u1 b1 ? B bool uint8,u2 H uint16,u4 I uint32,u8 L Q uint64,i1 b int8,i2 h int16,i4 i int32,"
+      "i8 l q int int64,f2 e float16,f4 f float32,f8 d float double float64");
+  const bool big_endian = type.starts_with('>');
+  if (type.find_first_of("<>|=") == 0) type.erase(0, 1);
+  for (const std::string& names : numbers) {
+    if (std::ranges::count(split(names, ' '), type) > 0)
+      return {"npy", names[0], names[1] - '0', big_endian};
+  }
+  const int length =
+      type.find_first_of("SU") == 0 ? parse_number<int>(type.substr(1)).value_or(0) : 0;
+  if (length < 1 || length > 1024) {
+    refuse(
+        "{} holds values of NumPy's type '{}'; save integers, float32, or names with astype(str)",
+        file, printable(type));
+  }
+  return {"npy", type[0], type[0] == 'U' ? 4 * length : length, big_endian};
+}
+
 // Its text is a Python dictionary: {'descr': '<f4', 'fortran_order': False, 'shape': (5, 28, 28), }
 Header read_npy_header(Input& input) {
+  const auto require = [&](bool sound) {
+    if (!sound) refuse("{} has a damaged .npy header", input.name());
+  };
   const bool first_version = read_bytes(input, kNpyMagic.size() + 2)[kNpyMagic.size()] == 1;
   const std::uint64_t length = to_integer(read_bytes(input, first_version ? 2 : 4), false);
-  const std::string text = read_bytes(input, std::min<std::uint64_t>(length, 1 << 16));
-  const auto field = [&](std::string_view key, char open, char close) {
-    const std::size_t start = text.find(open, std::min(text.find(key), text.size()) + key.size());
-    const std::size_t end = start == std::string::npos ? start : text.find(close, start + 1);
-    if (end == std::string::npos) refuse("{} has a damaged .npy header", input.name());
-    return text.substr(start + 1, end - start - 1);
+  require(length <= 1 << 20);
+  std::string text = read_bytes(input, length);
+  std::erase_if(text, [](unsigned char c) { return std::isspace(c) != 0; });
+  std::ranges::replace(text, '"', '\'');
+  const auto after = [&](std::string_view key) {
+    require(text.find(key) != std::string::npos);
+    return text.substr(text.find(key) + key.size());
   };
 
-  const std::string type = field("'descr'", '\'', '\'');
-  const std::vector<std::string> known{"b1", "u1", "u2", "u4", "u8", "i1",
-                                       "i2", "i4", "i8", "f2", "f4", "f8"};
-  if (type.empty() || std::ranges::count(known, type.substr(1)) == 0) {
-    refuse("{} holds values of NumPy's type '{}'; save integers or float32", input.name(),
-           printable(type));
-  }
-  const std::string fortran_order(trim(field("'fortran_order'", ':', ',')));
-  if (fortran_order != "True" && fortran_order != "False")
-    refuse("{} has a damaged .npy header", input.name());
-  Header header{"npy", type[1] == 'b' ? 'u' : type[1], type[2] - '0', type[0] == '>',
-                fortran_order == "True"};
-  for (const std::string& size : split(field("'shape'", '(', ')'))) {
-    if (!size.empty())
-      header.sizes.push_back(static_cast<double>(parse_number<std::uint64_t>(size).value_or(0)));
+  const std::vector<std::string> type = split(after("'descr':"), '\'');
+  require(type.size() > 2);
+  Header header = npy_type(type[0].starts_with('[') ? "record" : type[1], input.name());
+  header.fortran_order = after("'fortran_order':").starts_with("True");
+  require(header.fortran_order || after("'fortran_order':").starts_with("False"));
+  for (std::string size : split(split(after("'shape':("), ')')[0])) {
+    if (size.ends_with('L')) size.pop_back();  // as Python 2 wrote it
+    if (size.empty()) continue;
+    const std::optional<std::uint64_t> value = parse_number<std::uint64_t>(size);
+    require(value.has_value());
+    header.sizes.push_back(static_cast<double>(*value));
   }
   // A single channel, first or last, changes nothing.
   if (header.sizes.size() == 4 && header.sizes[3] == 1) header.sizes.pop_back();
   if (header.sizes.size() == 4 && header.sizes[1] == 1)
     header.sizes.erase(header.sizes.begin() + 1);
   return header;
+}
+
+Header read_array_header(Input& input) {
+  if (!holds_array(input)) input.refuse_as_not("an IDX or NumPy array");
+  return input.peek(1) == kNpyMagic.substr(0, 1) ? read_npy_header(input) : read_idx_header(input);
+}
+
+// As UTF-8, without the zeros that pad it.
+std::string to_text(std::string_view bytes, const Header& header) {
+  if (header.kind == 'S') return std::string(bytes.substr(0, bytes.find('\0')));
+  std::u32string text;
+  for (std::size_t at = 0; at < bytes.size(); at += 4) {
+    const auto code = static_cast<char32_t>(to_integer(bytes.substr(at, 4), header.big_endian));
+    if (code == 0) break;
+    text += code > 0x10ffff || (code >= 0xd800 && code < 0xe000) ? U'\ufffd' : code;
+  }
+  return Path(text).string();
 }
 
 double to_number(std::span<const char> bytes, const Header& header) {
@@ -157,32 +196,44 @@ std::vector<int> read_labels(Input& input, const Header& header) {
   return labels;
 }
 
-std::vector<std::uint8_t> read_pixels(Input& input, const Header& header) {
-  const auto count = static_cast<std::size_t>(header.sizes[0] * header.values_each());
-  if (header.kind == 'u' && header.value_bytes == 1 && !header.fortran_order) {
-    std::vector<std::uint8_t> pixels(count);
-    read_exactly(input, {reinterpret_cast<char*>(pixels.data()), count});
-    // Black and white, stored as 0 and 1.
-    if (std::ranges::none_of(pixels, [](std::uint8_t pixel) { return pixel > 1; }))
-      std::ranges::replace(pixels, 1, 255);
-    return pixels;
+void read_names(Input& input, const Header& header, Split& split) {
+  if (header.values_each() > 1) refuse("{} holds rows of text, not labels or pixels", input.name());
+  LabelCollector labels;
+  for (int example = 0; example < header.sizes[0]; ++example) {
+    labels.add(to_text(read_bytes(input, header.value_bytes), header),
+               [&] { return fmt::format("{}, label {}", input.name(), example + 1); });
   }
-  PixelCollector pixels;
+  labels.move_into(split);
+}
+
+void read_pixels(Input& input, const Header& header, const std::optional<PixelScale>& scale,
+                 Split& split) {
+  const auto count = static_cast<std::size_t>(header.sizes[0] * header.values_each());
+  const bool bytes = header.kind == 'u' && header.value_bytes == 1 && !header.fortran_order;
+  if (bytes) {
+    split.pixels.resize(count);
+    read_exactly(input, {reinterpret_cast<char*>(split.pixels.data()), count});
+    if (scale.value_or(PixelScale()).usual() &&
+        std::ranges::any_of(split.pixels, [](std::uint8_t pixel) { return pixel >= 128; }))
+      return;
+  }
+  PixelCollector pixels(scale);
   pixels.reserve(count);
-  read_examples(input, header, [&](int example, const std::vector<double>& values) {
-    const auto where = [&] { return fmt::format("{}, image {}", input.name(), example + 1); };
-    for (const double value : values) {
-      if (!PixelCollector::accepts(value))
-        refuse("{} has the pixel {}; pixels run from 0 to 255, or from 0 to 1", where(), value);
-      pixels.add(value, where);
-    }
-  });
-  return pixels.take();
+  const auto add = [&](int example, const auto& values) {
+    for (const double value : values)
+      pixels.add(value, [&] { return fmt::format("{}, image {}", input.name(), example + 1); });
+  };
+  if (!bytes) read_examples(input, header, add);
+  for (int example = 0; bytes && example < split.size(); ++example)
+    add(example, split.image(example));
+  split.pixels = pixels.take();
+  split.scale = pixels.scale();
 }
 
 // A table is flattened images, unless it is narrow or its name says that it holds labels.
-bool holds_labels(const Header& header, const std::string& name) {
+bool holds_labels(const Header& header, const std::string& name, Expect expect) {
   if (header.sizes.size() != 2) return header.sizes.size() == 1;
+  if (expect != Expect::kEither) return expect == Expect::kLabels;
   const std::string file = lowercase(Path(name).filename().string());
   if (file.starts_with("x_") || file.find("image") != std::string::npos) return false;
   return header.sizes[1] <= 10 || file.starts_with("y_") || file.find("label") != std::string::npos;
@@ -196,10 +247,10 @@ bool holds_array(Input& input) {
                                 start[2] != 0 && start[3] >= 1 && start[3] <= 4);
 }
 
-Split read_array(Input& input) {
-  if (!holds_array(input)) input.refuse_as_not("an IDX or NumPy array");
-  const Header header =
-      input.peek(1) == kNpyMagic.substr(0, 1) ? read_npy_header(input) : read_idx_header(input);
+std::vector<double> read_array_sizes(Input& input) { return read_array_header(input).sizes; }
+
+Split read_array(Input& input, const ReadOptions& options, Expect expect) {
+  Header header = read_array_header(input);
   if (header.sizes.empty() || header.sizes.size() > 3) {
     refuse("{} has {} dimensions; labels have 1, and grey images 2 or 3", input.name(),
            header.sizes.size());
@@ -214,15 +265,26 @@ Split read_array(Input& input) {
   if (header.sizes[0] > kMaxExamples)
     refuse("{} is over the limit of {} examples", input.name(), format_count(kMaxExamples));
 
+  if ((expect == Expect::kEither || options.images_only) &&
+      options.is_one_image(static_cast<std::size_t>(header.sizes[0]),
+                           static_cast<std::size_t>(header.values_each()))) {
+    std::erase(header.sizes, 1);
+    header.sizes.insert(header.sizes.begin(), 1);
+    if (header.sizes.size() > 3) refuse("{} is one image in colour; save it in grey", input.name());
+    expect = Expect::kImages;
+  }
+
   Split split{.format = header.format};
-  if (holds_labels(header, input.name())) {
+  if (header.text()) {
+    read_names(input, header, split);
+  } else if (holds_labels(header, input.name(), expect)) {
     split.labels = read_labels(input, header);
   } else {
     split.set_flat_shape(static_cast<int>(header.values_each()));
     if (header.sizes.size() == 3)
       split.height = static_cast<int>(header.sizes[1]),
       split.width = static_cast<int>(header.sizes[2]);
-    split.pixels = read_pixels(input, header);
+    read_pixels(input, header, options.scale, split);
   }
   // Reading on to the end also makes an archive verify its checksum.
   if (!input.peek(1).empty()) refuse("{} has more data than its header counts", input.name());

@@ -1,12 +1,11 @@
 #include "data/formats/csv.h"
 
-#include <cmath>
 #include <cstring>
 #include <optional>
-#include <set>
 
+#include "data/formats/csv_columns.h"
 #include "data/formats/csv_rows.h"
-#include "data/pixels.h"
+#include "data/labels.h"
 #include "support/error.h"
 #include "support/text.h"
 
@@ -14,18 +13,13 @@ namespace mnisttrain {
 namespace {
 
 using Cells = std::vector<std::string_view>;
-using Names = std::vector<std::string>;
 
-constexpr const char* kFlagAdvice =
-    "Say which column holds the labels with --label-column first, last, none or NAME";
-
-bool is_square(std::size_t count) {
-  const auto side = static_cast<std::size_t>(std::lround(std::sqrt(count)));
-  return count > 0 && side * side == count;
-}
+// The start of a table, from which its columns are told, has at most so many rows and cells.
+constexpr std::size_t kStartRows = 1100, kStartCells = 1 << 18;
 
 // Mostly numbers, so that one bad cell does not make a row a header. But pandas names unnamed
-// columns 0, 1, 2, ..., which no picture's pixels do.
+// columns 0, 1, 2, ..., which no picture's pixels do, and starts again for each frame that it
+// joins.
 bool is_data(const Cells& cells) {
   std::size_t numbers = 0;
   std::size_t counting = 0;
@@ -36,8 +30,8 @@ bool is_data(const Cells& cells) {
     counting += value && previous && *value == *previous + 1 ? 1 : 0;
     previous = value;
   }
-  const bool numbered =
-      counting + 1 >= numbers && (counting >= 8 || (counting >= 3 && numbers < cells.size()));
+  const bool numbered = (counting >= 8 && counting + 3 >= numbers) ||
+                        (counting >= 3 && counting + 1 >= numbers && numbers < cells.size());
   return numbers >= 2 && 2 * numbers > cells.size() && !numbered;
 }
 
@@ -55,7 +49,8 @@ struct EndColumn {
   // A picture's corner is nearly always black; where it is not, it is brighter than a class number.
   bool more_like_labels_than(const EndColumn& other) const {
     if (!could_be_labels()) return false;
-    if (!other.could_be_labels() || !could_be_pixels()) return other.could_be_pixels();
+    if (!other.could_be_labels()) return true;
+    if (!could_be_pixels()) return other.could_be_pixels();
     const double top = std::ranges::max(values);
     const double other_top = std::ranges::max(other.values);
     if (top > 0 && top < 64 && other_top >= 128) return true;
@@ -65,171 +60,158 @@ struct EndColumn {
 
 class CsvReader {
  public:
-  CsvReader(Input& input, const std::string& label_column)
-      : input_(input), start_(input.peek(512)), rows_(input), asked_(label_column) {}
+  CsvReader(Input& input, const ReadOptions& options)
+      : input_(input),
+        options_(options),
+        first_bytes_(input.peek(512)),
+        rows_(input),
+        pixels_(options.scale) {}
 
-  Split read() {
+  Split read(const Listener& listener) {
     read_header();
-    choose_columns();
-    do {
-      if (!rows_.commented() && !std::ranges::equal(rows_.cells(), header_))
-        read_row();  // joined files repeat it
-    } while (rows_.next());
+    const std::vector<std::pair<std::size_t, std::int64_t>> sizes_and_lines = read_start();
+    columns_ = choose_columns(table_, options_);
+    for (const std::size_t place : columns_.ends) ends_.push_back({place});
+    for (const Columns::Places* used : {&columns_.pixels, &columns_.labels, &columns_.ends})
+      needed_ = used->empty() ? needed_ : std::max(needed_, used->back() + 1);
 
-    Split split{.pixels = pixels_.take(), .format = "csv"};
-    split.set_flat_shape(static_cast<int>(columns_.size() + (ends_.empty() ? 0 : 1)));
-    split.labels = ends_.empty() ? labels_ : settle_ends(split.pixels);
-    return split;
+    for (std::size_t i = 0; i < table_.rows.size(); ++i) {
+      line_ = sizes_and_lines[i].second;
+      Cells cells(table_.rows[i].begin(), table_.rows[i].end());
+      cells.resize(sizes_and_lines[i].first);
+      read_row(cells);
+    }
+    for (bool more = !table_.whole; more; more = next_row())
+      line_ = rows_.line(), read_row(rows_.cells());
+
+    split_.pixels = pixels_.take();
+    split_.scale = pixels_.scale();
+    split_.set_flat_shape(static_cast<int>(
+        columns_.one_image ? split_.pixels.size() : columns_.pixels.size() + ends_.size() / 2));
+    labels_.move_into(split_);
+    if (!ends_.empty()) split_.labels = settle_ends(split_.pixels);
+    if (columns_.one_image) split_.ids.clear();
+    explain(listener);
+    return std::move(split_);
   }
 
  private:
   // Stops at the first row of data. The header is the widest row above it, and the rest are titles.
   void read_header() {
-    std::vector<Names> above;
+    const bool one_column =  // as a flat image is saved
+        options_.images_only && first_bytes_.find_first_of(",;|\t ") == std::string::npos;
+    std::vector<Texts> above;
     for (bool found = false; !found;) {
       if (above.size() > 1000 || !rows_.next()) {
         if (above.size() == 1 && above[0].size() > 16)
           refuse("{} has a header but no examples", input_.name());
-        refuse_start(input_.name(), start_, "a table of pixels");
+        refuse_start(input_.name(), first_bytes_, "a table of pixels");
       }
-      found = !rows_.commented() && is_data(rows_.cells());
+      found = !rows_.commented() &&
+              (is_data(rows_.cells()) || (one_column && CsvRows::number(rows_.cells()[0])));
       if (!found) above.emplace_back(rows_.cells().begin(), rows_.cells().end());
     }
     width_ = rows_.cells().size();
     first_line_ = rows_.line();
-    const auto rank = [](const Names& names) {
+    const auto rank = [](const Texts& names) {
       return std::pair(std::ranges::any_of(names, is_label_name), names.size());
     };
-    std::erase_if(above, [&](const Names& names) { return 2 * names.size() <= width_; });
+    std::erase_if(above, [&](const Texts& names) { return 2 * names.size() <= width_; });
     if (above.empty()) return;
-    header_ = *std::ranges::max_element(above, {}, rank);
-    if (header_.size() + 1 == width_ && !is_square(width_ - 1))
-      header_.insert(header_.begin(), "");  // R names no row numbers
-    width_ = header_.size();
+    Texts& header = table_.header = *std::ranges::max_element(above, {}, rank);
+    if (header.size() + 1 == width_ && !is_square(std::ssize(header)))
+      header.insert(header.begin(), "");  // R names no row numbers
+    width_ = header.size();
   }
 
-  static bool is_label_name(const std::string& name) {
-    const Names known{"label", "labels", "class", "target", "digit", "category", "y"};
-    return std::ranges::count(known, lowercase(name)) > 0;
-  }
-
-  // Row numbers, and columns that are only there because the table does not start at the edge.
-  bool is_spare(std::size_t place) const {
-    if (header_.empty()) return place < margin_;
-    const std::string name = lowercase(header_[place]);
-    if (name == lowercase(asked_) && !name.empty()) return false;
-    const Names known{"", "#", "index", "id", "imageid"};
-    return name.starts_with("unnamed:") || std::ranges::count(known, name) > 0;
-  }
-
-  // Text columns, such as notes or file names, are passed over if that leaves a square picture.
-  void drop_text_columns() {
-    const auto fits = [](std::size_t count) { return is_square(count) || is_square(count - 1); };
-    std::vector<std::size_t> numeric = columns_;
-    std::erase_if(numeric, [&](std::size_t place) {
-      return place >= rows_.cells().size() || !CsvRows::number(rows_.cells()[place]);
-    });
-    if (!header_.empty() && !numeric.empty() && !fits(columns_.size()) && fits(numeric.size()))
-      columns_ = numeric;
-  }
-
-  void choose_columns() {
-    while (header_.empty() && rows_.cells()[margin_].empty()) ++margin_;
-    for (std::size_t place = 0; place < width_; ++place) {
-      if (!is_spare(place)) columns_.push_back(place);
+  // Passes over comments, and over the header, which joined files repeat.
+  bool next_row() {
+    while (rows_.next()) {
+      if (!rows_.commented() && !std::ranges::equal(rows_.cells(), table_.header)) return true;
     }
-    drop_text_columns();
-    const std::size_t count = columns_.size();
-    // Two columns more than a square, without a header: the first numbers the rows.
-    if (header_.empty() && asked_ != "first" && asked_ != "none" && count > 17 &&
-        is_square(count - 2)) {
-      row_number_place_ = columns_.front();
-      columns_.erase(columns_.begin());
-    }
-    if (columns_.size() < 2) refuse("{} has too few columns for pixels", input_.name());
-
-    needed_ = columns_.back() + 1;
-    const auto label = find_label_column();
-    if (label != columns_.end()) {
-      label_place_ = *label;
-      columns_.erase(label);
-    } else if (asked_ != "none" && !is_square(columns_.size())) {
-      if (!is_square(columns_.size() - 1)) {
-        refuse("{} has {} columns, which is no square picture with or without a label\n{}",
-               at_line(), columns_.size(), kFlagAdvice);
-      }
-      ends_ = {{columns_.front()}, {columns_.back()}};
-      columns_ = {columns_.begin() + 1, columns_.end() - 1};
-    }
-    if (columns_.size() + ends_.size() / 2 > kMaxPixels)
-      refuse("{} has over {} pixels a row, which is the limit", input_.name(), kMaxPixels);
+    return false;
   }
 
-  std::vector<std::size_t>::iterator find_label_column() {
-    if (asked_ == "first") return columns_.begin();
-    if (asked_ == "last") return columns_.end() - 1;
-    if (asked_ == "none") return columns_.end();
-    const auto found = std::ranges::find_if(columns_, [&](std::size_t place) {
-      return !header_.empty() && (asked_.empty() ? is_label_name(header_[place])
-                                                 : lowercase(header_[place]) == lowercase(asked_));
-    });
-    if (found == columns_.end() && !asked_.empty()) {
-      refuse("{} has no column named '{}'{}", input_.name(), asked_,
-             header_.empty() ? ": it has no header" : "");
-    }
-    return found;
+  // Returns how many cells each of these rows has, and its line.
+  std::vector<std::pair<std::size_t, std::int64_t>> read_start() {
+    std::vector<std::pair<std::size_t, std::int64_t>> sizes_and_lines;
+    do {
+      line_ = rows_.line();
+      require_cells(rows_.cells().size());
+      sizes_and_lines.emplace_back(rows_.cells().size(), line_);
+      table_.rows.emplace_back(rows_.cells().begin(), rows_.cells().end()).resize(width_);
+      table_.whole = !next_row();
+    } while (!table_.whole && table_.rows.size() < std::min(kStartRows, kStartCells / width_));
+    return sizes_and_lines;
   }
 
-  std::string at_line() const { return fmt::format("{} line {}", input_.name(), rows_.line()); }
   std::string at_cell(std::size_t place) const {
-    return fmt::format("{}, column {}", at_line(), place + 1);
+    return fmt::format("{} line {}, column {}", input_.name(), line_, place + 1);
   }
 
-  double number_at(std::size_t place) const {
-    const std::string_view cell = rows_.cells()[place];
-    const std::optional<double> value = CsvRows::number(cell);
+  void require_cells(std::size_t count) const {
+    if (count >= needed_ && count <= width_) return;
+    refuse("{}: the row has {} cells, but the {} has {}", at_cell(std::min(count, width_)), count,
+           table_.header.empty() ? "first" : "header", width_);
+  }
+
+  double number_at(const Cells& cells, std::size_t place) const {
+    const std::optional<double> value = CsvRows::number(cells[place]);
     if (!value)
       refuse("{}: {}", at_cell(place),
-             cell.empty() ? "the cell is empty"
-                          : fmt::format("'{}' is not a number", printable(cell)));
+             cells[place].empty() ? "the cell is empty"
+                                  : fmt::format("'{}' is not a number", printable(cells[place])));
     return *value;
   }
 
-  void read_row() {
-    const std::size_t cells = rows_.cells().size();
-    for (std::size_t place = 0; place < std::min(margin_, cells); ++place) {
-      if (!rows_.cells()[place].empty())
+  std::string label_of(const Cells& cells) const {
+    const Columns::Places& places = columns_.labels;
+    if (places.size() == 1) return CsvRows::text(cells[places[0]]);
+    Cells block(places.size());
+    std::ranges::transform(places, block.begin(), [&](std::size_t place) { return cells[place]; });
+    const std::optional<std::size_t> hot = hot_cell(block);
+    if (!hot) refuse("{}: these {} labels are not one-hot", at_cell(places[0]), places.size());
+    return one_hot_label(table_.header.empty() ? "" : table_.header[places[*hot]], *hot);
+  }
+
+  void read_row(const Cells& cells) {
+    require_cells(cells.size());
+    for (const std::size_t place : columns_.left_out) {
+      if (table_.header.empty() && table_.rows[0][place].empty() && !cells[place].empty())
         refuse("{} line {}, column {}: the cell is empty", input_.name(), first_line_, place + 1);
     }
-    if (cells < needed_ || cells > width_) {
-      refuse("{}: the row has {} cells, but the {} has {}", at_cell(std::min(cells, width_)), cells,
-             header_.empty() ? "first" : "header", width_);
+    if (const std::optional<std::size_t> id = columns_.id)
+      split_.ids.push_back(*id < cells.size() ? CsvRows::text(cells[*id]) : "");
+    if (!columns_.labels.empty())
+      labels_.add(label_of(cells), [&] { return at_cell(columns_.labels[0]); });
+    for (EndColumn& end : ends_) end.values.push_back(number_at(cells, end.place));
+    for (const std::size_t place : columns_.pixels)
+      pixels_.add(number_at(cells, place), [&] { return at_cell(place); });
+  }
+
+  // Says what the header did not.
+  void explain(const Listener& listener) const {
+    const auto name = [&](std::size_t place) {
+      return table_.header.empty() ? std::to_string(place + 1)
+                                   : "'" + printable(table_.header[place]) + "'";
+    };
+    Texts names;
+    for (const std::size_t place : columns_.left_out) {
+      if (!(table_.header.empty() ? table_.rows[0] : table_.header)[place].empty())
+        names.push_back(name(place));
     }
-    if (row_number_place_ && !row_numbers_.insert(number_at(*row_number_place_)).second) {
-      refuse(
-          "{}: there is one column too many for a square picture and a label, and this is no row "
-          "number\n{}",
-          at_cell(*row_number_place_), kFlagAdvice);
+    if (!names.empty()) {
+      listener.notice(fmt::format("{}: leaving the column{} {} out of the pixels", input_.name(),
+                                  names.size() > 1 ? "s" : "", join_in_prose(names)));
     }
-    if (label_place_) {
-      const double label = number_at(*label_place_);
-      if (!is_label(label))
-        refuse("{}: {} is no label; labels are whole numbers from 0 to {}", at_cell(*label_place_),
-               label, kMaxClasses - 1);
-      labels_.push_back(static_cast<int>(label));
-    }
-    for (EndColumn& end : ends_) {
-      end.values.push_back(number_at(end.place));
-      if (!is_label(end.values.back()) && !PixelCollector::accepts(end.values.back())) {
-        refuse("{}: {} is neither a label nor a pixel", at_cell(end.place), end.values.back());
-      }
-    }
-    for (const std::size_t place : columns_) {
-      const double value = number_at(place);
-      if (!PixelCollector::accepts(value))
-        refuse("{}: {} is no pixel; pixels run from 0 to 255, or from 0 to 1", at_cell(place),
-               value);
-      pixels_.add(value, [&] { return at_cell(place); });
+    const Columns::Places& labels = columns_.labels;
+    if (labels.size() > 1) {
+      listener.notice(fmt::format("{}: taking the columns {} to {} for one-hot labels",
+                                  input_.name(), name(labels.front()), name(labels.back())));
+    } else if (!labels.empty() && options_.label_column.empty() && !table_.header.empty() &&
+               !is_label_name(table_.header[labels[0]])) {
+      listener.notice(
+          fmt::format("{}: taking the column {} for the labels", input_.name(), name(labels[0])));
     }
   }
 
@@ -238,7 +220,7 @@ class CsvReader {
     const bool label_first = ends_[0].more_like_labels_than(ends_[1]);
     if (label_first == ends_[1].more_like_labels_than(ends_[0])) {
       refuse("{}: it is not clear whether the first or the last column holds the labels\n{}",
-             input_.name(), kFlagAdvice);
+             input_.name(), kLabelColumnAdvice);
     }
     const std::vector<double>& labels = ends_[label_first ? 0 : 1].values;
     const std::vector<double>& corners = ends_[label_first ? 1 : 0].values;
@@ -246,9 +228,9 @@ class CsvReader {
     for (std::size_t i = 1; i < labels.size(); ++i) counts_rows &= labels[i] == labels[i - 1] + 1;
     if (counts_rows)
       refuse("{}: column {} seems to number the rows, not to label them\n{}", input_.name(),
-             ends_[label_first ? 0 : 1].place + 1, kFlagAdvice);
+             ends_[label_first ? 0 : 1].place + 1, kLabelColumnAdvice);
 
-    const auto inner = std::ssize(columns_);
+    const auto inner = std::ssize(columns_.pixels);
     pixels.resize(labels.size() * (inner + 1));
     for (auto row = std::ssize(labels) - 1; row >= 0; --row) {
       const auto to = pixels.begin() + row * (inner + 1);
@@ -259,25 +241,23 @@ class CsvReader {
   }
 
   Input& input_;
-  std::string start_;
+  const ReadOptions& options_;
+  std::string first_bytes_;
   CsvRows rows_;
-  const std::string& asked_;
-  Names header_;
+  TableStart table_{input_.name()};
+  Columns columns_;
   std::size_t width_ = 0, needed_ = 0;  // cells in a row, and up to the last that is read
-  std::int64_t first_line_ = 0;
-  std::size_t margin_ = 0;            // empty columns at the left
-  std::vector<std::size_t> columns_;  // that are known to be pixels
-  std::optional<std::size_t> label_place_, row_number_place_;
-  std::set<double> row_numbers_;
-  std::vector<EndColumn> ends_;  // none, or the first and the last
+  std::int64_t first_line_ = 0, line_ = 0;
+  std::vector<EndColumn> ends_;
   PixelCollector pixels_;
-  std::vector<int> labels_;
+  LabelCollector labels_;
+  Split split_{.format = "csv"};
 };
 
 }  // namespace
 
-Split read_csv(Input& input, const std::string& label_column) {
-  return CsvReader(input, label_column).read();
+Split read_csv(Input& input, const ReadOptions& options, const Listener& listener) {
+  return CsvReader(input, options).read(listener);
 }
 
 }  // namespace mnisttrain

@@ -41,17 +41,18 @@ ByteSource decode_utf16(Input& input) {
 
 }  // namespace
 
-CsvRows::CsvRows(Input& input) : input_(input) {
+CsvRows::CsvRows(Input& input, bool spaces_may_separate) : input_(input) {
   const std::string start(input.peek(3));
   if (start.starts_with("\xff\xfe") || start.starts_with("\xfe\xff")) {
     read_ = decode_utf16(input);
   } else if (input.peek(4096).find('\0') != std::string_view::npos ||
-             trim(start).starts_with('<')) {
+             trim(start).starts_with('<') || starts_as_picture(input.peek(12))) {
     input.refuse_as_not("IDX, CSV or NumPy data");
   }
   refill();
   position_ = start == "\xef\xbb\xbf" ? 3 : 0;
   separator_ = guess_separator(text_);
+  if (separator_ == ' ' && !spaces_may_separate) separator_ = ',';
 }
 
 bool CsvRows::refill() {
@@ -109,6 +110,10 @@ bool CsvRows::next() {
     if (!cells_.empty()) return true;
   }
   return false;
+}
+
+std::string CsvRows::text(std::string_view cell) {
+  return replace_all(std::string(cell), "\"\"", "\"");
 }
 
 std::optional<double> CsvRows::general_number(std::string_view cell) {

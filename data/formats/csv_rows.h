@@ -13,7 +13,7 @@ namespace mnisttrain {
 class CsvRows {
  public:
   // Refuses what is not text.
-  explicit CsvRows(Input& input);
+  explicit CsvRows(Input& input, bool spaces_may_separate = true);
 
   // Moves to the next row that is not blank. False at the end.
   bool next();
@@ -22,6 +22,9 @@ class CsvRows {
   const std::vector<std::string_view>& cells() const { return cells_; }
   bool commented() const { return commented_; }  // by a leading #, which is not in the cells
   std::int64_t line() const { return line_; }
+
+  // With one quote for each doubled one.
+  static std::string text(std::string_view cell);
 
   // Finite numbers only. A comma within a cell is a decimal point.
   static std::optional<double> number(std::string_view cell) {

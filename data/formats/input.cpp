@@ -172,6 +172,21 @@ void Input::require_memory(double bytes) const {
 
 void Input::refuse_as_not(std::string_view expected) { refuse_start(name_, peek(512), expected); }
 
+void limit_entries(std::size_t count, const Path& path) {
+  constexpr int kMaxEntries = 1000000;
+  if (count > kMaxEntries)
+    refuse("{} is over the limit of {} files", path.string(), format_count(kMaxEntries));
+}
+
+bool starts_as_picture(std::string_view start) {
+  const auto starts = [&](auto... magics) { return (start.starts_with(magics) || ...); };
+  const bool netpbm = start.size() > 2 && start[0] == 'P' && start[1] >= '1' && start[1] <= '7' &&
+                      (start[2] == '\n' || start[2] == '\r' || start[2] == ' ');
+  const bool bitmap = starts("BM") && start.find('\0') != std::string_view::npos;
+  return netpbm || bitmap || start.find("ftyp") == 4 ||
+         starts("\x89PNG", "\xff\xd8\xff", "GIF8", "RIFF", "II*", std::string_view("MM\0*", 4));
+}
+
 void refuse_start(const std::string& name, std::string_view start, std::string_view expected) {
   const std::string text = lowercase(trim(start));
   const auto has = [&](std::string_view part) { return text.find(part) != std::string::npos; };
@@ -185,6 +200,12 @@ void refuse_start(const std::string& name, std::string_view start, std::string_v
   if (text.size() < 200 && (has("not found") || has("forbidden") || has("access denied"))) {
     refuse("{} holds only the text \"{}\": its download failed; fetch it again", name,
            printable(trim(start)));
+  }
+  if (starts_as_picture(start)) {
+    refuse(
+        "{} is a picture, not {}\n`predict` takes PNG and JPEG, and --data a folder of them for "
+        "each class",
+        name, expected);
   }
   const auto leave_to_python = [&](std::string_view magic, const char* format, const char* line) {
     if (!start.starts_with(magic)) return;

@@ -53,7 +53,14 @@ class Input {
 struct Entry {
   std::string name;
   std::function<Input()> open;
+  std::string archive{};  // the file that it is a member of
 };
+
+// Refuses a folder or an archive with more entries than the limit.
+void limit_entries(std::size_t count, const Path& path);
+
+// Whether these are the first bytes of a picture, in any common format.
+bool starts_as_picture(std::string_view start);
 
 // Refuses a file as not being `expected`. If its first bytes show a failed download, says which.
 [[noreturn]] void refuse_start(const std::string& name, std::string_view start,

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "support/error.h"
+#include "support/text.h"
 
 namespace mnisttrain {
 namespace {
@@ -35,6 +36,12 @@ Input open_member(const Archive& archive, zip_uint64_t index, const std::string&
   return input;
 }
 
+bool is_hidden(const char* member) {
+  return std::ranges::any_of(split(member, '/'), [](const std::string& part) {
+    return (part.starts_with('.') && part != "." && part != "..") || part == "__MACOSX";
+  });
+}
+
 }  // namespace
 
 std::vector<Entry> zip_entries(const Path& path) {
@@ -43,15 +50,15 @@ std::vector<Entry> zip_entries(const Path& path) {
     refuse("{} is a truncated or damaged zip archive; download it again", path.string());
   const Archive archive(raw, zip_discard);
   const auto stored_bytes = static_cast<double>(std::filesystem::file_size(path));
+  limit_entries(zip_get_num_entries(raw, 0), path);
   std::vector<Entry> entries;
   for (zip_int64_t index = 0; index < zip_get_num_entries(raw, 0); ++index) {
     const char* member = zip_get_name(raw, index, 0);
     if (member == nullptr) continue;
     const std::string name = fmt::format("{}/{}", path.string(), member);
-    if (name.ends_with('/') || Path(name).filename().string().starts_with('.') ||
-        name.find("__MACOSX") != std::string::npos)
-      continue;
-    entries.push_back({name, [=] { return open_member(archive, index, name, stored_bytes); }});
+    if (name.ends_with('/') || is_hidden(member)) continue;
+    entries.push_back(
+        {name, [=] { return open_member(archive, index, name, stored_bytes); }, path});
   }
   return entries;
 }

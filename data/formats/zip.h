@@ -6,7 +6,7 @@
 
 namespace mnisttrain {
 
-// The files in a zip archive, without folders and what macOS adds.
+// The files in a zip archive, without folders, hidden files and what macOS adds.
 std::vector<Entry> zip_entries(const Path& path);
 
 }  // namespace mnisttrain

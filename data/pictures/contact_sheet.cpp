@@ -16,7 +16,7 @@ Canvas draw_contact_sheet(const Split& split, const std::vector<Exhibit>& exhibi
   const int zoom = std::max(1, 112 / std::max(rows, columns));
   int cell_width = columns * zoom;
   for (const Exhibit& exhibit : exhibits)
-    cell_width = std::max(cell_width, Canvas::text_width(exhibit.caption));
+    cell_width = std::max(cell_width, std::min(Canvas::text_width(exhibit.caption), 2 * kMaxSide));
   const int pitch_x = cell_width + kGap;
   const int pitch_y = rows * zoom + Canvas::kTextHeight + 2 * kGap;
   const int first_y = Canvas::kTextHeight + 2 * kGap;

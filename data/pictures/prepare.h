@@ -1,19 +1,47 @@
-// From a picture to an example, the way MNIST was made.
+// From a picture to an example that looks like a model's training data.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <vector>
 
+#include "data/dataset.h"
 #include "data/pictures/picture.h"
 
 namespace mnisttrain {
 
 inline constexpr double kMnistFill = 20.0 / 28;
 
-// Light ink on black, whatever the colours were: cropped, fitted to a box of `fill` times the size,
-// and centred by its mass. Empty if the picture is blank.
-std::optional<std::vector<std::uint8_t>> prepare_picture(const Picture& picture, int height,
-                                                         int width, double fill = kMnistFill);
+// What is typical of a data set's images. The defaults are MNIST's.
+struct Look {
+  int paper = 0, ink = 255;  // grey levels
+  double fill = kMnistFill;  // the figure's share of the image's side; 0 without a plain background
+  bool solid = false;        // filled shapes, not strokes
+
+  bool operator==(const Look&) const = default;
+};
+
+Look look_of(const Split& split);
+
+struct Prepared {
+  std::vector<std::uint8_t> pixels;
+  bool several_marks = false;
+};
+
+// The figure alone, in the look's greys: cropped, fitted to its box, and centred by its mass, the
+// way MNIST was made. Empty if the picture is blank.
+std::optional<Prepared> prepare_like(const Picture& picture, int height, int width,
+                                     const Look& look);
+
+// Whether the split's first image is not blank, and has the look's background.
+bool is_example_of(const Split& split, const Look& look);
+
+// Light strokes on black.
+inline std::optional<std::vector<std::uint8_t>> prepare_picture(const Picture& picture, int height,
+                                                                int width,
+                                                                double fill = kMnistFill) {
+  const std::optional<Prepared> prepared = prepare_like(picture, height, width, {.fill = fill});
+  return prepared ? std::optional(prepared->pixels) : std::nullopt;
+}
 
 }  // namespace mnisttrain

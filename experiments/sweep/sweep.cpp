@@ -1,17 +1,18 @@
 #include "experiments/sweep/sweep.h"
 
 #include <algorithm>
-#include <chrono>
 #include <set>
 
 #include "experiments/bench.h"
 #include "experiments/bench_worker.h"
 #include "experiments/rows.h"
+#include "experiments/sweep/folder_lock.h"
+#include "experiments/sweep/kernel_checks.h"
 #include "experiments/sweep/timed_run.h"
 #include "kernels/check/accident.h"
-#include "kernels/check/examine.h"
 #include "models/settings/backend_choice.h"
 #include "models/training/events.h"
+#include "support/outputs.h"
 #include "support/sha256.h"
 #include "support/text.h"
 
@@ -49,7 +50,12 @@ class Sweep {
   }
 
   int run(const Path& folder, Shard shard) {
-    claim(folder);
+    Outputs outputs;
+    outputs.add("out", folder, "results.csv");
+    for (const LoadedData& loaded : data_) outputs.spare(loaded.data.files);
+    prepare_folder(folder);
+    const FolderLock lock(folder, shard);
+    lock.alone([&] { claim(folder); });
     std::vector<Json> earlier = read_rows({folder}, listener_);
     std::erase_if(earlier, [](const Json& row) { return host_of(row) != host_of(new_row("")); });
     for (const Json& row : earlier) done_.insert(plain_text(row.value("id", Json())));
@@ -63,7 +69,8 @@ class Sweep {
       if (done_.insert(row["id"].get<std::string>()).second) log_->append(json_line(row));
     }
 
-    int failures = check_kernels(current_rows(earlier), shard);
+    checks_.emplace(earlier, *log_);
+    int failures = check_kernels(shard);
     std::vector<Task> tasks = ceiling_tasks();
     for (int repeat = 1; repeat <= plan_.repeats; ++repeat) {
       for (std::size_t i = shard.index - 1; i < jobs_.size(); i += shard.count)
@@ -102,59 +109,23 @@ class Sweep {
         .ask("", timeout);
   }
 
-  // The settings of a run that are about its backend, as the name of a user's kernel in results.
-  static std::string kernel_of(const SettingTexts& texts) { return describe(backend_texts(texts)); }
-
-  void record_check(Json row) {
-    row["checked_at"] =
-        std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
-    log_->append(json_line(row));
-    checks_[row["kernel"]] = row;
-  }
-
-  // Gives each user's kernel of the shard the whole check, unless this version of it has passed.
-  // Takes those that fail out of the jobs, and returns how many they are.
-  int check_kernels(const std::vector<Json>& earlier, Shard shard) {
+  // Takes the users' kernels that fail their check out of the jobs, and returns how many they are.
+  int check_kernels(Shard shard) {
     std::map<std::string, SettingTexts> kernels;
     for (std::size_t i = shard.index - 1; i < jobs_.size(); i += shard.count) {
       for (const SettingTexts& texts : jobs_[i].settings) {
-        if (registry_.find(texts.at("gemm")).is_users()) kernels.emplace(kernel_of(texts), texts);
+        if (registry_.find(texts.at("gemm")).is_users())
+          kernels.emplace(KernelChecks::kernel_of(texts), texts);
       }
-    }
-    for (const Json& row : earlier) {
-      if (row["event"] == "check" && row.value("outcome", Json()) == "passed")
-        checks_[plain_text(row.value("kernel", Json()))] = row;
     }
     int failures = 0;
     for (const auto& [kernel, texts] : kernels) {
-      const Settings settings = parse_settings(texts);
-      const std::string version = registry_.find(settings.gemm).version;
-      if (checks_.contains(kernel) && checks_[kernel]["version"] == version) continue;
-      checks_.erase(kernel);
-      if (settings.no_check) continue;
-      Json row = new_row("check");
-      row.update({{"kernel", kernel}, {"version", version}});
-      try {
-        row.update(examine(registry_, settings.gemm, settings.backend_options(), {},
-                           settings.timeout.value_or(0), waiting_for("checking " + kernel)));
-      } catch (const Error& error) {  // a compiler is missing
-        if (error.status() != Status::kUnavailable) throw;
-        row.update({{"gemm", settings.gemm},
-                    {"passed", false},
-                    {"outcome", "not_compiled"},
-                    {"diagnosis", "other"},
-                    {"explanation", error.what()}});
-      }
-      record_check(row);
-      listener_.notice(fmt::format("{}: {}{}", kernel, plain_text(row["outcome"]),
-                                   row["passed"] ? "" : ", " + plain_text(row["diagnosis"])));
-      failures += row["passed"] ? 0 : 1;
+      checks_->check(texts, registry_, waiting_for("checking " + kernel));
+      failures += checks_->failed(texts) ? 1 : 0;
     }
-    for (Job& job : jobs_) {
-      std::erase_if(job.settings, [&](const SettingTexts& texts) {
-        return checks_.contains(kernel_of(texts)) && !checks_[kernel_of(texts)]["passed"];
-      });
-    }
+    for (Job& job : jobs_)
+      std::erase_if(job.settings,
+                    [&](const SettingTexts& texts) { return checks_->failed(texts); });
     if (!kernels.empty())
       class_budget_ =
           std::max(kClassBudget / static_cast<double>(kernels.size()), kLeastClassBudget);
@@ -194,7 +165,8 @@ class Sweep {
         BackendEntry entry = registry_.find(place.at("gemm"));
         // A user's kernel is loaded only in its own check, so here it needs only its device.
         if (entry.is_users()) entry.make = [](const GemmSetup&) { return nullptr; };
-        all[describe(place)] = entry.why_unavailable(parse_settings(place).backend_options());
+        all[describe_settings(place)] =
+            entry.why_unavailable(parse_settings(place).backend_options());
       }
       return all;
     });
@@ -207,19 +179,9 @@ class Sweep {
     }
     for (Job& job : jobs_) {
       std::erase_if(job.settings, [&](const SettingTexts& texts) {
-        return !plain_text(reasons[describe(where(texts))]).empty();
+        return !plain_text(reasons[describe_settings(where(texts))]).empty();
       });
     }
-  }
-
-  // As flags, without where the data is.
-  static std::string describe(const SettingTexts& texts) {
-    std::string text = texts.at("gemm");
-    for (const auto& [name, value] : texts) {
-      if (name != "gemm" && !name.ends_with("data") && name != "offline")
-        text += fmt::format(" --{} {}", name, value);
-    }
-    return text;
   }
 
   const LoadedData& data_for(const SettingTexts& texts) {
@@ -244,7 +206,6 @@ class Sweep {
     for (const LoadedData& loaded : data_)
       manifest["data"].push_back(join({loaded.data.name, loaded.hash, loaded.test_hash}, " "));
 
-    prepare_folder(folder);
     const Path path = folder / "sweep.json";
     if (!std::filesystem::exists(path)) return write_file(path, json_line(manifest) + '\n');
     const Json difference =
@@ -305,7 +266,7 @@ class Sweep {
         repeat == 1 && !plan_.budget_seconds ? std::min(kFirstEpochBudget, class_budget_) : budget;
     tasks.push_back(
         {fmt::format("{} on {}-{} #{}", identify(texts), data.hash, data.test_hash, repeat),
-         describe(texts),
+         describe_settings(texts),
          [=, this, &texts, &data] {
            return Json::array({timed_run(parse_settings(texts), data, registry_, budget, first)});
          },
@@ -315,7 +276,7 @@ class Sweep {
   // An edited file is another backend.
   std::string identify(const SettingTexts& texts) const {
     const BackendEntry& entry = registry_.find(texts.at("gemm"));
-    return describe(texts) + (entry.is_users() ? " @" + entry.version : "");
+    return describe_settings(texts) + (entry.is_users() ? " @" + entry.version : "");
   }
 
   Json bench(const Job& job) const {
@@ -332,24 +293,6 @@ class Sweep {
     for (const Json& row : BenchWorker(registry_, backends, budget, false, {}).run(*job.shape))
       rows.push_back(row);
     return rows;
-  }
-
-  // Ties a row to the check of its kernel. A kernel that fails in training has failed that check.
-  void link_to_check(Json& row, const Task& task) {
-    const auto texts = std::ranges::find_if(task.settings, [&](const SettingTexts& t) {
-      return row.value("gemm", row.value("what", Json())) == t.at("gemm") ||
-             task.settings.size() == 1;
-    });
-    if (texts == task.settings.end() || !checks_.contains(kernel_of(*texts))) return;
-    Json check = checks_[kernel_of(*texts)];
-    row.update({{"kernel", check["kernel"]}, {"version", check["version"]}});
-    if (row["event"] != "failure" || !row.contains("outcome")) return;
-    check.update({{"passed", false},
-                  {"outcome", row["outcome"]},
-                  {"diagnosis", "other"},
-                  {"explanation",
-                   "It passed the check, but failed in training: " + plain_text(row["reason"])}});
-    record_check(check);
   }
 
   // The rows of a task with a failure get no id, so that continuing the sweep tries it again.
@@ -370,7 +313,7 @@ class Sweep {
                                         [](const Json& row) { return row["event"] == "failure"; });
     for (Json& row : rows) {
       row[succeeded ? "id" : "attempt"] = task.id;
-      link_to_check(row, task);
+      checks_->link(row, task.settings);
       lines.push_back(json_line(row));
       if (row["event"] == "run") outcome += describe_outcome(row);
       if (row["event"] == "backend" && rows.size() == 1)
@@ -390,7 +333,7 @@ class Sweep {
   std::vector<LoadedData> data_;
   std::set<std::string> done_;
   std::optional<LineFile> log_;
-  std::map<std::string, Json> checks_;  // the latest of each user's kernel
+  std::optional<KernelChecks> checks_;
   double fraction_ = 0, class_budget_ = kClassBudget;
 };
 

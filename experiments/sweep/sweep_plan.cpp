@@ -21,10 +21,11 @@ bool is_backend_setting(const std::string& name) {
 
 // Commas separate values, but within --hidden they separate layers, and a path may hold one.
 std::vector<std::string> axis_of_flag(const std::string& name, const std::string& text) {
-  const bool whole =
-      name.ends_with("data") || name == "blas" || name == "signature" || name == "cflags";
   std::vector<std::string> values;
   for (const std::string& repeat : split(text, '\n')) {
+    std::error_code ignored;
+    const bool whole = name.ends_with("data") || name == "signature" || name == "cflags" ||
+                       (name == "blas" && std::filesystem::exists(repeat, ignored));
     for (const std::string& value : name == "gemm" ? split_backends(repeat)
                                                    : split(repeat, whole              ? '\n'
                                                                    : name == "hidden" ? '/'
@@ -169,6 +170,15 @@ SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
     }
   }
   return plan;
+}
+
+std::string describe_settings(const SettingTexts& texts) {
+  std::string text = texts.at("gemm");
+  for (const auto& [name, value] : texts) {
+    if (name != "gemm" && !name.ends_with("data") && name != "offline")
+      text += fmt::format(" --{} {}", name, value);
+  }
+  return text;
 }
 
 std::vector<Job> expand(const SweepPlan& plan, const Registry& registry) {

@@ -24,6 +24,9 @@ struct SweepPlan {
 // `config` may be empty. Flags override it; the values of a repeated flag are joined by newlines.
 SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags);
 
+// As the backend and its flags, without where the data is.
+std::string describe_settings(const SettingTexts& texts);
+
 // A run of training, or one shape to bench on several backends.
 struct Job {
   std::vector<SettingTexts> settings;

@@ -5,16 +5,13 @@
 #include <algorithm>
 #include <cmath>
 
-#include "models/checkpoint/safetensors.h"
+#include "models/checkpoint/layer_order.h"
+#include "models/checkpoint/metadata.h"
 #include "support/error.h"
-#include "support/json.h"
 #include "support/text.h"
 
 namespace mnisttrain {
 namespace {
-
-constexpr int kFormatVersion = 1;
-constexpr const char* kVersionKey = "mnisttrain_format";
 
 // One of a state's flat arrays, and how its tensors are named around a parameter's name.
 struct Part {
@@ -49,36 +46,6 @@ void copy_cells(Operand from, Matrix to) {
 
 // From here on, messages follow the file's name.
 
-// Such as "0." and "2.", in the order of their numbers, which may skip Flatten and Dropout layers.
-std::vector<std::string> layer_names(const TensorFile& file) {
-  std::map<std::pair<std::string, int>, std::string> layers;
-  for (const auto& [name, tensor] : file.tensors) {
-    if (name.starts_with("optimizer.")) continue;
-    const std::string layer = name.substr(0, name.rfind('.') + 1);
-    if (name == layer + "bias" && file.tensors.contains(layer + "weight")) continue;
-    if (name != layer + "weight" || tensor.shape.size() != 2) {
-      refuse("its tensor '{}' of shape [{}] is not from a Linear layer", printable(name),
-             fmt::join(tensor.shape, ", "));
-    }
-    const std::string stem = layer.substr(0, layer.size() - 1);
-    const std::size_t digits = stem.find_last_not_of("0123456789") + 1;
-    layers[{stem.substr(0, digits), parse_number<int>(stem.substr(digits)).value_or(0)}] = layer;
-  }
-  if (layers.empty()) refuse("it holds no layers");
-  if (layers.size() > kMaxLayers) refuse("it is over the limit of {} layers", kMaxLayers);
-  if (layers.begin()->first.first != layers.rbegin()->first.first) {
-    refuse("its layers are not numbered, as nn.Sequential's are, so their order is unknown");
-  }
-  std::vector<std::string> names;
-  for (const auto& [key, name] : layers) {
-    if (key.first.empty() && key.second > 0 && layers.contains({"", key.second - 1})) {
-      refuse("it has no ReLU between its layers {} and {}", key.second - 1, key.second);
-    }
-    names.push_back(name);
-  }
-  return names;
-}
-
 Architecture architecture_of(const TensorFile& file, const std::vector<std::string>& layers) {
   Architecture architecture;
   for (const std::string& layer : layers) {
@@ -108,46 +75,10 @@ const float* tensor_values(const TensorFile& file, const std::string& name,
   return found->second.values.data();
 }
 
-void read_metadata(const std::map<std::string, std::string>& metadata, Checkpoint& checkpoint) {
-  const auto text = [&](const std::string& key) {
-    if (!metadata.contains(key)) refuse("its metadata lacks '{}'", key);
-    return metadata.at(key);
-  };
-  const auto number = [&](const std::string& key, std::int64_t low, std::int64_t high) {
-    const std::optional<std::int64_t> value = parse_number<std::int64_t>(text(key));
-    if (!value || *value < low || *value > high)
-      refuse("its metadata has '{}' for {}", printable(text(key)), key);
-    return *value;
-  };
-  if (const std::int64_t version = number(kVersionKey, 1, INT32_MAX); version > kFormatVersion) {
-    refuse("its format version is {}, and this mnisttrain reads up to {}; use a newer one", version,
-           kFormatVersion);
-  }
-  checkpoint.state.step = number("step", 0, INT64_MAX);
-  checkpoint.height = static_cast<int>(number("image_height", 1, kMaxPixels));
-  checkpoint.width = static_cast<int>(number("image_width", 1, kMaxPixels / checkpoint.height));
-  checkpoint.first_label = static_cast<int>(number("first_label", 0, kMaxClasses));
-  RunRecord run{{},
-                text("dataset"),
-                text("data_hash"),
-                static_cast<int>(number("steps_per_epoch", 1, INT32_MAX))};
-  const auto settings = parse_json<nlohmann::json>(text("settings"));
-  if (!settings.is_object() || !std::all_of(settings.begin(), settings.end(),
-                                            [](const auto& value) { return value.is_string(); })) {
-    refuse("its settings are damaged");
-  }
-  settings.get_to(run.settings);
-  // A file from elsewhere must not be able to load a library, or to name files to write.
-  std::erase_if(run.settings, [](const auto& setting) {
-    return find_setting(setting.first) != nullptr && !is_stored(*find_setting(setting.first));
-  });
-  checkpoint.run = run;
-}
-
 Checkpoint from_tensors(const TensorFile& file) {
   Checkpoint checkpoint{};
-  if (file.metadata.contains(kVersionKey)) read_metadata(file.metadata, checkpoint);
-  const std::vector<std::string> layers = layer_names(file);
+  read_metadata(file.metadata, checkpoint);
+  const std::vector<std::string>& layers = checkpoint.layer_names = layers_in_order(file);
   const Architecture architecture = checkpoint.state.model.architecture =
       architecture_of(file, layers);
   if (!checkpoint.run) {
@@ -158,6 +89,8 @@ Checkpoint from_tensors(const TensorFile& file) {
   }
   if (checkpoint.height * checkpoint.width != architecture.inputs())
     refuse("its image size does not fit its first layer");
+  if (std::ssize(checkpoint.class_names) > architecture.classes())
+    refuse("it names more classes than it has");
 
   for (const Part& part : parts_of(checkpoint.run)) {
     std::vector<float>& flat = part.of(checkpoint.state);
@@ -192,7 +125,10 @@ Checkpoint describe_run(const Settings& settings, const Dataset& data, int steps
           data.train.height,
           data.train.width,
           data.train.first_label,
-          RunRecord{stored_texts(stored), data.name, data.train.hash(), steps_per_epoch}};
+          RunRecord{stored_texts(stored), data.name, data.train.hash(), steps_per_epoch},
+          data.train.scale,
+          data.train.class_names,
+          look_of(data.train)};
 }
 
 void require_checkpoint_path(const Path& path) {
@@ -208,7 +144,7 @@ void require_checkpoint_path(const Path& path) {
 
 void save_checkpoint(const Path& path, Checkpoint checkpoint) {
   const Architecture& architecture = checkpoint.state.model.architecture;
-  TensorFile file{.metadata = {{"format", "pt"}}};
+  TensorFile file{.metadata = metadata_of(checkpoint)};
   for (const Part& part : parts_of(checkpoint.run)) {
     const std::vector<float> flat = std::move(part.of(checkpoint.state));
     for (int l = 0; l < architecture.layers(); ++l) {
@@ -222,23 +158,6 @@ void save_checkpoint(const Path& path, Checkpoint checkpoint) {
       copy_cells(transpose(w), {weight.values.data(), w.cols, w.rows});
       file.tensors[name("bias")] = {{w.cols}, {bias, bias + w.cols}};
     }
-  }
-  if (const std::optional<RunRecord>& run = checkpoint.run) {
-    const std::int64_t epochs_done = checkpoint.state.step / run->steps_per_epoch;
-    const Json generator{{"algorithm", "splitmix64"},
-                         {"seed", parse_settings(run->settings).seed},
-                         {"epoch", epochs_done + 1}};
-    file.metadata.insert({{kVersionKey, std::to_string(kFormatVersion)},
-                          {"settings", json_line(run->settings)},
-                          {"epoch", std::to_string(epochs_done)},
-                          {"step", std::to_string(checkpoint.state.step)},
-                          {"steps_per_epoch", std::to_string(run->steps_per_epoch)},
-                          {"generator", json_line(generator)},
-                          {"dataset", run->dataset},
-                          {"data_hash", run->data_hash},
-                          {"image_height", std::to_string(checkpoint.height)},
-                          {"image_width", std::to_string(checkpoint.width)},
-                          {"first_label", std::to_string(checkpoint.first_label)}});
   }
   write_safetensors(path, file);
 }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "data/pictures/prepare.h"
 #include "models/model.h"
 #include "models/settings/settings.h"
 
@@ -22,6 +23,18 @@ struct Checkpoint {
   int height, width;  // of an example; for a plain state dict, a square if that fits
   int first_label = 0;
   std::optional<RunRecord> run;
+
+  // Of the training data.
+  PixelScale scale{};
+  std::vector<std::string> class_names{};
+  std::optional<Look> look{};
+
+  std::vector<std::string> layer_names{};  // as a loaded file has them, in their order
+  bool normalized = false;                 // a foreign model's --normalize is in its first layer
+
+  std::string class_name(int label) const {
+    return mnisttrain::class_name(label, first_label, class_names);
+  }
 };
 
 // With an empty state, for a run to fill in each time it saves.

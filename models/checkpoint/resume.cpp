@@ -105,6 +105,22 @@ SettingTexts with_stored_data(SettingTexts given, const Checkpoint& checkpoint) 
   return given;
 }
 
+void match_named_classes(Split& split, const Checkpoint& checkpoint, const std::string& origin) {
+  if (split.class_names.empty() && checkpoint.class_names.empty()) return;
+  const int classes = checkpoint.state.model.architecture.classes();
+  if (!checkpoint.run) {
+    if (std::ssize(split.class_names) == classes) return;
+    refuse("the model has {} classes and {} names {}, so it is unknown which is which", classes,
+           origin, split.class_names.size());
+  }
+  std::vector<std::string> names(classes);
+  for (int label = 0; label < classes; ++label) names[label] = checkpoint.class_name(label);
+  if (const std::optional<std::string> unknown = split.match_classes(names)) {
+    refuse("{} has the class '{}', but the model's classes are {}", origin, printable(*unknown),
+           printable(join(names)));
+  }
+}
+
 void fit_to_model(Split& split, const Checkpoint& checkpoint, const std::string& origin) {
   const Architecture& architecture = checkpoint.state.model.architecture;
   if (split.inputs() != architecture.inputs()) {
@@ -112,11 +128,11 @@ void fit_to_model(Split& split, const Checkpoint& checkpoint, const std::string&
            origin, split.height, split.width);
   }
   // PyTorch models for EMNIST's letters often keep an unused output 0.
-  if (checkpoint.run || architecture.classes() > 26)
+  if (split.class_names.empty() && (checkpoint.run || architecture.classes() > 26))
     split.count_labels_from(checkpoint.first_label);
   if (split.classes() > architecture.classes()) {
     refuse("the model has {} classes, but {} has the label {}", architecture.classes(), origin,
-           split.classes() - 1 + split.first_label);
+           printable(split.class_name(split.classes() - 1)));
   }
 }
 

@@ -43,8 +43,10 @@ Type type_named(const std::string& name, const std::string& tensor) {
     return {2, [](const char* at) {
               return std::bit_cast<float>(std::uint32_t{load<std::uint16_t>(at)} << 16);
             }};
-  refuse("its tensor '{}' has the type {}, and only floats are read", printable(tensor),
-         printable(name));
+  refuse(
+      "its tensor '{}' has the type {}, and only F16, BF16, F32 and F64 are read; save the model "
+      "after model.float()",
+      printable(tensor), printable(name));
 }
 
 void require_safetensors(const Path& path) {

@@ -12,6 +12,8 @@
 namespace mnisttrain {
 namespace {
 
+constexpr const char* kNormalizeForm = "a mean and a deviation above 0, as in 0.1307,0.3081";
+
 // Parsers refuse with what they expected; parse_each adds the flag and what was given.
 
 template <class Integer>
@@ -189,7 +191,7 @@ std::vector<Setting> make_table() {
   add("dataset", "NAME", &DataRequest::name, one_of(dataset_names()),
       "mnist, fashion, kmnist or synthetic [MNIST if it can be had]");
   add("data", "PATH", &DataRequest::path, any_text,
-      "A folder or file: IDX, CSV or NumPy, plain, gzipped or zipped")
+      "A folder or file: IDX, CSV, NumPy or a folder of pictures a class; plain or packed")
       .voided_by = [](const Settings& s) {
     return s.data.name == "synthetic" ? "--dataset synthetic" : nullptr;
   };
@@ -210,6 +212,12 @@ std::vector<Setting> make_table() {
       "Continue a checkpoint's run, up to --epochs in all");
   add("init", "FILE", &Settings::init, any_text, "Start a new run from these weights").voided_by =
       [](const Settings& s) { return s.resume.empty() ? nullptr : "--resume"; };
+  add("normalize", "MEAN,STD", &Settings::normalize,
+      checked_text(kNormalizeForm, parse_normalization),
+      "What torchvision's Normalize had when a PyTorch model was trained")
+      .voided_by = [](const Settings& s) {
+    return s.init.empty() ? "a run that has no --init" : nullptr;
+  };
   add("json", "", &Settings::json, truth, "Print JSON Lines, not a table");
   add("profile", "", &Settings::profile, truth, "Break the last epoch down by layer and operation");
   add("log", "FILE", &Settings::log, any_text, "Append the results to a .csv or .jsonl file");
@@ -234,6 +242,15 @@ Settings parse_each(const SettingTexts& texts) {
 }
 
 }  // namespace
+
+Normalization parse_normalization(const std::string& text) {
+  const std::vector<std::string> parts = split(text);
+  const std::optional<float> mean = parse_number<float>(parts.front());
+  const std::optional<float> deviation = parse_number<float>(parts.back());
+  if (parts.size() != 2 || !mean || !(deviation > 0))
+    refuse("--normalize takes {}, not '{}'", kNormalizeForm, text);
+  return {*mean, *deviation};
+}
 
 Architecture Settings::architecture(const Dataset& dataset) const {
   Architecture architecture{{dataset.train.inputs(), dataset.classes}};

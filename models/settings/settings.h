@@ -52,6 +52,7 @@ struct Settings {
 
   std::optional<double> timeout{};
   bool no_check = false;
+  std::string normalize{};
 
   bool adamw() const { return optimizer == "adamw"; }
   double rate() const { return lr != kDefaultRate ? lr : adamw() ? 0.001 : 0.05; }
@@ -62,6 +63,12 @@ struct Settings {
   // None without --augment. Refuses examples that are no images.
   std::optional<Distortion> distortion(const Split& split, int epoch) const;
 };
+
+// As in torchvision's Normalize, which follows the division by 255.
+struct Normalization {
+  double mean, deviation;
+};
+Normalization parse_normalization(const std::string& text);
 
 enum class SettingGroup { kBackend, kModel, kTraining, kData, kFiles };
 

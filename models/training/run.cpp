@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "kernels/own/adapter.h"
+#include "models/checkpoint/inputs.h"
 #include "models/checkpoint/resume.h"
 #include "models/settings/backend_choice.h"
 #include "models/training/background_load.h"
@@ -11,6 +12,7 @@
 #include "models/training/log.h"
 #include "models/training/product_check.h"
 #include "models/weight_images.h"
+#include "support/outputs.h"
 #include "support/text.h"
 #include "support/timing.h"
 
@@ -28,7 +30,8 @@ Start gather_start(SettingTexts given, const Registry& registry, const Listener&
     start.checkpoint = load_checkpoint(given["resume"]);
     given = resumed_settings(given, *start.checkpoint, registry, listener);
   } else if (given.contains("init")) {
-    start.checkpoint = load_checkpoint(given["init"]);
+    start.checkpoint =
+        load_model(given["init"], given.contains("normalize") ? given["normalize"] : "", listener);
     start.checkpoint->state = {start.checkpoint->state.model};
     given = settings_for_weights(given, *start.checkpoint);
   }
@@ -38,13 +41,23 @@ Start gather_start(SettingTexts given, const Registry& registry, const Listener&
 
 Dataset load_data(const Start& start, const Listener& listener) {
   const Settings& settings = start.settings;
-  Dataset data = load_dataset(settings.data, listener);
+  DataRequest request = settings.data;
+  if (!settings.resume.empty()) request.read.scale = start.checkpoint.value().scale;
+  Dataset data = load_dataset(request, listener);
   if (settings.no_shuffle && data.train.sorted_by_class()) {
     listener.notice(
         "Warning: the training examples are sorted by class, so with --no-shuffle each class "
         "overwrites the one before");
   }
   if (const std::optional<Checkpoint>& checkpoint = start.checkpoint) {
+    // Classes that the model knows by name keep their outputs. Other names start afresh.
+    if (!checkpoint->class_names.empty() && !data.train.class_names.empty() &&
+        std::ranges::all_of(data.train.class_names, [&](const std::string& name) {
+          return std::ranges::count(checkpoint->class_names, name) > 0;
+        })) {
+      for (Split* split : {&data.train, &data.test, &data.validation})
+        split->match_classes(checkpoint->class_names);
+    }
     if (!settings.resume.empty() && data.train.hash() != checkpoint->run.value().data_hash) {
       refuse(
           "{} is not the data that {} was trained on ({})\nTo train its weights on other data, use "
@@ -57,6 +70,18 @@ Dataset load_data(const Start& start, const Listener& listener) {
     data.classes = checkpoint->state.model.architecture.classes();
   }
   return data;
+}
+
+// --save may go on with the file of --resume, whose run it holds.
+Outputs outputs_of(const Settings& settings) {
+  Outputs outputs;
+  outputs.add("log", settings.log);
+  outputs.add("dump-weights", settings.dump_weights, "layer*-epoch*.png");
+  outputs.spare({settings.resume});
+  outputs.add("save", settings.save);
+  outputs.spare({settings.init, settings.data.path, settings.data.test_path, settings.gemm,
+                 settings.options.blas});
+  return outputs;
 }
 
 // Saves and draws after each epoch, and saves when interrupted.
@@ -95,6 +120,7 @@ void run_training(const SettingTexts& given, const Registry& registry, const Lis
   const Stopwatch stopwatch;
   Start start = gather_start(given, registry, caller);
   const Settings& settings = start.settings;
+  const Outputs outputs = outputs_of(settings);
   if (!settings.save.empty()) require_checkpoint_path(settings.save);
   if (settings.gemm != "auto")
     registry.find(settings.gemm);  // which may set a variable, so before any thread
@@ -111,6 +137,7 @@ void run_training(const SettingTexts& given, const Registry& registry, const Lis
   }
 
   const Dataset data = loading.get();
+  outputs.spare(data.files);
   const ProductCheck check(settings, data, backend, 1);
   const TrainingState* state = start.checkpoint ? &start.checkpoint->state : nullptr;
   Trainer trainer(settings, data, backend, state);
@@ -122,11 +149,15 @@ void run_training(const SettingTexts& given, const Registry& registry, const Lis
     return checkpoint;
   };
   if (trainer.finished()) {
-    listener.notice(fmt::format("{} has done its {} epoch{} already; to train on, {}",
-                                settings.resume, settings.epochs, settings.epochs == 1 ? "" : "s",
-                                settings.schedule == "constant" && settings.warmup == 0
-                                    ? "raise --epochs"
-                                    : "start a new run with --init"));
+    listener.notice(
+        trainer.reached_target()
+            ? fmt::format("{} has reached its target already; to train on, raise --target-accuracy",
+                          settings.resume)
+            : fmt::format("{} has done its {} epoch{} already; to train on, {}", settings.resume,
+                          settings.epochs, settings.epochs == 1 ? "" : "s",
+                          settings.schedule == "constant" && settings.warmup == 0
+                              ? "raise --epochs"
+                              : "start a new run with --init"));
     if (result != nullptr) *result = snapshot();
     return;
   }

@@ -39,6 +39,12 @@ Trainer::Trainer(const Settings& settings, const Dataset& data, Backend& backend
     engine_.network().load({initial_model(architecture_, settings.seed)});
   }
   device_.wait();
+  if (const int steps = steps_per_epoch();
+      resumed_ && settings.target_accuracy && step_ % steps == 0) {
+    const auto held = data.validation.size() > 0 ? Engine::Held::kValidation : Engine::Held::kTest;
+    reached_target_ =
+        evaluate(held, static_cast<int>(step_ / steps), {}).accuracy >= *settings.target_accuracy;
+  }
 }
 
 EpochResult Trainer::train_epoch(const Listener& listener, double budget_seconds) {

@@ -51,6 +51,7 @@ class Trainer {
 
   const Architecture& architecture() const { return architecture_; }
   int steps_per_epoch() const { return engine_.steps_per_epoch(); }
+  bool reached_target() const { return reached_target_; }
   bool finished() const { return step_ >= total_steps_ || reached_target_; }
 
   // Trains to the end of the current epoch. Once an eighth of `budget_seconds` is spent, it stops

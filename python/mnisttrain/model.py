@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from .commands import Command, to_numpy
+from .commands import Command, flag_texts, to_numpy
 
 
 class Model:
@@ -48,16 +48,15 @@ class Model:
         """The class of each image. Takes one image, many, or the path of a picture or data file."""
         with self._command("predict", **flags) as command:
             if not isinstance(images, str | os.PathLike):
-                pixels, inputs = to_numpy(images), self._arrays()["0.weight"].shape[1]
+                np.save(command.folder / "images.npy", to_numpy(images))
                 images = command.folder / "images.npy"
-                np.save(images, pixels.reshape(1, -1) if pixels.size == inputs else pixels)
             events = command.run([str(command.model), os.fspath(images)])
         return np.array([event["label"] for event in events])
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a checkpoint, as --save does."""
         with self._command("weights") as command:
-            _core.copy_checkpoint(command.model, path)
+            _core.copy_checkpoint(command.model, path, "")
 
     def _repr_html_(self) -> str:
         with self._command("weights") as command:
@@ -85,8 +84,11 @@ def _safetensors(state: Mapping[str, Any]) -> bytes:
     return len(text).to_bytes(8, "little") + text + data
 
 
-def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> Model:
-    """Reads a checkpoint, a state dict, or a .pt file of one, which needs PyTorch."""
+def load(source: str | os.PathLike[str] | Mapping[str, Any], normalize: Any = None) -> Model:
+    """Reads a checkpoint, a state dict, or a .pt file of one, which needs PyTorch.
+
+    `normalize` is the (mean, std) of torchvision's Normalize, if the model was trained with it.
+    """
     if not isinstance(source, Mapping) and Path(source).suffix in (".pt", ".pth"):
         import torch
 
@@ -95,5 +97,6 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any]) -> Model:
         if isinstance(source, Mapping):
             (command.folder / "state dict").write_bytes(_safetensors(source))
             source = command.folder / "state dict"
-        _core.copy_checkpoint(source, command.model)
+        flags = flag_texts("predict", {"normalize": normalize})
+        _core.copy_checkpoint(source, command.model, flags.get("normalize", ""))
         return Model(command.model.read_bytes())

@@ -4,6 +4,7 @@
 
 #include "data/pictures/contact_sheet.h"
 #include "src/command.h"
+#include "src/commands/classes.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -12,32 +13,34 @@ namespace {
 
 constexpr int kExamplesDrawn = 100;
 
-// Labels are shown as the file has them.
 std::map<int, int> class_counts(const Split& split) {
   std::map<int, int> counts;
-  for (const int label : split.labels) ++counts[label + split.first_label];
+  for (const int label : split.labels) ++counts[label];
   return counts;
 }
 
 Json data_event(const std::string& dataset, const char* role, const Split& split) {
   const auto of_images = [&](int value) { return split.pixels.empty() ? Json() : Json(value); };
-  Json event{{"event", "data"},
-             {"dataset", dataset},
-             {"split", role},
-             {"format", split.format},
-             {"examples", split.size()},
-             {"height", of_images(split.height)},
-             {"width", of_images(split.width)},
-             {"classes", split.labels.empty() ? Json() : Json(split.classes())},
-             {"first_labels", nullptr},
-             {"first_image_sum",
-              of_images(std::accumulate(split.image(0).begin(), split.image(0).end(), 0))},
-             {"class_counts", nullptr},
-             {"sorted_by_class", split.sorted_by_class()}};
+  Json event{
+      {"event", "data"},
+      {"dataset", dataset},
+      {"split", role},
+      {"format", split.format},
+      {"examples", split.size()},
+      {"height", of_images(split.height)},
+      {"width", of_images(split.width)},
+      {"classes", split.labels.empty() ? Json() : Json(split.classes())},
+      {"first_labels", nullptr},
+      {"first_image_sum",
+       of_images(std::accumulate(split.image(0).begin(), split.image(0).end(), 0))},
+      {"class_counts", nullptr},
+      {"sorted_by_class", split.sorted_by_class()},
+      {"class_names", names_value(split.class_names)},
+      {"pixel_scale", split.scale.usual() ? Json() : Json{split.scale.low, split.scale.high}}};
   for (int i = 0; i < std::min<int>(10, std::ssize(split.labels)); ++i)
-    event["first_labels"].push_back(split.labels[i] + split.first_label);
+    event["first_labels"].push_back(label_value(split, split.labels[i]));
   for (const auto& [label, count] : class_counts(split))
-    event["class_counts"][std::to_string(label)] = count;
+    event["class_counts"][split.class_name(label)] = count;
   return event;
 }
 
@@ -50,7 +53,7 @@ std::string describe(const char* role, const Split& split) {
   if (split.labels.empty()) return text + ", without labels";
   std::vector<std::string> counts;
   for (const auto& [label, count] : class_counts(split))
-    counts.push_back(fmt::format("{}: {}", label, count));
+    counts.push_back(fmt::format("{}: {}", shown_class(split, label), count));
   std::string balance;
   for (std::size_t i = 0; i < counts.size(); ++i)
     balance += (i % 10 == 0 ? "\n       " : "  ") + counts[i];
@@ -67,7 +70,7 @@ Canvas draw_examples(const std::string& name, const Split& split) {
     const int example = spread ? static_cast<int>(std::int64_t{i} * split.size() / count) : i;
     exhibits.push_back({example, split.labels.empty()
                                      ? fmt::format("#{}", example + 1)
-                                     : std::to_string(split.labels[example] + split.first_label)});
+                                     : printable(split.class_name(split.labels[example]))});
   }
   return draw_contact_sheet(
       split, exhibits,
@@ -90,7 +93,8 @@ Status inspect(Invocation& invocation) {
   if (invocation.flags.contains("seed") && settings.augment == "none")
     refuse("--seed has no effect without --augment");
   NamedSource source = load_source(settings.data, invocation.terminal.listener());
-  auto& [train, test] = source.splits;
+  invocation.outputs.spare(source.splits.files);
+  std::optional<Split>&train = source.splits.train, &test = source.splits.test;
 
   if (!settings.json) invocation.terminal.print(fmt::format("{} ({})", source.name, source.origin));
   for (const auto& [role, split] :

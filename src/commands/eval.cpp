@@ -1,7 +1,9 @@
 #include "data/pictures/contact_sheet.h"
+#include "models/checkpoint/inputs.h"
 #include "models/checkpoint/resume.h"
 #include "models/classify.h"
 #include "src/command.h"
+#include "src/commands/classes.h"
 #include "support/json.h"
 #include "support/table.h"
 #include "support/text.h"
@@ -19,18 +21,21 @@ struct TestSet {
 
 // The model's own test set; or of other data the test split, or all of a single file.
 TestSet load_test_set(const Invocation& invocation, const Checkpoint& checkpoint) {
-  const DataRequest request = parse_settings(with_stored_data(invocation.flags, checkpoint)).data;
+  DataRequest request = parse_settings(with_stored_data(invocation.flags, checkpoint)).data;
+  request.read.scale = checkpoint.scale;
   const Listener listener = invocation.terminal.listener();
   const bool only_test_data = invocation.flags.contains("test-data") &&
                               !invocation.flags.contains("data") &&
                               !invocation.flags.contains("dataset");
   if (!invocation.flags.contains("data") && !only_test_data) {
     Dataset data = load_dataset(request, listener);
+    invocation.outputs.spare(data.files);
     return {data.name, std::move(data.test)};
   }
   NamedSource source = load_source(
       only_test_data ? DataRequest{.path = request.test_path, .read = request.read} : request,
       listener);
+  invocation.outputs.spare(source.splits.files);
   Split& split = source.splits.test_or_only();
   require_labelled_images(split, source.origin);
   return {source.name, std::move(split)};
@@ -40,12 +45,12 @@ std::string percent(std::optional<double> fraction) {
   return fraction ? fmt::format("{:.2f}%", 100 * *fraction) : "-";
 }
 
-void print_tables(const Assessment& result, int first_label, Terminal& terminal) {
+void print_tables(const Assessment& result, const Split& split, Terminal& terminal) {
   const int classes = static_cast<int>(result.confusion.size());
   Table per_class{{">class", ">examples", ">precision", ">recall"}};
   Table matrix{{">"}};
   for (int label = 0; label < classes; ++label) {
-    const std::string name = std::to_string(label + first_label);
+    const std::string name = shown_class(split, label);
     per_class.rows.push_back({name, std::to_string(result.examples(label)),
                               percent(result.precision(label)), percent(result.recall(label))});
     if (classes > kMostClassesInMatrix) continue;
@@ -68,6 +73,7 @@ Json eval_event(const Assessment& result, const TestSet& test) {
              {"test_accuracy", result.accuracy},
              {"test_loss", result.loss},
              {"first_label", test.split.first_label},
+             {"class_names", names_value(test.split.class_names)},
              {"confusion", result.confusion}};
   for (int label = 0; label < std::ssize(result.confusion); ++label) {
     event["precision"].push_back(or_null(result.precision(label)));
@@ -81,10 +87,10 @@ Canvas draw_mistakes(const Assessment& result, const TestSet& test) {
   for (const Mistake& mistake :
        std::span(result.mistakes)
            .first(std::min<std::size_t>(kMistakesDrawn, result.mistakes.size()))) {
-    const int first = test.split.first_label;
-    exhibits.push_back({mistake.example,
-                        fmt::format("{} as {}, {:.0f}%", test.split.labels[mistake.example] + first,
-                                    mistake.predicted + first, 100 * mistake.confidence)});
+    const auto name = [&](int label) { return printable(test.split.class_name(label)); };
+    exhibits.push_back(
+        {mistake.example, fmt::format("{} as {}, {:.0f}%", name(test.split.labels[mistake.example]),
+                                      name(mistake.predicted), 100 * mistake.confidence)});
   }
   return draw_contact_sheet(
       test.split, exhibits,
@@ -95,11 +101,16 @@ Canvas draw_mistakes(const Assessment& result, const TestSet& test) {
 Status eval(Invocation& invocation) {
   Terminal& terminal = invocation.terminal;
   const Path png = invocation.take_output("png");
+  const std::string normalize = invocation.take("normalize");
   const Settings settings = parse_settings(invocation.flags);
-  const Checkpoint checkpoint = load_checkpoint(invocation.operands[0]);
+  const Checkpoint checkpoint = load_model(invocation.operands[0], normalize, terminal.listener());
   Backend backend = open_backend(invocation.registry, settings);
   TestSet test = load_test_set(invocation, checkpoint);
+  match_named_classes(test.split, checkpoint, test.name);
   fit_to_model(test.split, checkpoint, test.name);
+  if (!checkpoint.run && !test.split.class_names.empty())
+    terminal.notice(
+        "Assuming that the model's outputs are the classes in the order of their names");
 
   const Assessment result =
       assess(checkpoint.state.model, test.split, backend, terminal.listener());
@@ -111,7 +122,7 @@ Status eval(Invocation& invocation) {
                     terminal.styled(Style::kBold, percent(result.accuracy) + " accuracy"),
                     format_count(test.split.size()), test.name,
                     format_count(std::ssize(result.mistakes)), result.loss));
-    print_tables(result, test.split.first_label, terminal);
+    print_tables(result, test.split, terminal);
   }
   if (!png.empty()) draw_mistakes(result, test).write_png(png);
   return Status::kDone;
@@ -129,6 +140,7 @@ Command eval_command() {
                     flag_for("test-data"),
                     flag_for("label-column"),
                     flag_for("transpose"),
+                    flag_for("normalize"),
                     flag_for("offline"),
                     flag_for("gemm"),
                     flag_for("threads"),

@@ -1,9 +1,11 @@
 #include <numeric>
 
-#include "data/pictures/prepare.h"
+#include "data/pictures/contact_sheet.h"
+#include "models/checkpoint/inputs.h"
 #include "models/checkpoint/resume.h"
 #include "models/classify.h"
 #include "src/command.h"
+#include "src/commands/classes.h"
 #include "support/json.h"
 #include "support/text.h"
 
@@ -11,32 +13,23 @@ namespace mnisttrain {
 namespace {
 
 constexpr int kClassesShown = 3;
+constexpr std::size_t kInputsDrawn = 100;
 
-// Empty if the picture is blank.
-Split example_of_picture(const Path& path, const Checkpoint& checkpoint) {
-  if (checkpoint.height == 1)
-    refuse("{} is a picture, and the model takes rows of {} values", path.string(),
-           checkpoint.width);
-  // These sets fill the frame, where MNIST leaves a margin.
-  const bool fills = checkpoint.run &&
-                     (checkpoint.run->dataset == "fashion" || checkpoint.run->dataset == "kmnist");
-  auto pixels = prepare_picture(read_picture(path), checkpoint.height, checkpoint.width,
-                                fills ? 1 : kMnistFill);
-  return {checkpoint.height, checkpoint.width,
-          std::move(pixels).value_or(std::vector<std::uint8_t>())};
-}
-
-Split examples_of_file(const Path& path, const Checkpoint& checkpoint, const Settings& settings,
-                       const Listener& listener) {
-  Split split = std::move(
-      load_source({.path = path, .read = settings.data.read}, listener).splits.test_or_only());
+Split examples_of_file(const Path& path, const Checkpoint& checkpoint, ReadOptions options,
+                       const Listener& listener, std::vector<std::string>& files) {
+  options.scale = checkpoint.scale;
+  options.pixels_each = checkpoint.height * checkpoint.width;
+  options.images_only = true;
+  Source source = load_source({.path = path, .read = options}, listener).splits;
+  files.insert(files.end(), source.files.begin(), source.files.end());
+  Split split = std::move(source.test_or_only());
   if (split.pixels.empty()) refuse("{} holds labels but no images", path.string());
   split.labels.clear();
   fit_to_model(split, checkpoint, path.string());
   return split;
 }
 
-std::string likeliest(const Prediction& prediction, int first_label) {
+std::string likeliest(const Prediction& prediction, const Checkpoint& checkpoint) {
   std::vector<int> labels(prediction.log_probabilities.size());
   std::iota(labels.begin(), labels.end(), 0);
   std::ranges::stable_sort(labels, std::greater(),
@@ -44,17 +37,20 @@ std::string likeliest(const Prediction& prediction, int first_label) {
   labels.resize(std::min<std::size_t>(labels.size(), kClassesShown));
   std::vector<std::string> parts(labels.size());
   std::ranges::transform(labels, parts.begin(), [&](int label) {
-    return fmt::format("{}: {:.1f}%", label + first_label, 100 * prediction.probability(label));
+    return fmt::format("{}: {:.1f}%", shown_class(checkpoint, label),
+                       100 * prediction.probability(label));
   });
   return join(parts);
 }
 
-Json prediction_event(const std::string& input, int example, const Prediction& prediction,
-                      int first_label) {
+Json prediction_event(const std::string& input, const Split& split, int example,
+                      const Prediction& prediction, const Checkpoint& checkpoint) {
   Json event{{"event", "prediction"},
              {"input", input},
              {"index", example + 1},
-             {"label", prediction.best + first_label}};
+             {"id", split.ids.empty() ? Json() : Json(split.ids[example])},
+             {"label", label_value(checkpoint, prediction.best)},
+             {"class_names", names_value(checkpoint.class_names)}};
   for (int label = 0; label < std::ssize(prediction.log_probabilities); ++label)
     event["probabilities"].push_back(prediction.probability(label));
   return event;
@@ -63,8 +59,10 @@ Json prediction_event(const std::string& input, int example, const Prediction& p
 Status predict(Invocation& invocation) {
   Terminal& terminal = invocation.terminal;
   const Path out = invocation.take_output("out");
+  const Path png = invocation.take_output("png");
+  const std::string normalize = invocation.take("normalize");
   const Settings settings = parse_settings(invocation.flags);
-  const Checkpoint checkpoint = load_checkpoint(invocation.operands[0]);
+  const Checkpoint checkpoint = load_model(invocation.operands[0], normalize, terminal.listener());
   const std::span inputs = std::span(invocation.operands).subspan(1);
   if (settings.data.read != ReadOptions() && std::ranges::all_of(inputs, is_picture)) {
     refuse("--label-column and --transpose have no effect on pictures; leave them out");
@@ -74,6 +72,9 @@ Status predict(Invocation& invocation) {
   std::string csv = "ImageId,Label\n";
   int rows = 0;
   int unusable = 0;
+  Split seen{checkpoint.height, checkpoint.width};
+  std::vector<Exhibit> exhibits;
+  std::vector<std::string> files;
   for (const std::string& input : inputs) {
     Split split;
     bool picture = false;
@@ -81,32 +82,49 @@ Status predict(Invocation& invocation) {
       if (std::filesystem::is_directory(input))
         refuse("{0} is a folder; name its files, as in {0}/*.png", input);
       picture = is_picture(input);
-      split = picture ? example_of_picture(input, checkpoint)
-                      : examples_of_file(input, checkpoint, settings, terminal.listener());
+      split = picture ? example_of_picture(input, checkpoint, terminal.listener())
+                      : examples_of_file(input, checkpoint, settings.data.read, terminal.listener(),
+                                         files);
       if (split.size() == 0)
-        refuse("{} is blank, or its background is too uneven; crop it to the digit", input);
+        refuse("{} is blank, or its ink is too faint to tell from the background", input);
     } catch (const Error& error) {
       if (inputs.size() == 1 || error.status() != Status::kBadInput) throw;
       terminal.error(error.what());
       ++unusable;
       continue;
     }
-    classify(
-        checkpoint.state.model, split, backend, terminal.listener(),
-        [&](int example, const Prediction& prediction) {
-          const int label = prediction.best + checkpoint.first_label;
-          ++rows;
-          csv += fmt::format("{},{}\n", picture ? csv_cell(input) : std::to_string(rows), label);
-          if (settings.json) {
-            terminal.print(
-                json_line(prediction_event(input, example, prediction, checkpoint.first_label)));
-          } else if (out.empty() || picture) {
-            terminal.print(fmt::format("{}{}: {}  ({})", input,
-                                       picture ? "" : fmt::format(" #{}", example + 1),
-                                       terminal.styled(Style::kBold, std::to_string(label)),
-                                       likeliest(prediction, checkpoint.first_label)));
-          }
-        });
+    classify(checkpoint.state.model, split, backend, terminal.listener(),
+             [&](int example, const Prediction& prediction) {
+               const std::string label = checkpoint.class_name(prediction.best);
+               ++rows;
+               const std::string id = picture             ? input
+                                      : split.ids.empty() ? std::to_string(rows)
+                                                          : split.ids[example];
+               csv += fmt::format("{},{}\n", csv_cell(id), csv_cell(label));
+               if (exhibits.size() < kInputsDrawn) {
+                 const std::string name = picture ? Path(input).filename().string() : id;
+                 exhibits.push_back({seen.size(), printable(label + ": " + name)});
+                 seen.pixels.insert(seen.pixels.end(), split.image(example).begin(),
+                                    split.image(example).end());
+               }
+               if (settings.json) {
+                 terminal.print(
+                     json_line(prediction_event(input, split, example, prediction, checkpoint)));
+               } else if (out.empty() || picture) {
+                 terminal.print(fmt::format(
+                     "{}{}: {}  ({})", without_controls(input),
+                     picture ? "" : fmt::format(" #{}", example + 1),
+                     terminal.styled(Style::kBold, shown_class(checkpoint, prediction.best)),
+                     likeliest(prediction, checkpoint)));
+               }
+             });
+  }
+  invocation.outputs.spare(files);
+  if (!png.empty() && rows > 0) {
+    draw_contact_sheet(
+        seen, exhibits,
+        fmt::format("What the model saw: {} of {} inputs", exhibits.size(), format_count(rows)))
+        .write_png(png);
   }
   if (!out.empty() && rows > 0) {
     write_file(out, csv);
@@ -124,6 +142,8 @@ Command predict_command() {
           .operands = {"MODEL_AND_INPUTS", "A checkpoint, then PNG or JPEG pictures or data files",
                        2, 1 << 20},
           .flags = {{"out", "FILE.csv", "Write the classes as Kaggle's ImageId,Label table"},
+                    {"png", "FILE", "Draw the first hundred inputs as the model saw them"},
+                    flag_for("normalize"),
                     flag_for("label-column"),
                     flag_for("transpose"),
                     flag_for("gemm"),
@@ -131,7 +151,7 @@ Command predict_command() {
                     flag_for("device"),
                     flag_for("json")},
           .examples =
-              "  mnisttrain predict model.safetensors seven.png photo.jpg\n"
+              "  mnisttrain predict model.safetensors seven.png photo.jpg --png seen.png\n"
               "  mnisttrain predict model.safetensors test.csv --out submission.csv",
           .run = predict};
 }

@@ -28,6 +28,11 @@ namespace {
 
 Status train(Invocation& invocation) {
   const SettingTexts given = with_config(invocation.flags);
+  if (invocation.flags.contains("config")) {
+    for (const char* flag : {"save", "log"})
+      invocation.outputs.add(flag, given.contains(flag) ? given.at(flag) : "");
+    invocation.outputs.spare({invocation.flags.at("config")});
+  }
   Settings settings = parse_settings(backend_texts(given));
   TrainPrinter printer(invocation.terminal, given.contains("json") && given.at("json") == "true");
   Listener listener = invocation.terminal.listener();

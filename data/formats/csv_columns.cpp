@@ -1,0 +1,276 @@
+#include "data/formats/csv_columns.h"
+
+#include <map>
+#include <set>
+
+#include "data/formats/csv_rows.h"
+#include "data/labels.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr const char* kDigits = "0123456789";
+
+// So many different values in a row are no classes.
+constexpr std::size_t kManyRows = 64;
+
+// As pandas.get_dummies names its columns: label_0, or class_cat.
+bool is_one_hot_name(const std::string& name) {
+  const std::size_t bar = name.find('_');
+  return bar != std::string::npos && is_label_name(name.substr(0, bar));
+}
+
+// Each step takes columns away from the pixels, and the surest steps come first.
+class ColumnChooser {
+ public:
+  ColumnChooser(const TableStart& table, const ReadOptions& options)
+      : table_(table), options_(options), asked_(lowercase(options.label_column)) {}
+
+  Columns choose() {
+    for (std::size_t place = 0; place < table_.rows[0].size(); ++place) pixels_.push_back(place);
+    leave_out([&](std::size_t place) { return is_spare(place); });
+    result_.one_image =
+        table_.whole && asked_.empty() && options_.is_one_image(table_.rows.size(), pixels_.size());
+    if (result_.one_image) return result_;
+
+    if (std::ssize(pixels_) != options_.pixels_each) take_named_labels();
+    if (!table_.header.empty()) keep_numbered_names();
+    if (!table_.header.empty() && !fits(0) && !fits(1)) leave_out_text();
+    if (result_.labels.empty() && !fits(0)) take_one_hot_block();
+    if (!fits(0) && pixels_.size() > 16) take_row_numbers();
+    if (pixels_.size() < 2) refuse("{} has too few columns for pixels", table_.name);
+    if (result_.labels.empty() && std::ssize(pixels_) != options_.pixels_each) take_an_end();
+    if (asked_ == "none" || options_.images_only) result_.labels.clear();
+    if (pixels_.size() + result_.ends.size() / 2 > kMaxPixels)
+      refuse("{} has over {} pixels a row, which is the limit", table_.name, kMaxPixels);
+    return result_;
+  }
+
+ private:
+  using Places = Columns::Places;
+
+  // Whether all but that many of the columns would make a picture.
+  bool fits(std::size_t others) const {
+    const auto count = std::ssize(pixels_) - static_cast<std::ptrdiff_t>(others);
+    return count > 0 && (is_square(count) || count == options_.pixels_each);
+  }
+  bool asked_by_place() const { return asked_ == "first" || asked_ == "last"; }
+  std::string name(std::size_t place) const {
+    return table_.header.empty() ? "" : lowercase(table_.header[place]);
+  }
+
+  Places remove(const auto& condition) {
+    const auto gone = std::ranges::stable_partition(pixels_, std::not_fn(condition));
+    Places places(gone.begin(), gone.end());
+    pixels_.erase(gone.begin(), gone.end());
+    return places;
+  }
+  void leave_out(const auto& condition) {
+    for (const std::size_t place : remove(condition)) {
+      result_.left_out.push_back(place);
+      if (!result_.id && !table_.header.empty() && is_id_name(table_.header[place]))
+        result_.id = place;
+    }
+  }
+  void take_label(std::size_t place) {
+    result_.labels = {place};
+    std::erase(pixels_, place);
+  }
+
+  bool is_text(std::size_t place) const {
+    const auto numbers = std::ranges::count_if(
+        table_.rows, [&](const Texts& row) { return CsvRows::number(row[place]).has_value(); });
+    return 2 * numbers < std::ssize(table_.rows);
+  }
+  // All different, and no fractions.
+  bool could_be_ids(std::size_t place) const {
+    std::set<std::string> seen;
+    return std::ranges::all_of(table_.rows, [&](const Texts& row) {
+      const double value = CsvRows::number(row[place]).value_or(0);
+      return value == std::floor(value) && seen.insert(row[place]).second;
+    });
+  }
+  bool could_be_labels(std::size_t place) const {
+    return !(table_.rows.size() > kManyRows && could_be_ids(place)) &&
+           std::ranges::all_of(table_.rows, [&](const Texts& row) {
+             return !row[place].empty() && is_label(CsvRows::number(row[place]).value_or(0));
+           });
+  }
+
+  // Row numbers, ids, folds, and the empty columns of a table that does not start at the edge.
+  bool is_spare(std::size_t place) const {
+    if (table_.header.empty()) {
+      const Texts& first = table_.rows[0];
+      return std::all_of(first.rend() - std::ptrdiff_t(place) - 1, first.rend(),
+                         std::mem_fn(&std::string::empty));
+    }
+    static const Texts known = split(",#,index,fold,kfold,split");
+    const std::string text = name(place);
+    if (text == asked_ && !text.empty()) return false;
+    return text.starts_with("unnamed:") || is_id_name(table_.header[place]) ||
+           std::ranges::count(known, text) > 0;
+  }
+
+  void take_named_labels() {
+    const bool by_name = !asked_.empty() && !asked_by_place() && asked_ != "none";
+    if (asked_by_place()) return;
+    const auto found = std::ranges::find_if(pixels_, [&](std::size_t place) {
+      return by_name ? name(place) == asked_ : is_label_name(name(place));
+    });
+    if (found != pixels_.end()) return take_label(*found);
+    if (by_name) {
+      refuse("{} has no column named '{}'{}", table_.name, options_.label_column,
+             table_.header.empty() ? ": it has no header" : "");
+    }
+    Places block = pixels_;
+    std::erase_if(block, [&](std::size_t place) { return !is_one_hot_name(name(place)); });
+    if (is_one_hot(block)) take_block(block);
+  }
+
+  // The pixels have one name with different numbers in it, such as pixel7 or 1x8. If those columns
+  // make a picture, the others are labels, or are left out.
+  void keep_numbered_names() {
+    std::map<std::string, Places> families;
+    for (const std::size_t place : pixels_) {
+      std::string stem = name(place);
+      if (std::erase_if(stem, [](char c) { return c >= '0' && c <= '9'; }) > 0)
+        families[stem].push_back(place);
+    }
+    const auto largest =
+        std::ranges::max_element(families, {}, [](const auto& one) { return one.second.size(); });
+    if (largest == families.end() || 2 * largest->second.size() <= pixels_.size() ||
+        !fits(pixels_.size() - largest->second.size()))
+      return;
+    const auto is_other = [&](std::size_t place) {
+      return !std::ranges::binary_search(largest->second, place);
+    };
+    Places others;
+    std::ranges::copy_if(pixels_, std::back_inserter(others), is_other);
+    if (result_.labels.empty() && asked_ != "none") take_label_among(others);
+    leave_out(is_other);
+    for (const std::size_t place : others) {
+      if (!result_.id && could_be_ids(place) && !could_be_labels(place)) result_.id = place;
+    }
+  }
+
+  void take_label_among(Places others) {
+    if (is_one_hot(others)) return take_block(others);
+    if (others.empty()) return;
+    if (asked_by_place()) return take_label(asked_ == "first" ? others.front() : others.back());
+    std::erase_if(others, [&](std::size_t place) { return !could_be_labels(place); });
+    const auto text = [&](std::size_t place) { return is_text(place); };
+    if (!std::ranges::all_of(others, text)) std::erase_if(others, text);  // as notes are
+    if (others.size() == 1) take_label(others[0]);
+    if (others.size() < 2 || options_.images_only) return;
+    refuse(
+        "{}: the column '{}' could hold the labels, and so could '{}'\nName one with "
+        "--label-column NAME",
+        table_.name, printable(table_.header[others[0]]), printable(table_.header[others[1]]));
+  }
+
+  // Notes or file names are passed over if that leaves a picture.
+  void leave_out_text() {
+    const auto text = [&](std::size_t place) { return is_text(place); };
+    const auto count = static_cast<std::size_t>(std::ranges::count_if(pixels_, text));
+    if (fits(count) || fits(count + 1)) leave_out(text);
+  }
+
+  bool is_one_hot(const Places& block) const {
+    std::vector<std::string_view> cells(block.size());
+    return block.size() > 1 && std::ranges::all_of(table_.rows, [&](const Texts& row) {
+             for (std::size_t i = 0; i < block.size(); ++i) cells[i] = row[block[i]];
+             return hot_cell(cells).has_value();
+           });
+  }
+  void take_block(const Places& block) {
+    result_.labels = remove([&](std::size_t at) { return std::ranges::binary_search(block, at); });
+  }
+
+  // The narrowest block at either end that leaves a picture. Beside a single label, black pixels
+  // can look like the rest of one.
+  void take_one_hot_block() {
+    if (fits(1)) return;
+    for (int width = 2; width < std::min<std::ptrdiff_t>(std::ssize(pixels_) - 3, kMaxClasses);
+         ++width) {
+      if (!fits(width)) continue;
+      const Places first(pixels_.begin(), pixels_.begin() + width);
+      const Places last(pixels_.end() - width, pixels_.end());
+      bool at_first = is_one_hot(first), at_last = is_one_hot(last);
+      if (at_first && at_last) at_first = asked_ == "first", at_last = asked_ == "last";
+      if (at_first || at_last) return take_block(at_first ? first : last);
+    }
+  }
+
+  // One column more than a picture and perhaps its label, and an end that numbers the rows.
+  void take_row_numbers() {
+    const bool labelled = result_.labels.empty() && asked_ != "none" && fits(2);
+    if (!labelled && !fits(1)) return;
+    for (const std::size_t place : {pixels_.front(), pixels_.back()}) {
+      const bool first = place == pixels_.front();
+      const bool sure =
+          labelled ? (first && asked_ != "first") || !could_be_labels(place)
+                   : first && !asked_by_place() && (asked_ == "none" || !could_be_labels(place));
+      if (!sure || !could_be_ids(place)) continue;
+      if (!labelled && table_.rows.size() == 1) return;  // one value shows nothing
+      leave_out([&](std::size_t at) { return at == place; });
+      if (!labelled) result_.id = place;
+      return;
+    }
+  }
+
+  void take_an_end() {
+    const std::size_t first = pixels_.front(), last = pixels_.back();
+    if (asked_by_place()) return take_label(asked_ == "first" ? first : last);
+    if (asked_ == "none" || fits(0)) return;
+    if (!fits(1)) {
+      refuse(
+          "{} has {} columns, which is no square picture with or without a label\nAdd a header "
+          "such "
+          "as label,fold,pixel0,...; or if all but one column are pixels, say which with "
+          "--label-column first, last, none or NAME",
+          table_.name, pixels_.size());
+    }
+    const auto names = [&](std::size_t place) { return is_text(place) && could_be_labels(place); };
+    if (names(first) != names(last)) return take_label(names(first) ? first : last);
+    result_.ends = remove([&](std::size_t place) { return place == first || place == last; });
+  }
+
+  const TableStart& table_;
+  const ReadOptions& options_;
+  std::string asked_;
+  Columns result_;
+  Places& pixels_ = result_.pixels;
+};
+
+}  // namespace
+
+Columns choose_columns(const TableStart& table, const ReadOptions& options) {
+  return ColumnChooser(table, options).choose();
+}
+
+bool is_id_name(const std::string& name) {
+  static const Texts known = split("id,imageid,file,filename,file_name,path");
+  const std::string lower = lowercase(name);
+  return std::ranges::count(known, lower) > 0 || lower.ends_with("_id") || lower.ends_with(" id") ||
+         name.ends_with("Id");
+}
+
+std::optional<std::size_t> hot_cell(const std::vector<std::string_view>& cells) {
+  std::optional<std::size_t> hot;
+  for (std::size_t i = 0; i < cells.size(); ++i) {
+    const std::string cell = lowercase(cells[i]);
+    if (cell == "false" || CsvRows::number(cell) == 0) continue;
+    if (hot || (cell != "true" && CsvRows::number(cell) != 1)) return std::nullopt;
+    hot = i;
+  }
+  return hot;
+}
+
+std::string one_hot_label(const std::string& name, std::size_t place) {
+  if (is_one_hot_name(name)) return name.substr(name.find('_') + 1);
+  const bool word = !name.empty() && name.find_first_of(kDigits) == std::string::npos;
+  return word ? name : std::to_string(place);
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,46 @@
+// What each column of a table is, as far as its header and its first rows tell.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "data/dataset.h"
+
+namespace mnisttrain {
+
+using Texts = std::vector<std::string>;
+
+struct TableStart {
+  std::string name;
+  Texts header;             // empty if there is none
+  std::vector<Texts> rows;  // each as wide as the table
+  bool whole = false;       // there are no more rows
+};
+
+struct Columns {
+  using Places = std::vector<std::size_t>;
+
+  Places pixels;
+  Places labels;  // none, one, or a one-hot block
+  Places ends;    // none, or the first and the last: one is labels and the other a pixel
+  Places left_out;
+  std::optional<std::size_t> id;
+  bool one_image = false;  // each row of the table is a row of the image
+};
+
+inline constexpr const char* kLabelColumnAdvice =
+    "Say which column holds the labels with --label-column first, last, none or NAME";
+
+Columns choose_columns(const TableStart& table, const ReadOptions& options);
+
+// Whether a column of this name identifies the examples, as `ImageId` and `file` do.
+bool is_id_name(const std::string& name);
+
+// Which of the cells is 1 or True, if all the others are 0 or False.
+std::optional<std::size_t> hot_cell(const std::vector<std::string_view>& cells);
+
+// The class that a column of a one-hot block stands for: what its name says, or else its place.
+std::string one_hot_label(const std::string& name, std::size_t place);
+
+}  // namespace mnisttrain

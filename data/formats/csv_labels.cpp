@@ -1,0 +1,66 @@
+#include "data/formats/csv.h"
+#include "data/formats/csv_columns.h"
+#include "data/formats/csv_rows.h"
+#include "data/labels.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+
+Split read_csv_labels(Input& input, int examples, const Listener& listener) {
+  // Spaces separate numbers, but are part of a name such as "ankle boot".
+  CsvRows rows(
+      input, input.peek(4096).find_first_not_of("0123456789.eE+- \r\n") == std::string_view::npos);
+  std::vector<std::pair<Texts, std::int64_t>> lines;
+  while (rows.next() && lines.size() <= examples + std::size_t{1000}) {
+    if (!rows.commented())
+      lines.emplace_back(Texts(rows.cells().begin(), rows.cells().end()), rows.line());
+  }
+
+  // The header names the labels, or else it is the one row too many. pandas calls a column 0.
+  auto top = std::ranges::find_if(
+      lines, [](const auto& line) { return std::ranges::any_of(line.first, is_label_name); });
+  if (std::ssize(lines) == examples && top != lines.begin()) top = lines.end();  // a class named y
+  if (top == lines.end() && std::ssize(lines) == examples + 1) {
+    const Texts& first = lines[0].first;
+    const std::optional<double> number = CsvRows::number(first.back());
+    if (!number || *number == 0 || (first.size() > 2 && !hot_cell({first.begin(), first.end()})))
+      top = lines.begin();
+    if (number && top != lines.end())
+      listener.notice(fmt::format("Taking the first row of {} for its header", input.name()));
+  }
+  Texts header;
+  if (top != lines.end()) header = top->first, lines.erase(lines.begin(), top + 1);
+  if (lines.empty()) refuse("{} holds no labels", input.name());
+
+  const std::size_t width = header.empty() ? lines[0].first.size() : header.size();
+  const auto named = std::ranges::find_if(header, is_label_name);
+  const std::size_t place = named != header.end() ? named - header.begin() : width - 1;
+  const bool has_ids = width > 1 && !header.empty() && is_id_name(header[0]);
+  const int skipped = has_ids || (!header.empty() && header[0].empty()) ? 1 : 0;
+  const auto hot = [&](const Texts& cells) {
+    return hot_cell({cells.begin() + skipped, cells.end()});
+  };
+  const bool one_hot = named == header.end() && width > skipped + 1U &&
+                       (width > 2 || std::ranges::all_of(lines, [&](const auto& line) {
+                          return hot(line.first).has_value();
+                        }));
+  header.resize(width);
+
+  Split split{.format = "csv"};
+  LabelCollector labels;
+  for (const auto& line : lines) {
+    const Texts& cells = line.first;
+    const auto where = [&] { return fmt::format("{} line {}", input.name(), line.second); };
+    if (cells.size() <= place || cells.size() > width)
+      refuse("{}: the row has {} cells, but the first has {}", where(), cells.size(), width);
+    const std::optional<std::size_t> at = one_hot ? hot(cells) : place;
+    if (!at) refuse("{} is neither one label nor a one-hot row", where());
+    labels.add(one_hot ? one_hot_label(header[skipped + *at], *at) : CsvRows::text(cells[*at]),
+               where);
+    if (has_ids) split.ids.push_back(CsvRows::text(cells[0]));
+  }
+  labels.move_into(split);
+  return split;
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,168 @@
+#include "data/pairing.h"
+
+#include <cmath>
+#include <numeric>
+
+#include "data/formats/arrays.h"
+#include "data/formats/csv_rows.h"
+#include "data/labels.h"
+#include "data/listing.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+enum class Use { kTrain, kUnsaid, kTest, kValidation };
+
+struct Said {
+  Use use = Use::kUnsaid;
+  std::string rest;  // the letters and digits that say something else
+
+  bool labels() const { return is_label_name(rest) || rest.find("label") != std::string::npos; }
+};
+
+Said said_by(const std::string& path) {
+  Said said{.rest = Path(plain_name(path)).stem()};
+  for (const auto& [word, use] : {std::pair("training", Use::kTrain),
+                                  {"train", Use::kTrain},
+                                  {"testing", Use::kTest},
+                                  {"test", Use::kTest},
+                                  {"validation", Use::kValidation},
+                                  {"valid", Use::kValidation},
+                                  {"val", Use::kValidation}}) {
+    if (said.use == Use::kUnsaid && said.rest.find(word) != std::string::npos)
+      said = {use, replace_all(said.rest, word, "")};
+  }
+  std::erase_if(said.rest, [](char c) { return c == '_' || c == '-' || c == '.' || c == ' '; });
+  return said;
+}
+
+bool is_pairable(const std::string& path) {
+  const std::string name = plain_name(path);
+  return name.ends_with(".npy") || name.ends_with(".idx") || name.ends_with("ubyte") ||
+         name.ends_with(".csv") || name.ends_with(".tsv");
+}
+
+struct Candidate {
+  const Entry* entry;
+  Said said;
+  double examples = 0, width = 0;
+  bool table = false;  // so one of its rows may be a header
+  const Candidate* labels = nullptr;
+  bool taken = false;
+
+  bool as_long_as(const Candidate& other) const {
+    return std::abs(examples - other.examples) <= (table || other.table ? 1 : 0);
+  }
+};
+
+Candidate measure(const Entry& entry) {
+  Candidate candidate{&entry, said_by(entry.name)};
+  Input input = entry.open();
+  candidate.table = !holds_array(input);
+  if (candidate.table) {
+    for (CsvRows rows(input); rows.next(); ++candidate.examples)
+      candidate.width = static_cast<double>(rows.cells().size());
+  } else if (const std::vector<double> sizes = read_array_sizes(input); !sizes.empty()) {
+    candidate.examples = sizes[0];
+    candidate.width = std::accumulate(sizes.begin() + 1, sizes.end(), 1.0, std::multiplies());
+  }
+  return candidate;
+}
+
+// Among several of the right length, names decide; and else the order, if each has its images.
+void find_labels(Candidate& images, std::vector<Candidate>& others, std::ptrdiff_t rivals) {
+  std::vector<Candidate*> fitting;
+  for (Candidate& other : others) {
+    if (!other.taken && other.as_long_as(images) &&
+        (other.said.use == images.said.use || other.said.use == Use::kUnsaid))
+      fitting.push_back(&other);
+  }
+  const auto prefer = [&](const auto& condition) {
+    if (std::ranges::any_of(fitting, condition)) std::erase_if(fitting, std::not_fn(condition));
+  };
+  prefer([&](const Candidate* other) { return other->said.use == images.said.use; });
+  prefer([](const Candidate* other) { return other->said.labels(); });
+  if (std::ssize(fitting) > rivals) {
+    refuse("both {} and {} could be the labels of {}\nCall the right one `labels`",
+           fitting[0]->entry->name, fitting[1]->entry->name, images.entry->name);
+  }
+  if (!fitting.empty()) images.labels = fitting[0], fitting[0]->taken = true;
+}
+
+}  // namespace
+
+std::optional<DatasetFiles> pair_by_shape(const std::vector<Entry>& entries) {
+  constexpr std::ptrdiff_t kMostCandidates = 64;  // more are no single data set
+  const auto count = std::ranges::count_if(entries, is_pairable, &Entry::name);
+  if (count < 2 || count > kMostCandidates) return std::nullopt;
+  std::vector<Candidate> images, others;
+  double widest = 4;
+  for (const Entry& entry : entries) {
+    if (!is_pairable(entry.name)) continue;
+    try {
+      others.push_back(measure(entry));
+      if (!others.back().said.labels()) widest = std::max(widest, others.back().width);
+    } catch (const Error&) {  // such as a dictionary of settings
+      if (count == 2 || said_by(entry.name).labels()) throw;
+    }
+  }
+  // A table of images may have a few more columns than another.
+  const auto holds_images = [&](const Candidate& one) {
+    return !one.said.labels() && one.width >= (one.table ? 0.9 * widest : widest);
+  };
+  std::ranges::copy_if(others, std::back_inserter(images), holds_images);
+  std::erase_if(others, holds_images);
+  for (Candidate& one : images) {
+    find_labels(one, others, std::ranges::count_if(images, [&](const Candidate& rival) {
+                  return rival.labels == nullptr && rival.as_long_as(one);
+                }));
+  }
+
+  std::erase_if(images, [](const Candidate& one) {
+    return one.labels == nullptr && one.said.use != Use::kTest;
+  });
+  if (images.size() > 2)
+    std::erase_if(images, [](const Candidate& one) { return one.said.use == Use::kValidation; });
+  std::ranges::stable_sort(
+      images, {}, [](const Candidate& one) { return std::pair(one.said.use, -one.examples); });
+  if (images.empty() || images[0].labels == nullptr) return std::nullopt;
+  if (images.size() > 2 || (images.size() == 2 && images[1].said.use == Use::kTrain)) {
+    refuse(
+        "{} and {} could each be the training or the test images\nKeep one of each, with `train` "
+        "and `test` in their names",
+        images[images.size() - 2].entry->name, images.back().entry->name);
+  }
+
+  DatasetFiles files;
+  std::vector<std::string> parts;
+  for (const Candidate& one : images) {
+    const bool train = &one == images.data();
+    SplitFiles& split = train ? files.train : files.test;
+    split.main = *one.entry;
+    if (one.labels == nullptr) continue;
+    split.labels = *one.labels->entry;
+    parts.push_back(fmt::format("{} for the {}images, with the labels {}",
+                                Path(split.main->name).filename().string(), train ? "" : "test ",
+                                Path(split.labels->name).filename().string()));
+  }
+  if (count > 2 || !images[0].labels->said.labels()) files.note = "Taking " + join(parts, "; and ");
+  return files;
+}
+
+bool names_labels_of(const std::string& labels, const std::string& images) {
+  if (!is_pairable(labels) || !is_pairable(images)) return false;
+  static const std::vector<std::string> known = split("x,image,images,data,features,pixels");
+  const Said of_labels = said_by(labels), of_images = said_by(images);
+  return of_labels.use == of_images.use && is_label_name(of_labels.rest) &&
+         std::ranges::count(known, of_images.rest) > 0;
+}
+
+bool is_list_of_pictures(const Entry& table) {
+  Input input = table.open();
+  const std::string start = lowercase(input.peek(256));
+  const auto has = [&](auto... texts) { return ((start.find(texts) != std::string::npos) || ...); };
+  return has(".png", ".jpg", ".jpeg") && std::ranges::count(start, '\n') > 2;
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,33 @@
+// The checks of users' kernels in a sweep. Only a kernel that passes is timed.
+#pragma once
+
+#include "models/settings/settings.h"
+#include "support/json.h"
+
+namespace mnisttrain {
+
+class KernelChecks {
+ public:
+  // Takes over the checks that passed among `earlier`, and appends new ones to `log`.
+  KernelChecks(const std::vector<Json>& earlier, LineFile& log);
+
+  // The settings of a run that are about its backend, as the name of a user's kernel in results.
+  static std::string kernel_of(const SettingTexts& texts);
+
+  // Gives the run's kernel the whole check, unless this version of it has passed.
+  void check(const SettingTexts& texts, const Registry& registry, const Listener& listener);
+
+  bool failed(const SettingTexts& texts) const;
+
+  // Ties a row to the check of its kernel, which is that of one of `runs`. A kernel that fails in
+  // training has failed that check.
+  void link(Json& row, const std::vector<SettingTexts>& runs);
+
+ private:
+  void record(Json row);
+
+  LineFile& log_;
+  std::map<std::string, Json> latest_;  // by kernel
+};
+
+}  // namespace mnisttrain

@@ -1,0 +1,81 @@
+#include "models/checkpoint/inputs.h"
+
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+// W·(x − mean) / deviation + b is the same as (W / deviation)·x + b − mean·ΣW / deviation.
+void fold_normalization(Model& model, Normalization normalization) {
+  const Matrix w = model.architecture.weights(model.values.data(), 0);
+  float* bias = model.architecture.bias(model.values.data(), 0);
+  std::vector<double> sums(w.cols);
+  for (int i = 0; i < w.rows; ++i) {
+    for (int j = 0; j < w.cols; ++j)
+      sums[j] += w(i, j) /= static_cast<float>(normalization.deviation);
+  }
+  for (int j = 0; j < w.cols; ++j) bias[j] -= static_cast<float>(normalization.mean * sums[j]);
+}
+
+}  // namespace
+
+Checkpoint load_model(const Path& path, const std::string& normalize, const Listener& listener) {
+  Checkpoint checkpoint = load_checkpoint(path);
+  const bool known = checkpoint.run || checkpoint.normalized;
+  if (!normalize.empty()) {
+    if (known)
+      refuse("--normalize has no effect on {}, which records its own scale; leave it out",
+             path.string());
+    fold_normalization(checkpoint.state.model, parse_normalization(normalize));
+    checkpoint.normalized = true;
+  } else if (!known) {
+    std::vector<std::string> layers;
+    for (const std::string& layer : checkpoint.layer_names)
+      layers.push_back(printable(layer.substr(0, layer.size() - 1)));
+    listener.notice(
+        fmt::format("Assuming pixels divided by 255, and ReLU between the layers ({}); if the "
+                    "model was trained "
+                    "with Normalize, add --normalize MEAN,STD",
+                    join(layers)));
+  }
+  return checkpoint;
+}
+
+Split example_of_picture(const Path& path, const Checkpoint& checkpoint, const Listener& listener) {
+  if (checkpoint.height == 1)
+    refuse("{} is a picture, and the model takes rows of {} values", path.string(),
+           checkpoint.width);
+  // Of a file that records no look, only the name of its data set tells.
+  const std::string dataset = checkpoint.run ? checkpoint.run->dataset : "mnist";
+  const bool fills = dataset == "fashion" || dataset == "kmnist";
+  const Look look =
+      checkpoint.look.value_or(Look{.fill = fills ? 1 : kMnistFill, .solid = dataset == "fashion"});
+  const Picture picture = read_picture(path);
+  Split split{checkpoint.height, checkpoint.width};
+
+  // A picture like those of the training data is taken as they were. MNIST's own were cropped and
+  // centred, which a drawing of that size is not.
+  if (checkpoint.look && dataset != "mnist" && dataset != "synthetic" &&
+      picture.height == split.height && picture.width == split.width) {
+    const std::vector<float> greys = picture.greys();
+    const bool scaled = checkpoint.scale.high < 255 &&
+                        255 * std::ranges::max(greys) <= 1.25 * checkpoint.scale.high;
+    PixelCollector pixels(scaled ? checkpoint.scale : PixelScale());
+    for (const double grey : greys)
+      pixels.add(std::rint(65535 * grey) / 257, [&] { return path.string(); });
+    split.pixels = pixels.take();
+    if (is_example_of(split, look)) return split;
+  }
+  const Prepared prepared =
+      prepare_like(picture, split.height, split.width, look).value_or(Prepared());
+  if (prepared.several_marks) {
+    listener.notice(
+        fmt::format("Warning: {} holds several separate marks, and is read as one "
+                    "digit; crop it to the one you mean",
+                    path.string()));
+  }
+  split.pixels = prepared.pixels;
+  return split;
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,139 @@
+#include "models/checkpoint/metadata.h"
+
+#include <algorithm>
+
+#include "support/json.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+// Format 2 adds a scale and the names of classes. A file that needs neither stays at 1.
+constexpr int kFormatVersion = 2;
+constexpr const char* kNormalizeKey = "mnisttrain_normalize";
+
+// JSON holds only UTF-8, and a path or a name may be any bytes.
+constexpr std::string_view kHexPrefix = "hex:";
+
+std::string as_stored(const std::string& text) {
+  if (parse_json(json_line(text)) == text && !text.starts_with(kHexPrefix)) return text;
+  std::string stored(kHexPrefix);
+  for (const unsigned char byte : text) stored += fmt::format("{:02x}", byte);
+  return stored;
+}
+
+std::string from_stored(const std::string& stored) {
+  if (!stored.starts_with(kHexPrefix)) return stored;
+  std::string text;
+  for (std::size_t at = kHexPrefix.size(); at < stored.size(); at += 2)
+    text += static_cast<char>(std::strtol(stored.substr(at, 2).c_str(), nullptr, 16));
+  return text;
+}
+
+class MetadataReader {
+ public:
+  explicit MetadataReader(const Metadata& metadata) : metadata_(metadata) {}
+
+  std::string text(const std::string& key) const {
+    if (!metadata_.contains(key)) refuse("its metadata lacks '{}'", key);
+    return metadata_.at(key);
+  }
+
+  void require(bool sound, const std::string& key) const {
+    if (!sound) refuse("its metadata has '{}' for {}", printable(text(key)), key);
+  }
+
+  template <class Number>
+  Number number(const std::string& key, Number low, Number high) const {
+    const std::optional<Number> value = parse_number<Number>(text(key));
+    require(value >= low && value <= high, key);
+    return *value;
+  }
+
+  // A list or an object, of texts.
+  nlohmann::json texts(const std::string& key, nlohmann::json::value_t type) const {
+    auto all = parse_json<nlohmann::json>(text(key));
+    require(all.type() == type, key);
+    for (nlohmann::json& one : all) {
+      require(one.is_string(), key);
+      one = from_stored(one);
+    }
+    return all;
+  }
+
+ private:
+  const Metadata& metadata_;
+};
+
+}  // namespace
+
+Metadata metadata_of(const Checkpoint& checkpoint) {
+  Metadata metadata{{"format", "pt"}};
+  const auto put = [&](const char* key, const auto& value) {
+    metadata[key] = fmt::format("{}", value);
+  };
+  if (checkpoint.normalized) put(kNormalizeKey, "folded");
+  if (!checkpoint.run) return metadata;
+
+  const RunRecord& run = *checkpoint.run;
+  const std::int64_t epochs_done = checkpoint.state.step / run.steps_per_epoch;
+  Json settings = Json::object(), names;
+  for (const auto& [name, text] : run.settings) settings[name] = as_stored(text);
+  for (const std::string& name : checkpoint.class_names) names.push_back(as_stored(name));
+  put(kVersionKey, checkpoint.scale.usual() && names.is_null() ? 1 : kFormatVersion);
+  put("settings", json_line(settings));
+  put("epoch", epochs_done);
+  put("step", checkpoint.state.step);
+  put("steps_per_epoch", run.steps_per_epoch);
+  put("generator", json_line({{"algorithm", "splitmix64"},
+                              {"seed", parse_settings(run.settings).seed},
+                              {"epoch", epochs_done + 1}}));
+  put("dataset", run.dataset);
+  put("data_hash", run.data_hash);
+  put("image_height", checkpoint.height);
+  put("image_width", checkpoint.width);
+  put("first_label", checkpoint.first_label);
+  if (!names.is_null()) put("class_names", json_line(names));
+  if (!checkpoint.scale.usual())
+    put("pixel_low", checkpoint.scale.low), put("pixel_high", checkpoint.scale.high);
+  if (const std::optional<Look>& look = checkpoint.look) {
+    put("image_paper", look->paper), put("image_ink", look->ink);
+    put("image_fill", look->fill), put("image_solid", look->solid ? 1 : 0);
+  }
+  return metadata;
+}
+
+void read_metadata(const Metadata& metadata, Checkpoint& checkpoint) {
+  checkpoint.normalized = metadata.contains(kNormalizeKey);
+  if (!metadata.contains(kVersionKey)) return;
+  const MetadataReader read(metadata);
+  if (const int version = read.number(kVersionKey, 1, INT32_MAX); version > kFormatVersion) {
+    refuse("its format version is {}, and this mnisttrain reads up to {}; use a newer one", version,
+           kFormatVersion);
+  }
+  checkpoint.state.step = read.number<std::int64_t>("step", 0, INT64_MAX);
+  checkpoint.height = read.number("image_height", 1, kMaxPixels);
+  checkpoint.width = read.number("image_width", 1, kMaxPixels / checkpoint.height);
+  checkpoint.first_label = read.number("first_label", 0, kMaxClasses);
+  if (metadata.contains("class_names"))
+    read.texts("class_names", nlohmann::json::value_t::array).get_to(checkpoint.class_names);
+  if (metadata.contains("pixel_low") || metadata.contains("pixel_high")) {
+    checkpoint.scale = {read.number("pixel_low", -1e30, 1e30),
+                        read.number("pixel_high", -1e30, 1e30)};
+    read.require(checkpoint.scale.low < checkpoint.scale.high, "pixel_high");
+  }
+  if (metadata.contains("image_paper")) {
+    checkpoint.look = {read.number("image_paper", 0, 255), read.number("image_ink", 0, 255),
+                       read.number("image_fill", 0.0, 1.0), read.number("image_solid", 0, 1) == 1};
+  }
+  RunRecord run{read.texts("settings", nlohmann::json::value_t::object).get<SettingTexts>(),
+                read.text("dataset"), read.text("data_hash"),
+                read.number("steps_per_epoch", 1, INT32_MAX)};
+  // A file from elsewhere must not be able to load a library, or to name files to write.
+  std::erase_if(run.settings, [](const auto& setting) {
+    return find_setting(setting.first) != nullptr && !is_stored(*find_setting(setting.first));
+  });
+  checkpoint.run = run;
+}
+
+}  // namespace mnisttrain
