@@ -46,7 +46,8 @@ float centrality(const Plane& plane, int x, int y) {
   const auto hat = [](int at, int size) {
     return 1 - std::abs(static_cast<float>(2 * at + 1) / static_cast<float>(size) - 1);
   };
-  return std::min(1.0F, 2 * std::min(hat(x, plane.width), hat(y, plane.height)));
+  const float inward = std::min(1.0F, 2 * std::min(hat(x, plane.width), hat(y, plane.height)));
+  return inward * inward;
 }
 
 Plane distance_from_border(const Channels& channels) {
@@ -60,37 +61,59 @@ Plane distance_from_border(const Channels& channels) {
   return distance;
 }
 
-// How far each pixel is from its local background, which is the picture with its strokes painted
-// over. Shadows and tables are wider than strokes, so they stay in the background. The strokes may
-// be dark or light, and may show best in any channel.
-Plane stroke_contrast(const Channels& channels) {
-  const int side = channels[0].side();
+// How much sharp detail the middle of the picture has.
+double detail_of(const Plane& plane) {
+  double detail = 0;
+  plane.for_each([&](int x, int y) {
+    if (!plane.has(x + 1, y + 1)) return;
+    const float dx = plane.at(x + 1, y) - plane.at(x, y), dy = plane.at(x, y + 1) - plane.at(x, y);
+    detail += (dx * dx + dy * dy) * (dx * dx + dy * dy) * centrality(plane, x, y);
+  });
+  return detail;
+}
+
+// The picture with its dark strokes painted over, by the smallest brush that removes about as much
+// detail as the largest. Shadows and tables are wider than that, so they stay.
+std::pair<Plane, int> background_of(const Plane& plane) {
+  const int largest = plane.side() / 5 + 1;
+  const double detail = detail_of(plane), removable = detail - detail_of(closed(plane, largest));
+  int radius = largest / 8 + 1;
+  while (radius < largest && detail - detail_of(closed(plane, radius)) < P("REM",0.8) * removable) radius *= 2;
+  radius = std::min(2 * radius, largest);  // strokes are wider where they meet
+  return {closed(plane, radius), radius};
+}
+
+// How far each pixel is from its local background, in the channel that shows most. The strokes may
+// be dark or light.
+Plane stroke_contrast(Channels channels) {
+  for (Plane& channel : channels) channel = channel.side() > 128 ? blurred(channel) : channel;
+  const Plane& channel = *std::ranges::max_element(channels, {}, detail_of);
+  const Plane nearby = local_median(channel, channel.side() / 4);
+  const float overall = ranked(channel.values, 0.5);
+  const int right = channel.width - 1, bottom = channel.height - 1;
+  const float corners = (channel.at(0, 0) + channel.at(right, 0) + channel.at(0, bottom) + channel.at(right, bottom)) / 4;
+  const auto [darkest, lightest] = std::ranges::minmax(channel.values);
   Plane best{0, 0};
   double most_evidence = -1;
-  for (const Plane& sharp : channels) {
-    const Plane channel = side > 128 ? blurred(sharp) : sharp;
-    const Plane nearby = local_median(channel, side / 4);
-    const float overall = ranked(channel.values, 0.5);
-    for (const float sign : {1.0F, -1.0F}) {
-      const Plane paper =
-          closed(channel.with([&](int x, int y) { return sign * channel.at(x, y); }), side / 5 + 1);
-      double evidence = 0;
-      const Plane contrast = channel.with([&](int x, int y) {
-        const float depth = paper.at(x, y) - sign * channel.at(x, y);
-        // The hole of a dark 0 is a light stroke too, but it has the colour of most other pixels.
-        const float unusual = std::min({depth, sign * (nearby.at(x, y) - channel.at(x, y)),
-                                        sign * (overall - channel.at(x, y))});
-        if (unusual > 0) evidence += unusual * unusual * unusual * centrality(channel, x, y);
-        return sign < 0 ? depth
-                        : depth / std::max(paper.at(x, y), 0.4F);  // ink takes a share of the light
-      });
-      if (evidence > most_evidence) best = contrast, most_evidence = evidence;
-    }
+  for (const float sign : {1.0F, -1.0F}) {
+    const auto [paper, radius] = background_of(channel.with([&](int x, int y) { return sign * channel.at(x, y); }));
+    double evidence = 0;
+    const Plane contrast = channel.with([&, &paper = paper](int x, int y) {
+      const float depth = paper.at(x, y) - sign * channel.at(x, y);
+      // The hole of a dark 0 is a light stroke too, but it has the colour of most other pixels.
+      const float unusual = P("CORN",1) ? std::min(depth, std::max(sign * (corners - channel.at(x, y)) * (float)P("CW",0), std::min(sign * (nearby.at(x, y) - channel.at(x, y)),
+                                      sign * (overall - channel.at(x, y))))) : 0;
+      if (unusual > 0) evidence += std::pow(unusual, P("POW",3)) * centrality(channel, x, y);
+      // Dark ink takes a share of the light that falls on it.
+      return sign < 0 ? depth : depth / std::max(paper.at(x, y), 0.4F);
+    });
+    evidence /= std::pow(radius, P("RP",1));
+    if (evidence > most_evidence) best = contrast, most_evidence = evidence;
   }
   return best;
 }
 
-// Takes away straight lines that cross the whole picture: ruling, a frame, the edge of a table.
+// Takes away thin, straight lines that cross the whole picture: ruling, a frame, the edge of a table.
 Plane without_lines(const Plane& ink) {
   constexpr int kSamples = 32;
   Plane rest = ink;
@@ -113,6 +136,16 @@ Plane without_lines(const Plane& ink) {
         }
         if (samples.size() < kSamples / 2) continue;
         const float level = 1.25F * ranked(samples, 0.5);
+        if (std::min(samples.front(), samples.back()) < level / 3) continue;  // it ends short
+        const auto is_clear = [&](int aside) {
+          int inked = 0;
+          for (int i = 0; i < kSamples; ++i) {
+            const auto [x, y] = point(i * length / kSamples, aside);
+            inked += ink.at(x, y) > level / 2 ? 1 : 0;
+          }
+          return 2 * inked < kSamples;
+        };
+        if (!is_clear(ink.side() / 50 + 1) || !is_clear(-ink.side() / 50 - 1)) continue;
         for (int i = 0; i < 3 * length; ++i) {
           const auto [x, y] = point(i / 3, i % 3 - 1);
           if (ink.has(x, y)) rest(x, y) = std::min(rest(x, y), ink.at(x, y) - level);
@@ -164,7 +197,9 @@ std::optional<Figure> gather(Plane ink) {
   std::vector<Stroke> others = strokes_of(ink, std::max(kInkLevel * strongest, 2.5F * grain));
   const Stroke main = others[0];
   std::erase_if(others, [&](const Stroke& other) {
-    return other.mass < kSpeckShare * main.mass || other.peak < main.peak / 2 ||
+    const bool surrounds = other.box.side() > main.box.side() &&
+                           other.central_mass / other.mass < main.central_mass / main.mass / 2;
+    return surrounds || other.mass < kSpeckShare * main.mass || other.peak < main.peak / 2 ||
            (other.cut_off && !main.cut_off);
   });
 

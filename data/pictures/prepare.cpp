@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "data/pictures/ink.h"
+#include "support/arithmetic.h"
 
 namespace mnisttrain {
 namespace {
@@ -13,7 +14,10 @@ constexpr float kSameGrey = 32;        // levels within which two greys count as
 
 // A fine pen would all but vanish at 20 pixels.
 Plane thickened(Plane box) {
-  const double missing = kStrokeShare * box.side() - stroke_width(box);
+  constexpr int kLeastSide = 100;  // so that it can grow by less than a pixel of a small picture
+  const int zoom = ceil_div(kLeastSide, box.side());
+  box = resized(box, zoom * box.width, zoom * box.height);
+  const double missing = P("PEN",kStrokeShare) * box.side() - stroke_width(box);
   for (int round = 1; round <= missing / 2; ++round) {
     box = Plane{box.width + 2, box.height + 2}.with([&](int x, int y) {
       float most = 0;
