@@ -16,8 +16,8 @@ namespace {
 
 // The libcurl in a wheel would look for certificates where the machine that built it kept them.
 std::string users_certificates() {
-  for (const std::string& file : {environment("SSL_CERT_FILE"), environment("CURL_CA_BUNDLE")}) {
-    if (!file.empty()) return file;
+  for (const char* name : {"SSL_CERT_FILE", "CURL_CA_BUNDLE"}) {
+    if (const auto file = environment(name)) return *file;
   }
   for (const char* file : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
                            "/etc/ssl/ca-bundle.pem"}) {  // Debian's, Red Hat's and SUSE's
