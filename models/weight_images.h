@@ -1,6 +1,8 @@
 // Pictures of a model's weights: red above zero, blue below, white at zero.
 #pragma once
 
+#include <map>
+#include <optional>
 #include <string>
 
 #include "models/model.h"
@@ -9,14 +11,39 @@
 namespace mnisttrain {
 
 // A tile for each unit of the first layer, which shows its weights where their pixels are.
-// With `first_label`, the units are classes, and each tile gets its number.
+// With `first_label`, the tiles are numbered from there.
 Canvas draw_tiles(Operand weights, int image_width, std::optional<int> first_label = {});
 
 // A row for each output and a column for each input.
 Canvas draw_heat_map(Operand weights);
 
-// Writes layer1<suffix>.png and so on, for examples `image_width` pixels wide. Returns their paths.
+// One layer as above, with a title, numbers for its units and a colour scale. The examples are
+// `image_width` pixels wide, and class 0 has the label `first_label`.
+Canvas draw_layer(const Model& model, int layer, int image_width, int first_label);
+
+// Writes each layer, as layer1<suffix>.png and so on. Returns their paths.
 std::vector<Path> write_weight_images(const Model& model, int image_width, int first_label,
                                       const Path& folder, const std::string& suffix);
+
+// What --dump-weights writes: each layer after each epoch, and a sheet with the first layer's first
+// units as rows and the epochs as columns. The sheet is epochs.png, or for a run that is resumed
+// epochs-from004.png and so on, which leaves the earlier one in place.
+class WeightDump {
+ public:
+  WeightDump(Path folder, int image_width, int first_label)
+      : folder_(std::move(folder)), image_width_(image_width), first_label_(first_label) {}
+
+  void add(const Model& model, int epoch);  // 0 is the start
+
+  // Of many epochs, it has the first, the latest, and some at even steps between them.
+  Canvas sheet() const;
+
+ private:
+  Path folder_;
+  int image_width_, first_label_;
+  int inputs_ = 0, units_ = 0, epoch_step_ = 1;
+  bool units_are_classes_ = false;
+  std::map<int, std::vector<float>> columns_;  // by epoch: the weights of one unit after another
+};
 
 }  // namespace mnisttrain

@@ -58,6 +58,13 @@ void Canvas::fill(int x, int y, int width, int height, Colour colour) {
   }
 }
 
+void Canvas::paste(int x, int y, const Canvas& picture) {
+  for (int row = 0; row < picture.height_; ++row) {
+    for (int col = 0; col < picture.width_; ++col)
+      fill(x + col, y + row, 1, 1, picture.at(col, row));
+  }
+}
+
 int Canvas::text_width(std::string_view text) {
   return kTextZoom * stb_easy_font_width(ascii(text).data());
 }

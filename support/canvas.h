@@ -24,6 +24,8 @@ class Canvas {
   // Paints a rectangle, clipped to the picture.
   void fill(int x, int y, int width, int height, Colour colour);
 
+  void paste(int x, int y, const Canvas& picture);  // clipped too
+
   // ASCII only, from its top left corner.
   static constexpr int kTextHeight = 20;
   static int text_width(std::string_view text);
