@@ -1,8 +1,10 @@
-add_layer(experiments bench.cpp bench_worker.cpp configs.cpp rows.cpp shapes.cpp
-          sweep/sweep.cpp sweep/sweep_plan.cpp sweep/timed_run.cpp
-          report/charts.cpp report/curves.cpp report/document.cpp report/leaderboard.cpp report/products.cpp
-          report/report.cpp report/results.cpp report/roofline.cpp report/svg.cpp
-          report/training.cpp ../released/isolate.cpp)
+add_layer(experiments bench.cpp bench_worker.cpp configs.cpp row_check.cpp rows.cpp shapes.cpp
+          sweep/sweep.cpp sweep/sweep_plan.cpp sweep/timed_run.cpp ../released/isolate.cpp
+          ../released/row_charts.cpp report/bar_chart.cpp report/charts.cpp report/document.cpp
+          report/frame.cpp report/svg.cpp report/answer.cpp report/csv.cpp report/curves.cpp
+          report/glossary.cpp report/leaderboard.cpp report/naming.cpp report/products.cpp
+          report/race.cpp report/report.cpp report/results.cpp report/roofline.cpp
+          report/training.cpp)
 target_link_libraries(mnisttrain_experiments PUBLIC mnisttrain_models)
 
 file(GLOB configs CONFIGURE_DEPENDS configs/*.toml)

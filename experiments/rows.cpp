@@ -1,28 +1,13 @@
 #include "experiments/rows.h"
 
-#include <set>
+#include <algorithm>
+#include <unordered_set>
 
 #include "support/error.h"
 #include "support/machine.h"
 #include "support/text.h"
 
 namespace mnisttrain {
-namespace {
-
-constexpr std::size_t kMaxFileBytes = std::size_t{1} << 30;
-
-std::set<Path> row_files(const Path& folder) {
-  std::error_code error;
-  const std::filesystem::directory_iterator entries(folder, error);
-  if (error) refuse("cannot read the folder {}: {}", folder.string(), error.message());
-  std::set<Path> files;
-  for (const auto& entry : entries) {
-    if (entry.path().extension() == ".jsonl" && entry.is_regular_file()) files.insert(entry.path());
-  }
-  return files;
-}
-
-}  // namespace
 
 Json new_row(const std::string& event) {
   return {{"event", event}, {"schema", kResultsSchema}, {"machine", describe_machine()}};
@@ -41,7 +26,7 @@ Json failure_row(const std::string& what, const std::string& reason) {
 }
 
 bool is_result(const Json& row) {
-  const std::set<Json> events{"run", "gemm", "ceilings", "failure", "backend", "check"};
+  static const std::set<Json> events{"run", "gemm", "ceilings", "failure", "backend", "check"};
   return row.contains("schema") && row.contains("machine") &&
          events.contains(row.value("event", Json()));
 }
@@ -52,50 +37,75 @@ std::string host_of(const Json& row) {
                      cores == "1" ? "" : "s");
 }
 
-std::vector<Json> current_rows(std::vector<Json> rows) {
+std::function<bool(const Json&)> outdated_among(const std::vector<Json>& rows) {
   const auto key = [](const Json& row) {
     return json_line({row.at("machine").value("cpu", Json()), row.value("kernel", Json())});
   };
-  std::map<std::string, Json> latest;
+  std::map<std::string, const Json*> latest;
   for (const Json& row : rows) {
     if (row.at("event") != "check") continue;
-    Json& known = latest[key(row)];
-    if (known.is_null() || known.value("checked_at", Json()) <= row.value("checked_at", Json()))
-      known = row;
+    const Json*& known = latest[key(row)];
+    if (known == nullptr || known->value("checked_at", Json()) <= row.value("checked_at", Json()))
+      known = &row;
   }
-  std::erase_if(rows, [&](const Json& row) {
-    const auto check = row.contains("kernel") ? latest.find(key(row)) : latest.end();
-    if (check == latest.end()) return false;
-    if (row.at("event") == "check") return row != check->second;
-    return check->second.value("outcome", Json()) != "passed" ||
-           check->second.value("version", Json()) != row.value("version", Json());
-  });
-  return rows;
+  return [key, latest](const Json& row) {
+    const auto found = row.contains("kernel") ? latest.find(key(row)) : latest.end();
+    if (found == latest.end()) return false;
+    const Json& check = *found->second;
+    if (row.at("event") == "check") return row != check;
+    return check.value("outcome", Json()) != "passed" ||
+           check.value("version", Json()) != row.value("version", Json());
+  };
 }
 
-std::vector<Json> read_rows(const std::vector<Path>& folders, const Listener& listener) {
+std::vector<Json> current_rows(const std::vector<Json>& rows) {
+  std::vector<Json> current;
+  std::ranges::remove_copy_if(rows, std::back_inserter(current), outdated_among(rows));
+  return current;
+}
+
+std::set<Path> row_files(const Path& folder) {
+  std::error_code error;
+  const std::filesystem::directory_iterator entries(folder, error);
+  if (error) refuse("cannot read the folder {}: {}", folder.string(), error.message());
+  std::set<Path> files;
+  for (const auto& entry : entries) {
+    if (entry.path().extension() == ".jsonl" && entry.is_regular_file()) files.insert(entry.path());
+  }
+  return files;
+}
+
+std::vector<Json> read_rows(const std::vector<Path>& folders, const Listener& listener,
+                            bool each_has_some) {
   std::vector<Json> rows;
-  std::set<std::string> seen;
+  std::unordered_set<std::string> seen;
+  // Whether the line is a result. Most are in a sweep's folder twice, and are parsed once.
+  const auto take = [&](const std::string& line, const std::string& place) {
+    if (seen.contains(line)) return true;
+    Json row = parse_json(line);
+    if (row.is_discarded())
+      listener.notice(fmt::format("Skipping {}: it is not whole JSON", place));
+    // A measurement that has lost its schema or its machine is damaged, not some other event.
+    const bool measurement = (row.contains("schema") || row.contains("machine")) &&
+                             (row["event"] == "run" || row["event"] == "gemm");
+    if (!measurement && !is_result(row)) return false;
+    check_row(row, place);
+    if (seen.insert(json_line(row)).second) rows.push_back(std::move(row));
+    return true;
+  };
   for (const Path& folder : folders) {
+    bool has_some = false;
     for (const Path& file : row_files(folder)) {
       int number = 0;
-      for (const std::string& line : split(read_file(file, kMaxFileBytes), '\n')) {
+      for (const std::string& line : split(read_file(file, kMaxResultsBytes), '\n')) {
         ++number;
-        if (line.empty()) continue;
-        Json row = parse_json(line);
-        if (row.is_discarded())
-          listener.notice(
-              fmt::format("Skipping line {} of {}: it is not whole JSON", number, file.string()));
-        if (!is_result(row)) continue;
-        if (row["schema"] != kResultsSchema) {
-          refuse(
-              "{} line {} has results of schema {}, and this version reads {}; use a newer "
-              "mnisttrain",
-              file.string(), number, plain_text(row["schema"]), kResultsSchema);
-        }
-        if (seen.insert(json_line(row)).second) rows.push_back(std::move(row));
+        listener.may_stop();
+        if (!line.empty())
+          has_some |= take(line, fmt::format("line {} of {}", number, file.string()));
       }
     }
+    if (each_has_some && !has_some)
+      refuse("{} holds no results of `sweep` or `bench --json`", folder.string());
   }
   return rows;
 }

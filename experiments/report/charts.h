@@ -1,8 +1,9 @@
-// The report's kinds of chart. Every label has a row or a column of its own, sized from its text,
-// so none can overlap another.
+// The report's kinds of chart. Each is laid out twice, for a desktop and for a phone. Every label
+// has a place of its own, and is wrapped or shortened to fit it, so none can overlap another.
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -26,19 +27,18 @@ Axis seconds_axis(const std::string& name);
 Axis count_axis(const std::string& name);  // logarithmic
 Axis percent_axis(const std::string& name);
 
-struct ChartRow {
-  std::string label, note;  // to its left and right
-  double value, low, high;
-  int series;
-  bool estimate;
+struct Bar {
+  enum Kind { kCpu, kGpu, kPeer };
+
+  std::string label, time, accuracy;  // the texts beside it
+  double seconds;
+  std::optional<double> gemm_share;  // none if it has no separate GEMMs
+  Kind kind;
 };
 
-// A dot and its range for each row.
-Figure range_chart(const ChartTitle& title, const Axis& axis, const std::vector<ChartRow>& rows);
-
-// A whole bar for each row, filled up to its value.
-Figure share_chart(const ChartTitle& title, const std::string& axis_name,
-                   const std::vector<ChartRow>& rows);
+// Bars to scale, the longest first. The short ones are drawn again in a magnified panel, and if
+// need be the shortest of those in a third.
+Figure bar_chart(const ChartTitle& title, const std::vector<Bar>& bars);
 
 inline constexpr int kGuide = -1;
 
@@ -49,7 +49,34 @@ struct Series {
   std::vector<bool> estimates;  // which are drawn hollow; empty for none
 };
 
+inline constexpr std::size_t kMostLines = 6;  // that a reader can tell apart
+
+// At most kMostLines of `sorted`: the first, the last, and those at even steps between them. If
+// some are left out, the title says so.
+template <class Item>
+std::vector<Item> few_lines(const std::vector<Item>& sorted, ChartTitle& title) {
+  if (sorted.size() <= kMostLines) return sorted;
+  title.subtitle += ". Of " + std::to_string(sorted.size()) +
+                    " lines, it shows a few from the fastest to the slowest.";
+  std::vector<Item> few;
+  few.reserve(kMostLines);
+  for (std::size_t i = 0; i < kMostLines; ++i)
+    few.push_back(sorted[i * (sorted.size() - 1) / (kMostLines - 1)]);
+  return few;
+}
+
 Figure line_chart(const ChartTitle& title, const Axis& x, const Axis& y,
                   std::vector<Series> series);
+
+// For other programs; see released/row_charts.cpp.
+struct ChartRow {
+  std::string label, note;
+  double value, low, high;
+  int series;
+  bool estimate;
+};
+Figure range_chart(const ChartTitle& title, const Axis& axis, const std::vector<ChartRow>& rows);
+Figure share_chart(const ChartTitle& title, const std::string& axis_name,
+                   const std::vector<ChartRow>& rows);
 
 }  // namespace mnisttrain

@@ -4,13 +4,17 @@
 #include <set>
 
 #include "experiments/report/charts.h"
+#include "experiments/report/naming.h"
+#include "experiments/report/race.h"
 #include "experiments/report/sections.h"
 #include "support/text.h"
 
 namespace mnisttrain {
 namespace {
 
-using Results = std::vector<TrainingResult>;
+constexpr std::size_t kMostCharts = 8;  // along one setting
+
+using Results = std::vector<const TrainingResult*>;
 using Measure = std::function<std::optional<double>(const TrainingResult&)>;
 
 // A setting that a curve runs along.
@@ -29,18 +33,27 @@ std::optional<double> hidden_width(const TrainingResult& r) {
 
 std::string dataset_of(const TrainingResult& r) { return plain_text(r.workload.fields["dataset"]); }
 
-// For each chart its curves, each of one variant, with at least two results in order of `x`.
+// For each chart its curves, each of one variant, with at least two results in order of `x`. The
+// curve that ends in the least `seconds` comes first.
 template <class Result>
-std::vector<std::vector<std::vector<Result>>> find_curves(std::vector<Result> results,
-                                                          const auto& x, const auto& chart_key,
-                                                          const auto& curve_key) {
-  std::erase_if(results, [&](const Result& r) { return !x(r); });
-  std::vector<std::vector<std::vector<Result>>> charts;
-  for (const auto& chart : group_by(results, chart_key)) {
-    auto curves = group_by(chart, curve_key);
+auto find_curves(Document& document, const std::string& setting, const std::vector<Result>& all,
+                 const auto& x, const auto& seconds, const auto& chart_key, const auto& curve_key) {
+  std::vector<const Result*> results = pointers_to(all);
+  std::erase_if(results, [&](const Result* r) { return !x(*r); });
+  std::vector<std::vector<std::vector<const Result*>>> charts;
+  for (const auto& chart : group_by(results, [&](const Result* r) { return chart_key(*r); })) {
+    auto curves = group_by(chart, [&](const Result* r) { return curve_key(*r); });
     std::erase_if(curves, [](const auto& curve) { return curve.size() < 2; });
-    for (auto& curve : curves) std::ranges::sort(curve, {}, [&](const Result& r) { return *x(r); });
+    for (auto& curve : curves)
+      std::ranges::sort(curve, {}, [&](const Result* r) { return *x(*r); });
+    std::ranges::stable_sort(curves, {}, [&](const auto& curve) { return seconds(*curve.back()); });
     if (!curves.empty()) charts.push_back(curves);
+  }
+  if (charts.size() > kMostCharts) {
+    document.add_sentences({fmt::format(
+        "Of {} of time against {}, the first {} are drawn below; results.csv has them all.",
+        counted(charts.size(), "comparison"), setting, kMostCharts)});
+    charts.resize(kMostCharts);
   }
   return charts;
 }
@@ -48,12 +61,13 @@ std::vector<std::vector<std::vector<Result>>> find_curves(std::vector<Result> re
 std::vector<Series> series_of(const std::vector<Results>& curves, const Measure& x,
                               const Measure& y) {
   std::vector<Series> all;
+  int style = 0;
   for (const Results& curve : curves) {
-    Series series{curve[0].variant.label, curve[0].variant.series};
-    for (const TrainingResult& r : curve) {
-      if (!y(r)) continue;
-      series.points.push_back({*x(r), *y(r)});
-      series.estimates.push_back(r.epoch.estimate);
+    Series series{curve[0]->variant.label, style++};
+    for (const TrainingResult* r : curve) {
+      if (!y(*r)) continue;
+      series.points.push_back({*x(*r), *y(*r)});
+      series.estimates.push_back(r->epoch.estimate);
     }
     if (!series.points.empty()) all.push_back(series);
   }
@@ -74,9 +88,13 @@ std::string dominance_sentence(const Series& shares, const std::string& dimensio
 }
 
 void add_dimension(Document& document, const MachineResults& machine, const Dimension& d) {
-  const auto variant = [](const TrainingResult& r) { return key_without(r.variant.fields); };
-  for (const auto& curves : find_curves(machine.training, d.value, d.rest, variant)) {
-    const std::string subject = fmt::format("against {}: {}", d.name, d.title(curves[0][0]));
+  const auto variant = [](const TrainingResult& r) { return r.variant.series; };
+  const auto seconds = [](const TrainingResult& r) { return r.epoch.median; };
+  for (const auto& all :
+       find_curves(document, d.name, machine.training, d.value, seconds, d.rest, variant)) {
+    const std::string subject = fmt::format("against {}: {}", d.name, d.title(*all[0][0]));
+    ChartTitle title{"speed", "Speed " + subject, machine.name};
+    const std::vector<Results> curves = few_lines(all, title);
     const Measure rate = [](const TrainingResult& r) {
       return r.workload.train_examples / r.epoch.median;
     };
@@ -84,13 +102,13 @@ void add_dimension(Document& document, const MachineResults& machine, const Dime
     std::vector<std::string> sentences(shares.size());
     std::ranges::transform(shares, sentences.begin(),
                            [&](const Series& s) { return dominance_sentence(s, d.name); });
-    document.blocks.emplace_back(Heading{3, "Speed " + subject});
+    document.blocks.emplace_back(Heading{3, title.title, !shares.empty()});
     document.add_sentences(sentences);
-    document.blocks.emplace_back(line_chart({"speed", "Speed " + subject, machine.name},
-                                            count_axis(d.name), count_axis("examples a second"),
+    document.blocks.emplace_back(line_chart(title, count_axis(d.name),
+                                            count_axis("examples a second"),
                                             series_of(curves, d.value, rate)));
     if (shares.empty()) continue;
-    document.blocks.emplace_back(line_chart({"share", "GEMM share " + subject, machine.name},
+    document.blocks.emplace_back(line_chart({"share", "GEMM share " + subject, title.subtitle},
                                             count_axis(d.name),
                                             percent_axis("share of the epoch in GEMMs"), shares));
   }
@@ -99,36 +117,32 @@ void add_dimension(Document& document, const MachineResults& machine, const Dime
 // A training epoch or a product, as tile curves need them.
 struct Timed {
   std::string subject;
-  Variant variant;
+  const Variant* variant;
   Timing time;
 
   std::optional<double> tile() const {
-    return variant.fields["tile"].is_number() && variant.fields["tile"] > 0
-               ? std::optional<double>(variant.fields["tile"])
-               : std::nullopt;
+    const Json& size = variant->fields["tile"];
+    return size.is_number() && size > 0 ? std::optional<double>(size) : std::nullopt;
   }
-  std::string name() const {
-    std::string label = variant.label;
-    const std::string part = ", tile " + plain_text(variant.fields["tile"]);
-    return label.find(part) == std::string::npos ? label
-                                                 : label.erase(label.find(part), part.size());
-  }
+  std::string name() const { return label_without(*variant, "tile"); }
 };
 
-std::string tile_sentence(const std::vector<Timed>& curve) {
-  const Timed& best =
-      *std::ranges::min_element(curve, {}, [](const Timed& t) { return t.time.median; });
-  std::vector<std::string> tied;
-  for (const Timed& t : curve) {
-    if (t.time.ties(best.time)) tied.push_back(fmt::format("{}", *t.tile()));
+std::string tile_sentence(const std::vector<const Timed*>& curve) {
+  const Timed& best = *std::ranges::min(curve, {}, [](const Timed* t) { return t->time.median; });
+  std::vector<std::string> rivals;
+  bool noisy = false;
+  for (const Timed* t : curve) {
+    if (t->time.ties(best.time)) rivals.push_back(fmt::format("{}", *t->tile()));
+    noisy |= t->time.why_unranked(best.time) == Timing::kTooNoisy;
   }
-  std::string sentence = fmt::format("{} is fastest at tile {}{}", best.name(), join_in_prose(tied),
-                                     tied.size() > 1 ? " (a tie)" : "");
-  for (const Timed* end : {&curve.front(), &curve.back()}) {
-    if (end->time.ties(best.time)) continue;
-    sentence +=
-        fmt::format("; tile {} takes {}{}× as long", *end->tile(), end->time.estimate ? "~" : "",
-                    format_number(end->time.median / best.time.median));
+  std::string sentence = fmt::format("{} is fastest at tile {}{}", best.name(), name_some(rivals),
+                                     rivals.size() == 1 ? ""
+                                     : noisy            ? " (too noisy to rank)"
+                                                        : " (a tie)");
+  for (const Timed* end : {curve.front(), curve.back()}) {
+    if (!end->time.ties(best.time))
+      sentence +=
+          fmt::format("; tile {} takes {} as long", *end->tile(), end->time.times(best.time));
   }
   return sentence + ".";
 }
@@ -136,27 +150,28 @@ std::string tile_sentence(const std::vector<Timed>& curve) {
 void add_tile_curves(Document& document, const MachineResults& machine) {
   std::vector<Timed> all;
   for (const TrainingResult& r : machine.training)
-    all.push_back({"an epoch of " + r.workload.label, r.variant, r.epoch});
+    all.push_back({"an epoch of " + r.workload.label, &r.variant, r.epoch});
   for (const ProductResult& r : machine.products)
-    all.push_back({r.shape.name(), r.variant, r.time});
+    all.push_back({r.shape.name(), &r.variant, r.time});
   for (const auto& curves : find_curves(
-           all, std::mem_fn(&Timed::tile), [](const Timed& t) { return t.subject; },
+           document, "tile size", all, std::mem_fn(&Timed::tile),
+           [](const Timed& t) { return t.time.median; }, [](const Timed& t) { return t.subject; },
            std::mem_fn(&Timed::name))) {
-    const std::string title = "Tile size: " + curves[0][0].subject;
+    ChartTitle title{"tile", "Tile size: " + curves[0][0]->subject, machine.name};
     std::vector<Series> series;
     std::vector<std::string> sentences;
-    for (const std::vector<Timed>& curve : curves) {
+    for (const std::vector<const Timed*>& curve : few_lines(curves, title)) {
       sentences.push_back(tile_sentence(curve));
-      series.push_back({curve[0].name(), static_cast<int>(series.size())});
-      for (const Timed& t : curve) {
-        series.back().points.push_back({*t.tile(), t.time.median});
-        series.back().estimates.push_back(t.time.estimate);
+      series.push_back({curve[0]->name(), static_cast<int>(series.size())});
+      for (const Timed* t : curve) {
+        series.back().points.push_back({*t->tile(), t->time.median});
+        series.back().estimates.push_back(t->time.estimate);
       }
     }
-    document.blocks.emplace_back(Heading{3, title});
+    document.blocks.emplace_back(Heading{3, title.title});
     document.add_sentences(sentences);
-    document.blocks.emplace_back(line_chart({"tile", title, machine.name}, count_axis("tile size"),
-                                            seconds_axis("time"), series));
+    document.blocks.emplace_back(
+        line_chart(title, count_axis("tile size"), seconds_axis("time"), series));
   }
 }
 

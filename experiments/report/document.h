@@ -12,6 +12,7 @@ namespace mnisttrain {
 struct Heading {
   int level;
   std::string text;
+  bool in_terminal = true;  // whether text() has it, and what follows up to the next heading
 };
 
 struct Paragraph {
@@ -23,14 +24,20 @@ struct Figure {
   std::string kind;  // for the name of its file
   std::string title;
   std::string svg;
+  std::string narrow_svg{};  // the same, laid out for a phone
+  std::string text{};        // and for a terminal, if it can be drawn there
 };
 
 struct Document {
   std::vector<std::variant<Heading, Paragraph, Table, Figure>> blocks;
 
+  // How many of the first blocks are the answer. A page has its table of contents after them, and
+  // a terminal prints them last, where they stay in view.
+  std::size_t answer_blocks = 0;
+
   void add_sentences(const std::vector<std::string>& sentences);  // as a paragraph, if any
 
-  std::string text() const;      // for a terminal, without the figures
+  std::string text() const;      // for a terminal
   std::string markdown() const;  // which refers to the figures' files
   std::string html() const;      // needing no other file
 

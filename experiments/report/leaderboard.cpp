@@ -1,79 +1,94 @@
 #include <algorithm>
-#include <limits>
+#include <span>
 
+#include "experiments/report/naming.h"
+#include "experiments/report/race.h"
 #include "experiments/report/sections.h"
 #include "support/text.h"
 
 namespace mnisttrain {
 namespace {
 
-// A kernel's check, and its fastest run on the first workload.
-// NOLINTNEXTLINE(bugprone-exception-escape): moving Json does not throw
-struct Standing {
-  Json check, run;
+std::string text_of(const Json* check, const char* field) {
+  return plain_text(check->value(field, Json()));
+}
 
-  double seconds() const {
-    return run.is_null() ? std::numeric_limits<double>::infinity()
-                         : run.at("median_epoch_seconds").get<double>();
-  }
-  std::string text(const char* field) const { return plain_text(check.value(field, Json())); }
-
-  std::string part(const char* share) const {
-    if (run.is_null() || (share != nullptr && !run.value(share, Json()).is_number())) return "";
-    return (run.at("estimate") ? "~" : "") +
-           format_seconds(seconds() * (share != nullptr ? run[share].get<double>() : 1));
-  }
-
-  std::string accuracy() const {
-    if (run.is_null() || !run.value("test_accuracy", Json()).is_number()) return "";
-    const Json& history = run.at("history");
-    return fmt::format("{:.2f}% after {}", 100 * run["test_accuracy"].get<double>(),
-                       run.at("estimate") ? format_count(history.at(0).at("examples")) + " examples"
-                                          : fmt::format("{} epoch{}", history.size(),
-                                                        history.size() == 1 ? "" : "s"));
-  }
-};
+std::vector<std::string> timed_cells(const TrainingResult& r) {
+  const auto part = [&](std::optional<double> share) {
+    return share ? Timing{.median = r.epoch.median * *share, .estimate = r.epoch.estimate}.text()
+                 : "";
+  };
+  const std::vector<double> curve = r.mean_accuracies();
+  const std::string accuracy =
+      !curve.empty()    ? accuracy_text(curve.back()) + " after " + counted(curve.size(), "epoch")
+      : r.part_accuracy ? accuracy_text(*r.part_accuracy) + " after part of an epoch"
+                        : "";
+  return {r.epoch.text(), part(r.gemm_share), part(r.adapter_share), accuracy};
+}
 
 }  // namespace
 
 void add_leaderboard(Document& document, const MachineResults& machine) {
   if (machine.checks.empty()) return;
-  std::map<std::string, Standing> by_kernel;
-  for (const Json& check : machine.checks)
-    by_kernel[plain_text(check.value("kernel", Json()))].check = check;
-  for (const Json& run : machine.kernel_runs) {
-    const auto standing = by_kernel.find(plain_text(run["kernel"]));
-    const auto same = [&](const char* field) {
-      return run.value(field, Json()) == machine.kernel_runs[0].value(field, Json());
-    };
-    if (standing != by_kernel.end() &&
-        std::ranges::all_of(std::array{"layers", "batch_size", "data_hash"}, same) &&
-        Standing{{}, run}.seconds() < standing->second.seconds())
-      standing->second.run = run;
-  }
-  std::vector<Standing> standings;
-  standings.reserve(by_kernel.size());
-  for (const auto& [kernel, standing] : by_kernel) standings.push_back(standing);
-  std::ranges::stable_sort(standings, {}, [](const Standing& s) {
-    return std::pair(s.text("outcome") != "passed", s.seconds());
+  std::map<std::string, const Json*> unlisted;
+  for (const Json& check : machine.checks) unlisted[text_of(&check, "kernel")] = &check;
+  const std::vector<Race> races = training_races(machine);
+  const auto race = std::ranges::max_element(races, {}, [](const Race& r) {
+    return std::ranges::count_if(r.entrants, [](const Entrant& e) { return e.variant->own; });
   });
 
-  Table table{{">rank", "kernel", "outcome", "diagnosis", ">epoch", ">in kernel", ">in adapter",
+  Table table{{"kernel", "rank", "outcome", "diagnosis", ">epoch", ">in kernel", ">in adapter",
                "accuracy"}};
-  for (const Standing& s : standings) {
-    table.rows.push_back({s.run.is_null() ? "" : std::to_string(table.rows.size() + 1),
-                          s.text("kernel"), s.text("outcome"), s.text("diagnosis"), s.part(nullptr),
-                          s.part("gemm_share"), s.part("adapter_share"), s.accuracy()});
+  const Entrant* leader = nullptr;  // the first of the kernels that share the present rank
+  std::size_t leader_row = 0;
+  int ranked = 0;
+  int rank = 0;
+  for (const Entrant& e : race == races.end() ? std::span<const Entrant>() : race->entrants) {
+    const std::string& kernel = e.training->kernel;
+    std::vector<std::string> row{kernel, "", "passed", ""};
+    if (kernel.empty()) {
+      row = {e.variant->label, "", e.variant->own ? "not checked" : "for reference", ""};
+    } else if (unlisted.erase(kernel) == 0) {
+      continue;  // it is listed with a faster run
+    } else if (const std::string why = leader != nullptr ? e.time.why_unranked(leader->time) : "";
+               why.empty()) {
+      leader = &e, leader_row = table.rows.size(), rank = ++ranked;
+      row[1] = std::to_string(rank);
+    } else {
+      ++ranked;
+      row[1] = fmt::format("{} ({})", rank, why);
+      if (std::string& first = table.rows[leader_row][1]; !first.ends_with(')')) first = row[1];
+    }
+    std::ranges::move(timed_cells(*e.training), std::back_inserter(row));
+    table.rows.push_back(row);
+  }
+  std::vector<const Json*> others;
+  others.reserve(unlisted.size());
+  for (const auto& [kernel, check] : unlisted) others.push_back(check);
+  const auto failed = std::ranges::stable_partition(
+      others, [](const Json* check) { return text_of(check, "outcome") == "passed"; });
+  for (const Json* check : others) {
+    table.rows.push_back({text_of(check, "kernel"), "", text_of(check, "outcome"),
+                          text_of(check, "diagnosis"), "", "", "", ""});
   }
   table.drop_empty_columns();
-  document.blocks.insert(document.blocks.end(), {Heading{3, "Leaderboard"}, table});
-  for (const Standing& s : standings) {
-    if (s.text("outcome") == "passed") continue;
-    const std::string reading =
-        s.text("convention").empty() ? "" : "It is read as " + s.text("convention") + ".\n";
-    document.blocks.insert(document.blocks.end(),
-                           {Heading{4, s.text("kernel") + ": " + s.text("outcome")},
-                            Paragraph{reading + s.text("explanation"), true}});
+
+  document.blocks.emplace_back(Heading{3, "Leaderboard"});
+  if (ranked > 0) {
+    document.add_sentences(
+        {"Kernels that passed the check are ranked by an epoch of " + race->label + '.',
+         "Those that cannot be told apart share a rank. The adapter's time is spent on copying "
+         "matrices into the form that a kernel takes."});
+  }
+  document.blocks.emplace_back(table);
+  for (const Json* check : failed) {
+    const std::string convention = text_of(check, "convention");
+    document.blocks.insert(
+        document.blocks.end(),
+        {Heading{4, text_of(check, "kernel") + ": " + text_of(check, "outcome")},
+         Paragraph{(convention.empty() ? "" : "It is read as " + convention + ".\n") +
+                       text_of(check, "explanation"),
+                   true}});
   }
 }
 

@@ -12,6 +12,8 @@ namespace {
 
 using Products = std::vector<ProductResult>;
 
+constexpr int kMostCrossovers = 8;
+
 std::vector<Products> by_shape(const Products& results) {
   return group_by(results, [](const ProductResult& r) { return r.shape.name(); });
 }
@@ -20,21 +22,35 @@ std::string host_time(const ProductResult& r, const std::string& field) {
   return r.host_seconds.contains(field) ? format_seconds(r.host_seconds.at(field)) : "";
 }
 
-Table product_table(const Products& results, const std::string& reference) {
+// What each of one shape's results is compared with. That depends only on where and how it ran.
+std::vector<const ProductResult*> references_of(const Products& same,
+                                                const std::string& reference) {
+  std::map<std::string, const ProductResult*> known;
+  std::vector<const ProductResult*> bases;
+  for (const ProductResult& r : same) {
+    const Json& fields = r.variant.fields;
+    const ProductResult*& base =
+        known[json_line({fields["kind"], fields["precision"], fields["threads"]})];
+    if (base == nullptr) base = &reference_for(r, same, reference);
+    bases.push_back(base);
+  }
+  return bases;
+}
+
+Table product_table(const std::vector<Products>& shapes, const std::string& reference) {
   Table table{{"shape", "backend", ">time", ">spread", ">GFLOP/s", "speed", ">launch + wait",
                ">upload", ">download", ">adapter"}};
-  for (const Products& same : by_shape(results)) {
+  for (const Products& same : shapes) {
+    const std::vector<const ProductResult*> bases = references_of(same, reference);
     for (const ProductResult& r : same) {
-      const ProductResult& base = reference_for(r, same, reference);
-      const std::string speed =
-          &base == &r ? "reference"
-          : r.time.ties(base.time)
-              ? "ties " + base.variant.label
-              : fmt::format("{}{}× {}", r.time.estimate || base.time.estimate ? "~" : "",
-                            format_number(base.time.median / r.time.median), base.variant.label);
+      const ProductResult& base = *bases[&r - same.data()];
+      const std::string why = r.time.why_unranked(base.time);
+      const std::string speed = &base == &r           ? "reference"
+                                : why == Timing::kTie ? "ties " + base.variant.name()
+                                : why.empty() ? base.time.times(r.time) + ' ' + base.variant.name()
+                                              : why;
       table.rows.push_back(
-          {&r == same.data() ? r.shape.name() : "",
-           r.variant.label + (r.variant.peer() ? " (peer)" : ""), r.time.text(), r.time.spread(),
+          {&r == same.data() ? r.shape.name() : "", r.variant.label, r.time.text(), r.time.spread(),
            (r.time.estimate ? "~" : "") + format_number(r.shape.flops() / r.time.median / 1e9),
            speed, host_time(r, "launch_seconds"), host_time(r, "upload_seconds"),
            host_time(r, "download_seconds"), host_time(r, "adapter_seconds")});
@@ -44,7 +60,7 @@ Table product_table(const Products& results, const std::string& reference) {
   return table;
 }
 
-std::vector<std::string> mean_speed_sentences(const Products& results,
+std::vector<std::string> mean_speed_sentences(const std::vector<Products>& shapes,
                                               const std::string& reference) {
   struct Ratio {
     std::string label, base;
@@ -52,9 +68,10 @@ std::vector<std::string> mean_speed_sentences(const Products& results,
     bool estimate;
   };
   std::vector<Ratio> ratios;
-  for (const Products& same : by_shape(results)) {
+  for (const Products& same : shapes) {
+    const std::vector<const ProductResult*> bases = references_of(same, reference);
     for (const ProductResult& r : same) {
-      const ProductResult& base = reference_for(r, same, reference);
+      const ProductResult& base = *bases[&r - same.data()];
       if (&base != &r)
         ratios.push_back({r.variant.label, base.variant.label,
                           std::log(base.time.median / r.time.median),
@@ -141,7 +158,9 @@ void add_crossover(Document& document, const std::vector<Duel>& duels, const std
   document.blocks.emplace_back(Heading{3, title});
   document.blocks.emplace_back(table);
   document.add_sentences(
-      {crossover_sentence(duels, "resident_seconds",
+      {"To use a GPU, the program uploads the inputs, launches the kernel, waits for it and "
+       "downloads the result.",
+       crossover_sentence(duels, "resident_seconds",
                           "With its inputs already there and the result copied back"),
        crossover_sentence(duels, "round_trip_seconds", "Counting the upload"),
        "\"All three\" and \"all four\" are timed whole; they wait once where the parts each wait, "
@@ -167,15 +186,17 @@ const ProductResult& reference_for(const ProductResult& result, const Products& 
 
 void add_products(Document& document, const MachineResults& machine, const std::string& reference) {
   if (machine.products.empty()) return;
+  int crossovers = 0;
   for (const Products& family : group_by(machine.products, [](const ProductResult& r) {
          return std::tuple(r.shape.n, r.shape.k, r.shape.op());
        })) {
-    if (const std::vector<Duel> duels = duels_of(family); duels.size() >= 2)
+    if (const auto duels = duels_of(family); duels.size() >= 2 && ++crossovers <= kMostCrossovers)
       add_crossover(document, duels, machine.name);
   }
+  const std::vector<Products> shapes = by_shape(machine.products);
   document.blocks.emplace_back(Heading{3, "The GEMM alone, on random values"});
-  document.blocks.emplace_back(product_table(machine.products, reference));
-  document.add_sentences(mean_speed_sentences(machine.products, reference));
+  document.blocks.emplace_back(product_table(shapes, reference));
+  document.add_sentences(mean_speed_sentences(shapes, reference));
 }
 
 }  // namespace mnisttrain

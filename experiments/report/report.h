@@ -8,7 +8,8 @@
 
 namespace mnisttrain {
 
-// A section for each machine. `reference` is the backend that products are compared with.
+// The answer, then a section for each machine. `reference` is the backend that products are
+// compared with.
 Document make_report(const std::vector<Json>& rows, const std::string& reference = "");
 
 // A line for each run and product, of rows that make_report has accepted.
@@ -18,7 +19,7 @@ std::string results_csv(const std::vector<Json>& rows);
 void check_report_folder(const Path& folder);
 
 // Writes results.jsonl, results.csv, report.md, report.html and charts/. Refuses to replace a
-// results.jsonl that holds rows which these lack.
+// results.jsonl that holds rows which are neither among these nor in another file there.
 void write_report(const std::vector<Json>& rows, const Document& report, const Path& folder);
 
 }  // namespace mnisttrain

@@ -1,278 +1,184 @@
 #include "experiments/report/results.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
+#include "experiments/report/naming.h"
 #include "experiments/rows.h"
-#include "experiments/shapes.h"
-#include "models/training/events.h"
-#include "support/error.h"
 #include "support/text.h"
 #include "support/timing.h"
 
 namespace mnisttrain {
 namespace {
 
-using Rows = std::vector<Json>;
-
-Json pick(const Json& row, std::initializer_list<const char*> names) {
-  Json fields = Json::object();
-  for (const char* name : names) fields[name] = row.value(name, Json());
-  return fields;
-}
-
-// Adds the settings that tell results apart. A row from before a setting has its default.
-Json with_settings(Json fields, const Json& row, bool of_backend) {
-  static const Json defaults = setting_fields(Settings());
-  for (const Setting& setting : setting_table()) {
-    if (setting.pooled || (setting.group == SettingGroup::kBackend) != of_backend) continue;
-    const Json value = row.value(setting.field(), defaults[setting.field()]);
-    fields[setting.field()] = value == false || value == "none" ? Json() : value;
-  }
-  return fields;
-}
-
-Json variant_fields(const Json& row) {
-  Json fields = with_settings(Json::object(), row, true);
-  fields.update(pick(row, {"peer", "source_sha256"}));
-  fields["cold"] = row.value("cold", false) ? Json(true) : Json();
-  fields["kind"] = row.at("backend").at("kind");
-  fields["version"] = row.at("machine").value("mnisttrain", Json());
-  fields["compiler"] = row.at("machine").value("compiler", Json());
-  return fields;
-}
-
-Json workload_fields(const Json& row) {
-  Json fields = with_settings(
-      pick(row, {"dataset", "data_hash", "test_hash", "train_examples", "test_examples", "layers"}),
-      row, false);
-  // Only a schedule makes the early epochs depend on how many follow.
-  fields["epochs"] =
-      fields["schedule"] == "constant" && fields["warmup"] == 0 ? Json() : row.at("epochs");
-  return fields;
-}
-
-// ", name value" for each of `fields` that is set, and that some of `others` have otherwise.
-std::string differences(const Json& fields, const Rows& others,
-                        const std::set<std::string>& shown) {
-  std::string text;
-  for (const auto& field : fields.items()) {
-    const Json& value = field.value();
-    const auto differs = [&](const Json& other) { return other.at(field.key()) != value; };
-    if (value.is_null() || shown.contains(field.key()) || std::ranges::none_of(others, differs))
-      continue;
-    std::string name = field.key();
-    std::ranges::replace(name, '_', ' ');
-    if (name == "threads") {
-      text += fmt::format(", {} thread{}", plain_text(value), value == 1 ? "" : "s");
-    } else {
-      text += value == true ? ", " + name : fmt::format(", {} {}", name, plain_text(value));
-    }
-  }
-  return text;
-}
-
-Rows distinct(const Rows& rows, Json (*fields_of)(const Json&)) {
-  std::set<Json> all;
-  for (const Json& row : rows) all.insert(fields_of(row));
-  return {all.begin(), all.end()};
-}
-
-Variant make_variant(const Json& row, Rows variants) {
-  Variant variant{variant_fields(row)};
-  variant.arithmetic = plain_text(row.at("backend").value("arithmetic", Json()));
-  variant.series = static_cast<int>(std::ranges::find(variants, variant.fields) - variants.begin());
-  std::erase_if(variants, [&](const Json& other) {
-    return other.at("gemm") != row.at("gemm") || other.at("kind") != variant.fields["kind"];
-  });
-  variant.label = variant.name() + differences(variant.fields, variants, {"precision"});
-  return variant;
-}
-
-double within(const Json& value, double low, double high) {
-  if (!(value.get<double>() >= low && value.get<double>() <= high))
-    refuse("{} is no plausible measurement", json_line(value));
-  return value;
-}
-
-double positive(const Json& value) { return within(value, 1e-12, 1e12); }
-
-Workload make_workload(const Json& row, Rows workloads) {
-  const auto count = [](const Json& value) {
-    return static_cast<int>(std::clamp(positive(value), 1.0, 2e9));
-  };
-  Workload workload{workload_fields(row),
-                    "",
-                    {},
-                    count(row.at("batch_size")),
-                    count(row.at("train_examples")),
-                    count(row.at("test_examples"))};
-  for (const Json& width : row.at("layers")) workload.architecture.widths.push_back(count(width));
-  if (workload.architecture.layers() < 1) refuse("it has no layers");
-  std::erase_if(workloads,
-                [&](const Json& other) { return other.at("dataset") != row.at("dataset"); });
-  const bool sizes_differ = std::ranges::any_of(workloads, [&](const Json& other) {
-    return other.at("train_examples") != row.at("train_examples");
-  });
-  const std::string dataset = plain_text(row.at("dataset"));
-  const std::string data =
-      workload.train_examples == 60000
-          ? dataset
-          : fmt::format("{} ({} examples)", dataset, format_count(workload.train_examples));
-  workload.label = fmt::format(
-      "{} on {}, batch {}{}", workload.architecture.name(), data, workload.batch_size,
-      differences(workload.fields, workloads,
-                  {"layers", "batch_size", "train_examples", sizes_differ ? "data_hash" : ""}));
-  return workload;
-}
+using Rows = std::vector<const Json*>;  // which check_row has accepted
 
 void drop_estimates_if_possible(Rows& rows) {
-  const auto is_estimate = [](const Json& row) { return row.at("estimate").get<bool>(); };
+  const auto is_estimate = [](const Json* row) { return row->at("estimate").get<bool>(); };
   if (!std::ranges::all_of(rows, is_estimate)) std::erase_if(rows, is_estimate);
 }
 
-TrainingResult pool_runs(Rows runs, const Rows& workloads, const Rows& variants) {
+// The values of a field, where it has one.
+std::vector<double> column(const Rows& rows, const char* name) {
+  std::vector<double> values;
+  for (const Json* row : rows) {
+    if (row->contains(name) && !row->at(name).is_null()) values.push_back(row->at(name));
+  }
+  return values;
+}
+
+std::optional<double> median_of(const Rows& rows, const char* name) {
+  const std::vector<double> values = column(rows, name);
+  return values.empty() ? std::nullopt : std::optional(median(values));
+}
+
+TrainingResult pool_runs(Rows runs, const Workload& workload, const Variant& variant) {
   drop_estimates_if_possible(runs);
-  TrainingResult result{make_workload(runs[0], workloads), make_variant(runs[0], variants)};
+  TrainingResult result{workload, variant};
+  Rows all_epochs;
   std::vector<double> seconds;
-  std::vector<double> shares;
-  std::vector<double> to_target;
-  for (const Json& run : runs) {
-    if (const Json time = run.value("seconds_to_target", Json()); !time.is_null())
-      to_target.push_back(positive(time));
-    std::vector<double> accuracies;
-    for (const Json& epoch : run.at("history")) {
-      seconds.push_back(positive(epoch.at("train_seconds")) * result.workload.train_examples /
-                        positive(epoch.at("examples")));
-      if (const Json share = epoch.value("gemm_share", Json()); !share.is_null())
-        shares.push_back(positive(share));
-      if (!epoch.at("test_accuracy").is_null())
-        accuracies.push_back(within(epoch.at("test_accuracy"), 0, 1));
+  for (const Json* run : runs) {
+    Rows epochs;
+    for (const Json& epoch : run->at("history")) {
+      epochs.push_back(&epoch);
+      seconds.push_back(epoch["train_seconds"].get<double>() * workload.train_examples /
+                        epoch["examples"].get<double>());
     }
+    all_epochs.insert(all_epochs.end(), epochs.begin(), epochs.end());
+    const std::vector<double> accuracies = column(epochs, "test_accuracy");
     if (accuracies.empty()) continue;
-    if (!run.at("seed").is_number_integer()) refuse("its seed is no whole number");
-    std::vector<double>& longest = result.accuracies[run.at("seed")];
+    const Json seed = run->value("seed", Json());
+    std::vector<double>& longest =
+        result.accuracies[seed.is_null() ? 0 : seed.get<std::uint64_t>()];
     if (accuracies.size() > longest.size()) longest = accuracies;
   }
-  if (seconds.empty()) refuse("its history is empty");
   result.epoch = {median(seconds), quantile(seconds, 0.1), quantile(seconds, 0.9),
-                  static_cast<int>(seconds.size()), runs[0].at("estimate")};
-  if (!shares.empty()) result.gemm_share = median(shares);
-  if (to_target.size() == runs.size()) result.seconds_to_target = median(to_target);
+                  static_cast<int>(seconds.size()), runs[0]->at("estimate")};
+  result.gemm_share = median_of(all_epochs, "gemm_share");
+  result.adapter_share = median_of(runs, "adapter_share");
+  result.kernel = plain_text(runs[0]->value("kernel", Json()));
+  if (result.epoch.estimate) result.part_accuracy = median_of(runs, "test_accuracy");
+  if (column(runs, "seconds_to_target").size() == runs.size())
+    result.seconds_to_target = median_of(runs, "seconds_to_target");
   return result;
 }
 
 Shape shape_of(const Json& row) {
-  const auto text = [&](const char* name) { return plain_text(row.at(name)); };
-  return parse_shapes(fmt::format("{}x{}x{}:{}", text("m"), text("n"), text("k"), text("op")))
-      .front();
+  const std::string op = row["op"];
+  return {row["m"], row["n"], row["k"], op[0] == 'T', op[1] == 'T'};
 }
 
-ProductResult pool_products(Rows rows, const Rows& variants) {
+ProductResult pool_products(Rows rows, const Variant& variant) {
   drop_estimates_if_possible(rows);
-  const auto column = [&](const char* name) {
-    std::vector<double> values;
-    for (const Json& row : rows) values.push_back(row.at(name));
-    return values;
-  };
-  ProductResult result{shape_of(rows[0]), make_variant(rows[0], variants)};
-  result.time = {positive(median(column("seconds"))),
-                 positive(std::ranges::min(column("low_seconds"))),
-                 positive(std::ranges::max(column("high_seconds"))),
-                 static_cast<int>(within(rows[0].at("samples"), 0, 1e9)), rows[0].at("estimate")};
-  for (const char* name :
-       {"launch_seconds", "upload_seconds", "download_seconds", "adapter_seconds"}) {
-    if (!rows[0].value(name, Json()).is_null())
-      result.host_seconds[name] = within(median(column(name)), 0, 1e12);
-  }
-  for (const char* name : {"resident_seconds", "round_trip_seconds"}) {
-    if (rows[0].contains(name)) result.host_seconds[name] = positive(median(column(name)));
+  ProductResult result{shape_of(*rows[0]), variant};
+  result.time = {median(column(rows, "seconds")), std::ranges::min(column(rows, "low_seconds")),
+                 std::ranges::max(column(rows, "high_seconds")), rows[0]->at("samples"),
+                 rows[0]->at("estimate")};
+  for (const char* name : {"launch_seconds", "upload_seconds", "download_seconds",
+                           "adapter_seconds", "resident_seconds", "round_trip_seconds"}) {
+    if (const auto seconds = median_of(rows, name)) result.host_seconds[name] = *seconds;
   }
   return result;
 }
 
-Rows of_event(Rows rows, const char* event) {
-  std::erase_if(rows, [&](const Json& row) { return row.at("event") != event; });
+Rows of_event(Rows rows, const Json& event) {
+  std::erase_if(rows, [&](const Json* row) { return row->at("event") != event; });
   return rows;
 }
 
 std::vector<std::string> notes_of(const Rows& rows) {
+  const auto text = [](const Json* row, const char* name) { return plain_text(row->at(name)); };
   std::vector<std::string> notes;
-  for (const Rows& same : group_by(of_event(rows, "backend"),
-                                   [](const Json& row) { return plain_text(row.at("reason")); })) {
+  for (const Rows& same :
+       group_by(of_event(rows, "backend"), [&](const Json* row) { return text(row, "reason"); })) {
     std::vector<std::string> names;
-    for (const Json& row : same) {
-      if (std::ranges::count(names, plain_text(row.at("name"))) == 0)
-        names.push_back(row.at("name"));
-    }
-    notes.push_back(
-        fmt::format("Unavailable: {} ({}).", join(names), plain_text(same[0].at("reason"))));
+    for (const Rows& one : group_by(same, [&](const Json* row) { return text(row, "name"); }))
+      names.push_back(text(one[0], "name"));
+    notes.push_back(fmt::format("Unavailable: {} ({}).", join(names), text(same[0], "reason")));
   }
-  for (const Json& row : of_event(rows, "gemm")) {
-    const std::string name = plain_text(row.at("gemm"));
-    const Json& facts = row.at("backend");
-    for (const std::string& note :
-         {row.contains("convention")
-              ? fmt::format("{} is read as {}.", name, plain_text(row["convention"]))
-              : "",
-          facts.contains("no_graph") ? fmt::format("{} runs without a graph, since {}.", name,
-                                                   plain_text(facts["no_graph"]))
-                                     : "",
-          row.contains("padding") ? fmt::format("For {} on {}, {}.", name, shape_of(row).name(),
-                                                plain_text(row["padding"]))
-                                  : ""}) {
-      if (!note.empty() && std::ranges::count(notes, note) == 0) notes.push_back(note);
-    }
+  for (const Json* row : of_event(rows, "gemm")) {
+    const std::string name = text(row, "gemm");
+    if (row->contains("convention"))
+      notes.push_back(fmt::format("{} is read as {}.", name, text(row, "convention")));
+    if (const Json* facts = &row->at("backend"); facts->contains("no_graph"))
+      notes.push_back(
+          fmt::format("{} runs without a graph, since {}.", name, text(facts, "no_graph")));
+    if (row->contains("padding"))
+      notes.push_back(
+          fmt::format("For {} on {}, {}.", name, shape_of(*row).name(), text(row, "padding")));
   }
-  for (const Json& failure : of_event(rows, "failure")) {
-    const auto made_good = [&](const Json& row) {
-      return row.contains("id") && row["id"] == failure.value("attempt", Json());
-    };
-    const std::string note = fmt::format("Failed: {} ({}).", plain_text(failure.at("what")),
-                                         plain_text(failure.at("reason")));
-    if (std::ranges::none_of(rows, made_good) && std::ranges::count(notes, note) == 0)
-      notes.push_back(note);
+  std::set<std::string> done;  // a failure that a later attempt made good needs no note
+  for (const Json* row : rows) {
+    if (row->contains("id")) done.insert(text(row, "id"));
   }
+  for (const Json* row : of_event(rows, "failure")) {
+    if (!row->contains("attempt") || !done.contains(text(row, "attempt")))
+      notes.push_back(fmt::format("Failed: {} ({}).", text(row, "what"), text(row, "reason")));
+  }
+  std::set<std::string> seen;
+  std::erase_if(notes, [&](const std::string& note) { return !seen.insert(note).second; });
   return notes;
 }
 
+// Calls `use` with each group of rows whose indices have the same `key`, and its first index.
+void for_each_group(const Rows& rows, const auto& key, const auto& use) {
+  std::vector<std::size_t> indices(rows.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  for (const std::vector<std::size_t>& group : group_by(indices, key)) {
+    Rows same(group.size());
+    std::ranges::transform(group, same.begin(), [&](std::size_t i) { return rows[i]; });
+    use(same, group[0]);
+  }
+}
+
+std::vector<TrainingResult> pool_training(const Rows& runs) {
+  const Distinct<Workload> workloads = workloads_of(runs);
+  const Distinct<Variant> variants = variants_of(runs);
+  std::vector<TrainingResult> results;
+  for_each_group(
+      runs, [&](std::size_t i) { return std::pair(workloads.of_row[i], variants.of_row[i]); },
+      [&](const Rows& same, std::size_t i) {
+        results.push_back(pool_runs(same, workloads.at_row(i), variants.at_row(i)));
+      });
+  return results;
+}
+
+std::vector<ProductResult> pool_benches(const Rows& rows) {
+  const Distinct<Variant> variants = variants_of(rows);
+  std::vector<ProductResult> results;
+  for_each_group(
+      rows, [&](std::size_t i) { return std::pair(shape_of(*rows[i]).name(), variants.of_row[i]); },
+      [&](const Rows& same, std::size_t i) {
+        results.push_back(pool_products(same, variants.at_row(i)));
+      });
+  return results;
+}
+
+std::vector<DeviceCeilings> pool_ceilings(const Rows& rows) {
+  const Distinct<Variant> variants = variants_of(rows);
+  std::vector<DeviceCeilings> results;
+  for_each_group(
+      rows, [&](std::size_t i) { return variants.of_row[i]; },
+      [&](const Rows& same, std::size_t i) {
+        results.push_back({same[0]->at("backend")["device"], variants.at_row(i),
+                           std::ranges::max(column(same, "gflops")),
+                           std::ranges::max(column(same, "gigabytes_per_second"))});
+      });
+  return results;
+}
+
 MachineResults pool_machine(const std::string& name, const Rows& rows) {
-  MachineResults machine{.name = name, .notes = notes_of(rows)};
-  const Rows runs = of_event(rows, "run");
-  machine.checks = of_event(rows, "check");
-  std::ranges::copy_if(runs, std::back_inserter(machine.kernel_runs),
-                       [](const Json& row) { return row.contains("kernel"); });
-  const Rows run_variants = distinct(runs, variant_fields);
-  const Rows workloads = distinct(runs, workload_fields);
-  for (const Rows& same : group_by(runs, [](const Json& row) {
-         return json_line({workload_fields(row), variant_fields(row)});
-       })) {
-    machine.training.push_back(pool_runs(same, workloads, run_variants));
-  }
-  const Rows products = of_event(rows, "gemm");
-  const Rows product_variants = distinct(products, variant_fields);
-  for (const Rows& same : group_by(products, [](const Json& row) {
-         return shape_of(row).name() + json_line(variant_fields(row));
-       })) {
-    machine.products.push_back(pool_products(same, product_variants));
-  }
-  for (const Rows& same : group_by(of_event(rows, "ceilings"), [](const Json& row) {
-         return json_line(variant_fields(row));
-       })) {
-    DeviceCeilings best{same[0].at("backend").at("device"), {variant_fields(same[0])}, 0, 0};
-    for (const Json& row : same) {
-      best.gflops = std::max(best.gflops, positive(row.at("gflops")));
-      best.gigabytes_per_second =
-          std::max(best.gigabytes_per_second, positive(row.at("gigabytes_per_second")));
-    }
-    machine.ceilings.push_back(best);
-  }
+  MachineResults machine{name, pool_training(of_event(rows, "run")),
+                         pool_benches(of_event(rows, "gemm")),
+                         pool_ceilings(of_event(rows, "ceilings")), notes_of(rows)};
+  for (const Json* check : of_event(rows, "check")) machine.checks.push_back(*check);
   return machine;
 }
 
-std::string gpu_of(const Json& row) {
-  return row.contains("backend") && row["backend"].at("kind") == "cuda"
-             ? plain_text(row["backend"].at("device"))
+std::string gpu_of(const Json* row) {
+  return row->contains("backend") && row->at("backend")["kind"] == "cuda"
+             ? plain_text(row->at("backend")["device"])
              : "";
 }
 
@@ -293,6 +199,19 @@ bool Timing::ties(const Timing& other) const {
   return reaches(*this, other) && reaches(other, *this);
 }
 
+std::string Timing::why_unranked(const Timing& other) const {
+  if (!ties(other)) return "";
+  const auto steady = [](const Timing& t) {
+    return t.samples >= 3 && !t.estimate && t.high - t.low <= 0.1 * t.median;
+  };
+  const bool close = std::max(median, other.median) <= 1.1 * std::min(median, other.median);
+  return std::string(close && steady(*this) && steady(other) ? kTie : kTooNoisy);
+}
+
+std::string Timing::times(const Timing& other) const {
+  return (estimate || other.estimate ? "~" : "") + format_number(median / other.median) + "×";
+}
+
 std::vector<double> TrainingResult::mean_accuracies() const {
   std::vector<double> means(accuracies.empty() ? 0 : accuracies.begin()->second.size());
   for (const auto& [seed, curve] : accuracies) {
@@ -310,23 +229,24 @@ std::optional<double> TrainingResult::gemm_gflops() const {
 }
 
 std::vector<MachineResults> pool(const std::vector<Json>& rows) {
+  for (std::size_t i = 0; i < rows.size(); ++i)
+    check_row(rows[i], fmt::format("row {} of the results", i + 1));
+  Rows current = pointers_to(rows);
+  std::erase_if(current,
+                [outdated = outdated_among(rows)](const Json* row) { return outdated(*row); });
   std::vector<MachineResults> machines;
-  try {
-    for (const Rows& host : group_by(current_rows(rows), host_of)) {
-      // A CPU's results go with its GPU's, unless that model of CPU came with several GPUs.
-      std::set<std::string> gpus;
-      for (const Json& row : host) gpus.insert(gpu_of(row));
-      gpus.erase("");
-      const auto gpu = [&](const Json& row) {
-        return gpus.size() == 1 ? *gpus.begin() : gpu_of(row);
-      };
-      for (const Rows& same : group_by(host, gpu)) {
-        machines.push_back(pool_machine(
-            (gpu(same[0]).empty() ? "" : gpu(same[0]) + " with ") + host_of(same[0]), same));
-      }
+  for (const Rows& host : group_by(current, [](const Json* row) { return host_of(*row); })) {
+    // A CPU's results go with its GPU's, unless that model of CPU came with several GPUs.
+    std::set<std::string> gpus;
+    for (const Json* row : host) gpus.insert(gpu_of(row));
+    gpus.erase("");
+    const auto gpu = [&](const Json* row) {
+      return gpus.size() == 1 ? *gpus.begin() : gpu_of(row);
+    };
+    for (const Rows& same : group_by(host, gpu)) {
+      machines.push_back(pool_machine(
+          (gpu(same[0]).empty() ? "" : gpu(same[0]) + " with ") + host_of(*same[0]), same));
     }
-  } catch (const std::exception& error) {
-    refuse("a row of the results is damaged: {}", error.what());
   }
   return machines;
 }

@@ -23,14 +23,23 @@ struct Timing {
 
   // Their ranges overlap, after widening each to ±2%, or to ±10% if it has too few samples to tell.
   bool ties(const Timing& other) const;
+
+  // Empty if their ranges are apart. Otherwise kTie if both are steady and close, or kTooNoisy.
+  static constexpr std::string_view kTie = "tie", kTooNoisy = "too noisy to rank";
+  std::string why_unranked(const Timing& other) const;
+
+  std::string times(const Timing& other) const;  // how many times as long this is: 2.50×
 };
 
 // A backend or a peer, with its options.
 struct Variant {
   Json fields;
-  std::string label;       // the name, and the options that differ between its results
+  std::string label;       // the name, its threads, and the options that differ between its results
   std::string arithmetic;  // empty if it does every multiply-add, on the units that the peak is of
-  int series = 0;          // which colour and marker it has in charts
+  int series = 0;          // its number among the machine's variants
+  std::optional<int> gemm_threads{};  // known for the built-in CPU backends
+  std::string library{};              // of a peer
+  bool own = false;                   // a user's kernel
 
   std::string gemm() const { return fields.at("gemm"); }
   bool on_gpu() const { return fields.at("kind") == "cuda"; }
@@ -56,6 +65,10 @@ struct TrainingResult {
   std::optional<double> seconds_to_target;                  // the median, if every run got there
   std::map<std::uint64_t, std::vector<double>> accuracies;  // after each epoch, for each seed
 
+  std::string kernel{};  // of a user's kernel, as its check names it
+  std::optional<double> adapter_share{};
+  std::optional<double> part_accuracy{};  // of an estimate, after the part of an epoch that it ran
+
   // After each epoch that all the seeds reached.
   std::vector<double> mean_accuracies() const;
   std::optional<double> gemm_gflops() const;
@@ -80,12 +93,21 @@ struct MachineResults {
   std::vector<TrainingResult> training;
   std::vector<ProductResult> products;
   std::vector<DeviceCeilings> ceilings;
-  std::vector<std::string> notes;             // what was unavailable or failed
-  std::vector<Json> checks{}, kernel_runs{};  // the rows of users' kernels
+  std::vector<std::string> notes;  // what was unavailable or failed
+  std::vector<Json> checks{};      // of users' kernels
 };
 
 // Whole epochs displace estimates. Refuses a row that lacks a field it needs.
 std::vector<MachineResults> pool(const std::vector<Json>& rows);
+
+// For grouping and sorting without copies.
+template <class Item>
+std::vector<const Item*> pointers_to(const std::vector<Item>& items) {
+  std::vector<const Item*> pointers;
+  pointers.reserve(items.size());
+  for (const Item& item : items) pointers.push_back(&item);
+  return pointers;
+}
 
 // The items in groups of equal key, both in order of first appearance.
 template <class Item, class Key>

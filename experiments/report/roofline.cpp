@@ -4,14 +4,18 @@
 #include <set>
 
 #include "experiments/report/charts.h"
+#include "experiments/report/naming.h"
+#include "experiments/report/race.h"
 #include "experiments/report/sections.h"
 #include "support/text.h"
 
 namespace mnisttrain {
 namespace {
 
+constexpr std::size_t kMostRooflines = 8;
+
 struct Dot {
-  Variant variant;
+  const Variant* variant;
   Point at;  // flops a byte, and GFLOP/s
   bool estimate;
   std::string subject;
@@ -33,85 +37,98 @@ std::vector<Dot> dots_under(const DeviceCeilings& roof, const MachineResults& ma
   std::vector<Dot> dots;
   for (const TrainingResult& r : machine.training) {
     if (r.gemm_gflops())
-      dots.push_back({r.variant,
+      dots.push_back({&r.variant,
                       {intensity(r.workload), *r.gemm_gflops()},
                       r.epoch.estimate,
                       r.workload.label});
   }
   for (const ProductResult& r : machine.products) {
     const Shape& s = r.shape;
-    dots.push_back({r.variant,
+    dots.push_back({&r.variant,
                     {s.flops() / least_bytes(s.m, s.n, s.k), s.flops() / r.time.median / 1e9},
                     r.time.estimate,
                     s.name()});
   }
   std::erase_if(dots, [&](const Dot& dot) {
     const auto differs = [&](const char* field) {
-      return dot.variant.fields[field] != roof.variant.fields[field];
+      return dot.variant->fields[field] != roof.variant.fields[field];
     };
-    return differs("kind") || differs("threads") || differs("device") || dot.variant.peer();
+    return differs("kind") || differs("threads") || differs("device") || dot.variant->peer();
   });
   std::ranges::stable_sort(dots, {}, [](const Dot& dot) { return dot.at.x; });
   return dots;
 }
 
+std::string roof_name(const DeviceCeilings& roof) {
+  const Json& threads = roof.variant.fields["threads"];
+  return roof.device + (threads.is_null() ? "" : ", " + counted(threads, "thread"));
+}
+
+void add_roofline(Document& document, const DeviceCeilings& roof, const MachineResults& machine) {
+  std::vector<Dot> dots = dots_under(roof, machine);
+  std::set<std::string> left_out;
+  for (const Dot& dot : dots) {
+    if (!dot.variant->arithmetic.empty()) left_out.insert(dot.variant->name());
+  }
+  std::erase_if(dots, [](const Dot& dot) { return !dot.variant->arithmetic.empty(); });
+  if (dots.empty()) return;
+  const auto highest = [](const std::vector<Dot>& some) {
+    return *std::ranges::max_element(some, {}, [](const Dot& dot) { return dot.at.y; });
+  };
+  auto curves = group_by(dots, [](const Dot& dot) { return dot.variant->label; });
+  std::ranges::stable_sort(curves, std::greater(), [&](const auto& c) { return highest(c).at.y; });
+
+  const double ridge = roof.gflops / roof.gigabytes_per_second;
+  const double left = std::min(dots.front().at.x, ridge) / 3;
+  std::vector<Series> series{{.label = "the roof",
+                              .style = kGuide,
+                              .points = {{left, left * roof.gigabytes_per_second},
+                                         {ridge, roof.gflops},
+                                         {std::max(dots.back().at.x, ridge) * 3, roof.gflops}}}};
+  ChartTitle title{"roofline", "Roofline: " + roof_name(roof),
+                   "Each point is the GEMMs of one workload or shape"};
+  for (const std::vector<Dot>& same : few_lines(curves, title)) {
+    series.push_back({same[0].variant->label, static_cast<int>(series.size()) - 1});
+    for (const Dot& dot : same) {
+      series.back().points.push_back(dot.at);
+      series.back().estimates.push_back(dot.estimate);
+    }
+  }
+
+  const Dot best = highest(dots);
+  const bool above = std::ranges::any_of(
+      dots, [&](const Dot& dot) { return dot.at.y > dot.at.x * roof.gigabytes_per_second; });
+  document.blocks.emplace_back(Heading{4, title.title, false});
+  document.add_sentences(
+      {fmt::format(
+           "The roof is the best speed that these limits allow. It slopes down below {} "
+           "flops a byte, where a product does so few operations (flops) for each byte that "
+           "it waits for memory.",
+           format_number(ridge)),
+       fmt::format("The closest to the peak is {}, at {}{} of it ({}).", best.variant->label,
+                   best.estimate ? "~" : "", format_percent(best.at.y / roof.gflops), best.subject),
+       above ? "A point can lie above the slope when its matrices stay in a cache." : "",
+       left_out.empty() ? ""
+                        : fmt::format("The peak is of plain float32 arithmetic, so it does not "
+                                      "apply to {}.",
+                                      name_some({left_out.begin(), left_out.end()}))});
+  document.blocks.emplace_back(
+      line_chart(title, count_axis("flops a byte"), count_axis("GFLOP/s"), series));
+}
+
 }  // namespace
 
 void add_rooflines(Document& document, const MachineResults& machine) {
+  if (machine.ceilings.empty()) return;
+  Table table{{"device", ">peak of float32 arithmetic", ">copying memory"}};
   for (const DeviceCeilings& roof : machine.ceilings) {
-    std::vector<Dot> dots = dots_under(roof, machine);
-    std::set<std::string> left_out;
-    for (const Dot& dot : dots) {
-      if (!dot.variant.arithmetic.empty()) left_out.insert(dot.variant.label);
-    }
-    std::erase_if(dots, [](const Dot& dot) { return !dot.variant.arithmetic.empty(); });
-    if (dots.empty()) continue;
-    const double ridge = roof.gflops / roof.gigabytes_per_second;
-    const double left = std::min(dots.front().at.x, ridge) / 3;
-    std::vector<Series> series{{.label = "roof",
-                                .style = kGuide,
-                                .points = {{left, left * roof.gigabytes_per_second},
-                                           {ridge, roof.gflops},
-                                           {std::max(dots.back().at.x, ridge) * 3, roof.gflops}}}};
-    std::set<std::string> datasets;
-    for (const TrainingResult& r : machine.training)
-      datasets.insert(plain_text(r.workload.fields["dataset"]));
-    if (!machine.products.empty()) datasets.insert("random matrices");
-    for (const std::vector<Dot>& same :
-         group_by(dots, [](const Dot& dot) { return dot.variant.label; })) {
-      series.push_back({same[0].variant.label, same[0].variant.series});
-      for (const Dot& dot : same) {
-        series.back().points.push_back(dot.at);
-        series.back().estimates.push_back(dot.estimate);
-      }
-    }
-
-    const Dot& best = *std::ranges::max_element(dots, {}, [](const Dot& dot) { return dot.at.y; });
-    const std::string threads = plain_text(roof.variant.fields["threads"]);
-    const std::string title = "Roofline: " + roof.device +
-                              (threads.empty()  ? ""
-                               : threads == "1" ? ", 1 thread"
-                                                : ", " + threads + " threads");
-    const bool above = std::ranges::any_of(
-        dots, [&](const Dot& dot) { return dot.at.y > dot.at.x * roof.gigabytes_per_second; });
-    document.blocks.emplace_back(Heading{3, title});
-    document.add_sentences(
-        {fmt::format("The measured peak is {} GFLOP/s and a large copy moves {} GB/s, so memory "
-                     "limits products below {} flops a byte.",
-                     format_number(roof.gflops), format_number(roof.gigabytes_per_second),
-                     format_number(ridge)),
-         fmt::format("The closest to the peak is {}, at {}{} of it ({}).", best.variant.label,
-                     best.estimate ? "~" : "", format_percent(best.at.y / roof.gflops),
-                     best.subject),
-         above ? "Points above the slope have operands that stay in a cache." : "",
-         left_out.empty()
-             ? ""
-             : fmt::format("That peak is of plain float32 arithmetic, and so no roof for {}.",
-                           join_in_prose({left_out.begin(), left_out.end()}))});
-    document.blocks.emplace_back(line_chart(
-        {"roofline", title, "GEMMs on " + join_in_prose({datasets.begin(), datasets.end()})},
-        count_axis("flops a byte, moving each matrix once"), count_axis("GFLOP/s"), series));
+    table.rows.push_back({roof_name(roof), format_number(roof.gflops) + " GFLOP/s",
+                          format_number(roof.gigabytes_per_second) + " GB/s"});
   }
+  document.blocks.insert(document.blocks.end(),
+                         {Heading{3, "The hardware's measured limits"}, table});
+  for (std::size_t i = 0; i < std::min(machine.ceilings.size(), kMostRooflines); ++i)
+    add_roofline(document, machine.ceilings[i], machine);
 }
 
 }  // namespace mnisttrain

@@ -1,4 +1,4 @@
-// The parts of a machine's report. Each adds nothing if its results are absent, and every sentence
+// The parts of a report. Each adds nothing if its results are absent, and every sentence
 // is computed from them.
 #pragma once
 
@@ -6,6 +6,13 @@
 #include "experiments/report/results.h"
 
 namespace mnisttrain {
+
+// answer.cpp: a sentence and a chart, on the work that most backends did.
+void add_answer(Document& document, const std::vector<MachineResults>& machines);
+
+// glossary.cpp: each backend's idea and threads, and the words that the report uses.
+void add_backends(Document& document, const std::vector<MachineResults>& machines);
+void add_glossary(Document& document);
 
 // leaderboard.cpp: users' kernels, ranked if they are right and explained if not.
 void add_leaderboard(Document& document, const MachineResults& machine);

@@ -8,15 +8,13 @@ namespace mnisttrain {
 namespace {
 
 constexpr const char* kStyle =
-    ".chart{font:13px "
-    "system-ui,sans-serif;--page:#fff;--ink:#1f2328;--faint:#656d76;--grid:#e4e8ec}"
-    "@media(prefers-color-scheme:dark){.chart{--page:#0d1117;--ink:#e6edf3;--faint:#9198a1;--grid:#"
-    "272d35}}"
+    ".chart{font:13px system-ui,sans-serif;--page:#fff;--ink:#1f2328;--faint:#59636e}"
+    "@media(prefers-color-scheme:dark){.chart{--page:#0d1117;--ink:#e6edf3;--faint:#9198a1}}"
     ".chart .page{fill:var(--page)}.chart .ink{fill:var(--ink)}.chart .faint{fill:var(--faint)}"
-    ".chart .title{fill:var(--ink);font-weight:600}"
-    ".chart .grid{stroke:var(--grid)}.chart .rule{stroke:var(--ink)}";
+    ".chart .title{fill:var(--ink);font-weight:600}.chart .tint{fill:var(--faint);opacity:.1}"
+    ".chart .grid{stroke:var(--faint);opacity:.2}.chart .rule{stroke:var(--ink)}";
 
-// Mid tones, which stand out from both backgrounds. With four marker shapes, 36 series differ.
+// Mid tones, which stand out from both backgrounds.
 const char* colour(int series) {
   constexpr std::array kColours{"#3b82d6", "#e8782a", "#2ea05a", "#d9485f", "#9267d1",
                                 "#1aa6b0", "#c39b17", "#d869b7", "#96705b"};
@@ -41,12 +39,25 @@ double Svg::width_of(std::string_view text) {
   double width = 0;
   for (const char c : text) {
     const auto byte = static_cast<unsigned char>(c);
-    const bool narrow = std::string_view(" ,.:;ijlt-").find(c) != std::string_view::npos;
-    const bool wide =
-        (c >= 'A' && c <= 'Z') || c == 'm' || c == 'w' || c == '%' || c == '~' || byte >= 0xc0;
-    if ((byte & 0xc0) != 0x80) width += narrow ? 5 : wide ? 12.5 : 8.4;
+    const bool narrow = std::string_view(" ,.:;()fijlrt-").find(c) != std::string_view::npos;
+    const bool wide = (c >= 'A' && c <= 'Z') || byte >= 0xc0 ||
+                      std::string_view("mw%~#&+<=>@^").find(c) != std::string_view::npos;
+    // A character of three or four bytes may be an ideograph or an emoji.
+    if ((byte & 0xc0) != 0x80) width += narrow ? 5.4 : byte >= 0xe0 ? 17 : wide ? 13 : 8.4;
   }
   return width;
+}
+
+std::string Svg::shortened(const std::string& text, double room) {
+  if (width_of(text) <= room) return text;
+  const auto width_at = [&](std::size_t i) { return width_of({&text[i], 1}); };
+  std::size_t head = 0;
+  std::size_t tail = text.size();
+  double left = room - width_of("…");
+  for (const double half = left / 2; left - width_at(head) >= half; ++head) left -= width_at(head);
+  while (width_at(tail - 1) <= left) left -= width_at(--tail);
+  while (tail < text.size() && width_at(tail) == 0) ++tail;  // to the start of a character
+  return text.substr(0, head) + "…" + text.substr(tail);
 }
 
 void Svg::text(Point at, std::string_view text, Anchor anchor, const char* style) {
@@ -58,6 +69,11 @@ void Svg::text(Point at, std::string_view text, Anchor anchor, const char* style
 void Svg::line(Point from, Point to, const char* style) {
   body_ += fmt::format("<path d=\"M{:.1f} {:.1f}L{:.1f} {:.1f}\" class=\"{}\"/>\n", from.x, from.y,
                        to.x, to.y, style);
+}
+
+void Svg::tint(Point corner, double width, double height) {
+  body_ += fmt::format("<path d=\"M{:.0f} {:.0f}h{:.0f}v{:.0f}H{:.0f}z\" class=\"tint\"/>\n",
+                       corner.x, corner.y, width, height, corner.x);
 }
 
 void Svg::bar(Point corner, double width, double height, int series) {
@@ -85,12 +101,16 @@ void Svg::marker(Point at, int series, bool hollow) {
 }
 
 std::string Svg::finish(double width, double height, std::string_view title) const {
-  return fmt::format(
-      "<svg xmlns=\"http://www.w3.org/2000/svg\" class=\"chart\" role=\"img\" width=\"{0:.0f}\" "
-      "height=\"{1:.0f}\" viewBox=\"0 0 {0:.0f} {1:.0f}\">\n"
-      "<title>{2}</title>\n<style>{3}</style>\n<rect width=\"100%\" height=\"100%\" "
-      "class=\"page\"/>\n{4}</svg>\n",
-      width, height, escape_markup(title), kStyle, body_);
+  constexpr int kSideMargin = 6;
+  return fmt::format(R"(<svg xmlns="http://www.w3.org/2000/svg" class="chart" role="img" )"
+                     R"(width="{0:.0f}" height="{1:.0f}" viewBox="{2} 0 {0:.0f} {1:.0f}">
+<title>{3}</title>
+<style>{4}</style>
+<rect x="{2}" width="100%" height="100%" class="page"/>
+{5}</svg>
+)",
+                     width + 2 * kSideMargin, height, -kSideMargin, escape_markup(title), kStyle,
+                     body_);
 }
 
 }  // namespace mnisttrain

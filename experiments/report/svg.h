@@ -23,12 +23,18 @@ class Svg {
   // No less than the width of `text` in any common sans-serif font, so that layouts leave room.
   static double width_of(std::string_view text);
 
+  // `text`, with … for as much of its middle as does not fit into `room`.
+  static std::string shortened(const std::string& text, double room);
+
   // `y` is the middle of the letters. `style` is a class: ink, faint or title.
   void text(Point at, std::string_view text, Anchor anchor = Anchor::kStart,
             const char* style = "ink");
 
   // `style` is a class: grid or rule.
   void line(Point from, Point to, const char* style);
+
+  // A faint background, which darkens where it overlaps another.
+  void tint(Point corner, double width, double height);
 
   // In the colour of a series, or in grey for one below 0.
   void bar(Point corner, double width, double height, int series);

@@ -34,7 +34,18 @@ Json backend_fields(const Backend& backend) {
                    {"cflags", fact("cflags")},
                    {"adds_to_c", own.adds_to_c}});
   }
+  fields["gemm_threads"] = or_null(gemm_threads(fields));
   return fields;
+}
+
+std::optional<int> gemm_threads(const Json& event) {
+  static const std::vector<BackendEntry> built_in = builtin_backends().entries;
+  const Json threads = event.value("threads", Json());
+  const auto entry =
+      std::ranges::find(built_in, plain_text(event.value("gemm", Json())), &BackendEntry::name);
+  if (!threads.is_number() || entry == built_in.end() || event.contains("convention"))
+    return std::nullopt;
+  return std::ranges::count(entry->takes, "threads") > 0 ? threads.get<int>() : 1;
 }
 
 Json setting_fields(const Settings& settings) {

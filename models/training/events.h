@@ -11,6 +11,10 @@ namespace mnisttrain {
 // What ran: the backend, its options with the defaults filled in, and its facts.
 Json backend_fields(const Backend& backend);
 
+// How many threads the GEMMs of an event ran on, where `threads` is how many the whole run was
+// given. None on a GPU, and for code that is not built in, which may start threads of its own.
+std::optional<int> gemm_threads(const Json& event);
+
 // Each setting that is no file; null where it has no effect.
 Json setting_fields(const Settings& settings);
 

@@ -7,11 +7,7 @@
 namespace mnisttrain {
 
 void report(const std::vector<Path>& folders, const Path& out, bool json, Terminal& terminal) {
-  for (const Path& folder : folders) {
-    if (read_rows({folder}, {}).empty())
-      refuse("{} holds no results of `sweep` or `bench --json`", folder.string());
-  }
-  const std::vector<Json> rows = read_rows(folders, terminal.listener());
+  const std::vector<Json> rows = read_rows(folders, terminal.listener(), true);
   const Document document = make_report(rows);
   write_report(rows, document, out);
   if (json) {

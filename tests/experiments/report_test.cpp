@@ -1,6 +1,9 @@
 #include "experiments/report/report.h"
 
+#include "experiments/report/charts.h"
 #include "experiments/rows.h"
+#include "kernels/registry.h"
+#include "models/training/events.h"
 #include "support/text.h"
 #include "tests/helpers/fixtures.h"
 
@@ -65,6 +68,122 @@ Json product_row(const std::string& gemm, int m, double seconds) {
 
 std::string markdown(const std::vector<Json>& rows) { return make_report(rows).markdown(); }
 
+// What comes before the table of contents.
+std::string answer(const std::vector<Json>& rows) {
+  const std::string text = markdown(rows);
+  return text.substr(0, text.find("## Contents"));
+}
+
+std::string answer_chart(const std::vector<Json>& rows) {
+  return make_report(rows).figure_files().at(0).second;
+}
+
+// The widths of the rectangles of one colour, after the legend's.
+std::vector<double> widths_of(const std::string& svg, const std::string& colour) {
+  std::vector<double> widths;
+  for (const std::string& line : split(svg, '\n')) {
+    if (line.starts_with("<rect") && line.find(colour) != std::string::npos)
+      widths.push_back(std::stod(line.substr(line.find("width=") + 7)));
+  }
+  return {widths.begin() + 1, widths.end()};
+}
+
+Json noisy_row(const std::string& gemm, double seconds, const Json& changes = Json::object()) {
+  Json row = run_row(gemm, seconds, changes);
+  row["history"][0]["train_seconds"] = seconds / 3;
+  row["history"][2]["train_seconds"] = seconds * 3;
+  return row;
+}
+
+TEST(Answer, OpensThePageAndEndsTheTerminalWithBars) {
+  const std::vector<Json> rows{run_row("naive", 9), run_row("blocked", 0.05)};
+  const std::string sentence =
+      "The choice of matmul makes training 180× as fast: an epoch takes 50.0 ms with blocked, and";
+  EXPECT_THAT(answer(rows), AllOf(HasSubstr(sentence), HasSubstr("(charts/01-epoch-time.svg)")));
+  EXPECT_THAT(markdown(rows), AllOf(HasSubstr("- [Chip, 4 cores](#section-2)"),
+                                    HasSubstr("\"section-2\"></a>\n\n## Chip, 4 cores")));
+  const std::string text = make_report(rows).text();
+  EXPECT_THAT(text.substr(text.find(sentence)),
+              AllOf(testing::ContainsRegex("naive +9.00 s +97.00% +(█){27}(░){9}\n"),
+                    HasSubstr("magnified"), Not(HasSubstr("GFLOP/s"))));
+}
+
+TEST(Answer, BarsAreToScaleSplitAndMagnified) {
+  const std::string svg = answer_chart(
+      {run_row("naive", 10), run_row("dot", 5), run_row("blocked", 0.2), run_row("sparse", 0.1)});
+  // The last two are in both panels.
+  const std::vector<double> gemms = widths_of(svg, "#3b82d6");
+  ASSERT_EQ(gemms.size(), 6);
+  EXPECT_NEAR(gemms[0], 3 * widths_of(svg, "#8c959f")[0], 0.5);
+  EXPECT_NEAR(gemms[0], 2 * gemms[1], 0.5);
+  EXPECT_NEAR(gemms[0] / 50, gemms[2], 0.1);
+  EXPECT_NEAR(gemms[3], 2 * gemms[5], 0.5);
+  EXPECT_NEAR(gemms[3] / gemms[2], 42.5, 0.5);
+  EXPECT_THAT(svg, AllOf(HasSubstr("magnified 42.5×"), HasSubstr(">the rest<"),
+                         HasSubstr("on the CPU<"), Not(HasSubstr("GPU"))));
+}
+
+TEST(Answer, NamesOnlyWhatItsChartShows) {
+  std::vector<Json> rows{run_row("naive", 20)};
+  for (int tile = 1; tile <= 30; ++tile)
+    rows.push_back(run_row("simple", 2 * tile, {{"tile", tile}}));
+  EXPECT_THAT(answer(rows), HasSubstr("2.00 s with simple (tile 1), and 20.0 s with naive."));
+  EXPECT_THAT(answer_chart(rows), AllOf(HasSubstr("fastest settings"), Not(HasSubstr("tile 2"))));
+}
+
+TEST(Answer, ComparesAccuraciesAfterAnEpochThatAllReached) {
+  Json slow = run_row("naive", 9, Json::object(), 0.9, 0.91);
+  slow["history"] = Json::array({slow["history"][0]});
+  Json fast = run_row("blocked", 1);
+  fast["history"][0]["test_accuracy"] = 0.92;
+  EXPECT_THAT(answer_chart({slow, fast}), AllOf(HasSubstr("after 1 epoch."), HasSubstr(">91.00%<"),
+                                                HasSubstr(">92.00%<"), Not(HasSubstr("97.00"))));
+}
+
+TEST(Answer, HasTheCpuAndTheGpuTogetherEvenFromTwoMachines) {
+  const Json server{{"machine", {{"cpu", "Other"}, {"cores", "8"}}}};
+  const std::vector<Json> rows{run_row("naive", 10), run_row("dot", 1),
+                               run_row("cublas", 0.01, server)};
+  EXPECT_THAT(answer(rows), AllOf(HasSubstr("1,000× as fast"), HasSubstr("cublas on the GPU"),
+                                  HasSubstr("On the CPU alone, dot is 10.0× as fast as naive.")));
+  EXPECT_THAT(answer_chart(rows), HasSubstr("GPU: Card with Other, 8 cores. CPU: Chip, 4 cores."));
+}
+
+TEST(Answer, FitsOneBackendProductsAloneAndNothingButFailures) {
+  EXPECT_THAT(answer({run_row("dot", 2)}),
+              HasSubstr("With dot, an epoch takes 2.00 s, and matmuls take 75% of that."));
+  EXPECT_THAT(answer({product_row("naive", 5, 4e-3), product_row("dot", 5, 1e-3)}),
+              HasSubstr("4.00× as fast: the product 5x10x784:NN takes 1.00 ms with dot"));
+  EXPECT_THAT(answer({failure_row("dot", "it diverged")}),
+              AllOf(HasSubstr("Nothing was timed"), HasSubstr("1 run failed")));
+}
+
+TEST(Report, GivesEachBackendsIdeaAndTheThreadsThatItMultipliesOn) {
+  const Json four{{"threads", 4}};
+  const std::vector<Json> rows{run_row("naive", 8, four), run_row("blocked", 1, four),
+                               run_row("blocked", 2, {{"threads", 1}}), run_row("theirs", 3, four)};
+  EXPECT_THAT(answer(rows),
+              AllOf(HasSubstr("blocked (4 threads), and 8.00 s with naive (1 thread)"),
+                    HasSubstr("blocked (1 thread) is 4.00× as fast as naive")));
+  EXPECT_THAT(
+      markdown(rows),
+      AllOf(HasSubstr("| naive | 1 thread | " + builtin_backends().find("naive").idea),
+            HasSubstr("| blocked | 1 or 4 threads |"), HasSubstr("| theirs | up to 4 threads |")));
+}
+
+// One that uses the team of threads, and whose registry line does not say so, crashes here.
+TEST(Report, ABackendThatIsSaidToMultiplyOnOneThreadNeedsNoOthers) {
+  for (const BackendEntry& entry : builtin_backends().entries) {
+    if (entry.device != DeviceKind::kCpu ||
+        gemm_threads({{"gemm", entry.name}, {"threads", 2}}) == 2)
+      continue;
+    const float a = 2;
+    float c = 0;
+    (*entry.make({}))({{&a, 1, 1, 1}, {&a, 1, 1, 1}, {&c, 1, 1}});
+    EXPECT_EQ(c, 4) << entry.name;
+  }
+}
+
 TEST(Report, ComputesTheSpeedUpAndWhatAFreeGemmCouldGain) {
   EXPECT_THAT(
       markdown({run_row("naive", 30), run_row("blocked", 0.5)}),
@@ -72,9 +191,73 @@ TEST(Report, ComputesTheSpeedUpAndWhatAFreeGemmCouldGain) {
             HasSubstr("GEMMs take 75%"), HasSubstr("at most 4.00×")));
 }
 
-TEST(Report, DifferencesWithinNoiseAreTies) {
+TEST(Report, SteadyAndCloseResultsTie) {
   EXPECT_THAT(markdown({run_row("blocked", 1), run_row("eigen", 1.04), run_row("blas", 1.1)}),
               HasSubstr("blocked and eigen tie for fastest"));
+}
+
+TEST(Report, NoiseIsNoTie) {
+  const std::vector<Json> rows{noisy_row("blocked", 1), noisy_row("eigen", 2.5)};
+  EXPECT_THAT(answer(rows), HasSubstr("These runs are too noisy to rank"));
+  EXPECT_THAT(make_report(rows).text(), Not(testing::ContainsRegex(" ties?[ :.]")));
+  EXPECT_THAT(answer({noisy_row("blocked", 1), noisy_row("eigen", 20)}),
+              HasSubstr("20.0× as fast"));
+}
+
+TEST(Report, RunsOfDifferentLengthsAreNoRepeats) {
+  EXPECT_THAT(markdown({run_row("dot", 1, {{"epochs", 3}}), run_row("dot", 2, {{"epochs", 60}})}),
+              AllOf(HasSubstr("| dot (epochs 3) | 1.00 s"), HasSubstr("| dot (epochs 60) | 2.00 s"),
+                    Not(HasSubstr("The choice of"))));
+}
+
+TEST(Report, TheLeaderboardRanksKernelsBesideTheBuiltInBackends) {
+  std::vector<Json> rows{run_row("blocked", 0.5), run_row("naive", 90)};
+  for (const auto& [file, seconds] : {std::pair("a.c", 1), {"b.c", 2}, {"c.c", 50}}) {
+    rows.push_back(noisy_row(file, seconds, {{"kernel", file}}));
+    rows.push_back(row_of("check", file));
+    rows.back().update({{"kernel", file}, {"outcome", "passed"}});
+  }
+  EXPECT_THAT(make_report(rows).text(),
+              testing::ContainsRegex("blocked +for reference +500 ms[^\n]*\n"
+                                     "a.c +1 .too noisy to rank. +passed[^\n]*\n"
+                                     "b.c +1 .too noisy to rank. +passed[^\n]*\n"
+                                     "c.c +3 +passed[^\n]*\nnaive +for reference"));
+}
+
+TEST(Report, ManyResultsGiveFewChartsOfFewLines) {
+  std::vector<Json> rows;
+  for (int i = 0; i < 800; ++i) {
+    rows.push_back(run_row(fmt::format("k{}", i % 40), 1 + i % 40,
+                           {{"batch_size", 1 + i / 40 % 2}, {"lr", 1 + i / 80}}));
+  }
+  const auto files = make_report(rows).figure_files();
+  ASSERT_EQ(files.size(), 1 + 2 * 8);
+  EXPECT_EQ(widths_of(files[0].second, "#8c959f").size(), 36 + 5);  // five are magnified
+  const auto lines = std::ranges::count_if(split(files[1].second, '\n'), [](const std::string& s) {
+    return s.find(">k") != std::string::npos;
+  });
+  EXPECT_EQ(lines, kMostLines);
+  EXPECT_THAT(files[1].second,
+              AllOf(HasSubstr(">k0<"), HasSubstr(">k39<"), HasSubstr("Of 40 lines")));
+}
+
+TEST(Report, TheCsvHasAColumnForEverySetting) {
+  const Json settings = setting_fields(parse_settings({{"lr", "0.25"}, {"augment", "affine"}}));
+  const std::vector<std::string> lines = split(results_csv({run_row("auto", 1, settings)}), '\n');
+  std::map<std::string, std::string> cells;
+  std::ranges::transform(split(lines[0]), split(replace_all(lines[1], "Chip, ", "")),
+                         std::inserter(cells, cells.end()),
+                         [](const auto& name, const auto& cell) { return std::pair(name, cell); });
+  for (const auto& setting : settings.items()) {
+    if (setting.key().ends_with("data") || setting.key() == "offline") continue;
+    EXPECT_EQ(cells.at(setting.key()), plain_text(setting.value())) << setting.key();
+  }
+}
+
+TEST(Report, TheReleasedRowChartsStillDraw) {
+  const std::vector<ChartRow> rows{{"dot", "half", 0.5, 0.4, 0.6, 0, false}};
+  EXPECT_THAT(range_chart({}, seconds_axis("time"), rows).svg, HasSubstr(">500 ms<"));
+  EXPECT_THAT(share_chart({}, "share", rows).svg, HasSubstr(">dot: half<"));
 }
 
 TEST(Report, SaysWhetherAccuraciesAgree) {
@@ -127,8 +310,11 @@ TEST(Report, FindsTheCrossoverWithAndWithoutTheUpload) {
 TEST(Report, DrawsARooflineFromTheCeilings) {
   Json ceilings = row_of("ceilings", "");
   ceilings.update({{"gflops", 100}, {"gigabytes_per_second", 20}});
-  EXPECT_THAT(markdown({ceilings, product_row("blocked", 1000, 2 * 1000 * 7840 / 50e9)}),
+  const Document report =
+      make_report({ceilings, product_row("blocked", 1000, 2 * 1000 * 7840 / 50e9)});
+  EXPECT_THAT(report.markdown(),
               AllOf(HasSubstr("below 5.00 flops a byte"), HasSubstr("blocked, at 50% of it")));
+  EXPECT_THAT(report.text(), AllOf(HasSubstr("100 GFLOP/s"), Not(HasSubstr("oof"))));
 }
 
 TEST(Report, NeverReplacesOtherResultsOrForeignFiles) {
@@ -163,6 +349,24 @@ TEST(Rows, ATornLineIsSkippedButANewerSchemaOrADamagedRowIsRefused) {
   Json product = product_row("cublas", 5, 1e-6);
   product["resident_seconds"] = 0;
   EXPECT_THAT(error_of([&] { make_report({product}); }), HasSubstr("damaged"));
+}
+
+TEST(Rows, ADamagedRowIsNamedByFileLineAndField) {
+  const TempFolder folder;
+  const auto error_for = [&](const Json& row, const char* op, const char* path) {
+    const Json change{{"op", op}, {"path", path}, {"value", "odd"}};
+    folder.write("a.jsonl", json_line(row) + "\n\n" + json_line(row.patch(Json::array({change}))));
+    return error_of([&] { read_rows({folder.path()}, {}); });
+  };
+  EXPECT_EQ(
+      error_for(product_row("dot", 5, 1), "remove", "/low_seconds"),
+      fmt::format("line 3 of {} is damaged: it lacks the field low_seconds", folder / "a.jsonl"));
+  const Json run = run_row("dot", 1);
+  EXPECT_THAT(
+      error_for(run, "replace", "/history/1/train_seconds"),
+      HasSubstr("history[1].train_seconds must be a plausible number above 0, not \"odd\""));
+  EXPECT_THAT(error_for(run, "remove", "/backend/kind"), HasSubstr("field backend.kind"));
+  EXPECT_THAT(error_for(run, "remove", "/machine"), HasSubstr("field machine"));
 }
 
 }  // namespace

@@ -32,8 +32,9 @@ TEST_F(SweepCommand, TakesTurnsListsTheUnavailableAndOutlivesAFailure) {
   EXPECT_THAT(
       contents(folder / "a/report.md"),
       AllOf(HasSubstr("Unavailable: cublas"), HasSubstr("diverged"), HasSubstr("Roofline")));
-  EXPECT_THAT(contents(folder / "a/report.html"),
-              AllOf(HasSubstr("<svg"), Not(HasSubstr("src=")), Not(HasSubstr("href="))));
+  EXPECT_THAT(
+      contents(folder / "a/report.html"),
+      AllOf(HasSubstr("<svg"), Not(HasSubstr("src=")), Not(testing::ContainsRegex("href=\"[^#]"))));
   EXPECT_THAT(contents(folder / "a/results.jsonl"), Not(HasSubstr(data)));
 }
 
@@ -58,6 +59,22 @@ TEST_F(SweepCommand, ShardsMergeIntoTheWhole) {
   EXPECT_EQ(ids(run({"report", folder / "a", folder / "b", "--out", folder / "both", "--json"})),
             ids(shard("whole", "1/1")));
   EXPECT_EQ(shard("c", "0/2").status, 2);
+}
+
+TEST_F(SweepCommand, AReportNeverDropsRowsThatWereMergedIntoASweep) {
+  Json row = run(sweep("a", {"--gemm", "naive", "--repeats", "1"})).events("run").at(0);
+  for (const std::string other : {"b", "c"}) {
+    row["id"] = other;
+    folder.write(other + "/runs.jsonl", json_line(row));
+  }
+  EXPECT_EQ(run({"report", folder / "b", "--out", folder / "a"}).status, 0);  // runs.jsonl has a's
+  const std::string merged = contents(folder / "a/results.jsonl");
+  const Outcome outcome = run({"report", folder / "c", "--out", folder / "a"});
+  EXPECT_EQ(outcome.status, 2);
+  EXPECT_THAT(outcome.err, HasSubstr("would be lost"));
+  EXPECT_EQ(contents(folder / "a/results.jsonl"), merged);
+  EXPECT_THAT(ids(run({"report", folder / "a", folder / "c", "--out", folder / "a", "--json"})),
+              AllOf(testing::SizeIs(3), testing::IsSupersetOf({"b", "c"})));
 }
 
 TEST_F(SweepCommand, ARunOverItsBudgetIsAnEstimateWithoutAccuracy) {
