@@ -174,7 +174,7 @@ std::string Document::text() const {
     if (const auto* heading = std::get_if<Heading>(&blocks[i])) shown = heading->in_terminal;
     if (!shown) pieces[i].clear();
   }
-  std::ranges::rotate(pieces, pieces.begin() + answer_blocks);
+  std::rotate(pieces.begin(), pieces.begin() + answer_blocks, pieces.end());
   std::erase(pieces, "");
   return without_controls(join(pieces, "\n\n"));
 }

@@ -65,8 +65,8 @@ void add_leaderboard(Document& document, const MachineResults& machine) {
   std::vector<const Json*> others;
   others.reserve(unlisted.size());
   for (const auto& [kernel, check] : unlisted) others.push_back(check);
-  const auto failed = std::ranges::stable_partition(
-      others, [](const Json* check) { return text_of(check, "outcome") == "passed"; });
+  const auto failed = [](const Json* check) { return text_of(check, "outcome") != "passed"; };
+  std::ranges::stable_sort(others, {}, failed);
   for (const Json* check : others) {
     table.rows.push_back({text_of(check, "kernel"), "", text_of(check, "outcome"),
                           text_of(check, "diagnosis"), "", "", "", ""});
@@ -81,7 +81,8 @@ void add_leaderboard(Document& document, const MachineResults& machine) {
          "matrices into the form that a kernel takes."});
   }
   document.blocks.emplace_back(table);
-  for (const Json* check : failed) {
+  for (const Json* check : others) {
+    if (!failed(check)) continue;
     const std::string convention = text_of(check, "convention");
     document.blocks.insert(
         document.blocks.end(),

@@ -226,6 +226,7 @@ TEST(Report, TheLeaderboardRanksKernelsBesideTheBuiltInBackends) {
 
 TEST(Report, ManyResultsGiveFewChartsOfFewLines) {
   std::vector<Json> rows;
+  rows.reserve(800);
   for (int i = 0; i < 800; ++i) {
     rows.push_back(run_row(fmt::format("k{}", i % 40), 1 + i % 40,
                            {{"batch_size", 1 + i / 40 % 2}, {"lr", 1 + i / 80}}));
