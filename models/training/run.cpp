@@ -63,11 +63,10 @@ Dataset load_data(const Start& start, const Listener& listener) {
 std::vector<EpochResult> train_epochs(const Settings& settings, const Dataset& data,
                                       Trainer& trainer, const std::function<Checkpoint()>& snapshot,
                                       const Listener& listener) {
+  WeightDump dump(settings.dump_weights, data.train.width, data.train.first_label);
   const auto draw = [&] {
     const TrainingState state = trainer.state();
-    write_weight_images(state.model, data.train.width, data.train.first_label,
-                        settings.dump_weights,
-                        fmt::format("-epoch{:03}", state.step / trainer.steps_per_epoch()));
+    dump.add(state.model, static_cast<int>(state.step / trainer.steps_per_epoch()));
   };
 
   if (!settings.dump_weights.empty() && settings.resume.empty()) draw();

@@ -28,6 +28,7 @@ void TrainPrinter::start(const Json& event) {
   std::string where = backend["device"];
   if (const Json& threads = event["threads"]; !threads.is_null()) {
     where += fmt::format(", {} thread{}", threads.get<int>(), threads == 1 ? "" : "s");
+    if (event.value("gemm_threads", Json()) == 1 && threads != 1) where += " (it multiplies on 1)";
   }
   if (backend.contains("simd")) where += ", " + plain_text(backend["simd"]);
   if (backend.contains("arithmetic"))
