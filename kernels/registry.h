@@ -49,7 +49,7 @@ struct BackendEntry {
   DeviceKind device;
   std::function<GemmFactory> make;  // empty if it was not built
   std::string idea;
-  std::vector<std::string> takes;  // the names of the GemmOptions that it uses
+  std::vector<std::string> takes;  // the GemmOptions that it uses, and "threads" if it does
   const Fusion* fusion = nullptr;
   FusedFactory* make_fused = nullptr;
   std::string partner{};  // of a fused backend: the layered one whose GEMM `make` builds
