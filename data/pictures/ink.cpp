@@ -78,7 +78,8 @@ std::pair<Plane, int> background_of(const Plane& plane) {
   const int largest = plane.side() / 5 + 1;
   const double detail = detail_of(plane), removable = detail - detail_of(closed(plane, largest));
   int radius = largest / 8 + 1;
-  while (radius < largest && detail - detail_of(closed(plane, radius)) < P("REM",0.8) * removable) radius *= 2;
+  while (radius < largest && detail - detail_of(closed(plane, radius)) < 0.8 * removable)
+    radius *= 2;
   radius = std::min(2 * radius, largest);  // strokes are wider where they meet
   return {closed(plane, radius), radius};
 }
@@ -90,30 +91,29 @@ Plane stroke_contrast(Channels channels) {
   const Plane& channel = *std::ranges::max_element(channels, {}, detail_of);
   const Plane nearby = local_median(channel, channel.side() / 4);
   const float overall = ranked(channel.values, 0.5);
-  const int right = channel.width - 1, bottom = channel.height - 1;
-  const float corners = (channel.at(0, 0) + channel.at(right, 0) + channel.at(0, bottom) + channel.at(right, bottom)) / 4;
-  const auto [darkest, lightest] = std::ranges::minmax(channel.values);
   Plane best{0, 0};
   double most_evidence = -1;
   for (const float sign : {1.0F, -1.0F}) {
-    const auto [paper, radius] = background_of(channel.with([&](int x, int y) { return sign * channel.at(x, y); }));
+    const auto [paper, radius] =
+        background_of(channel.with([&](int x, int y) { return sign * channel.at(x, y); }));
     double evidence = 0;
     const Plane contrast = channel.with([&, &paper = paper](int x, int y) {
       const float depth = paper.at(x, y) - sign * channel.at(x, y);
       // The hole of a dark 0 is a light stroke too, but it has the colour of most other pixels.
-      const float unusual = P("CORN",1) ? std::min(depth, std::max(sign * (corners - channel.at(x, y)) * (float)P("CW",0), std::min(sign * (nearby.at(x, y) - channel.at(x, y)),
-                                      sign * (overall - channel.at(x, y))))) : 0;
-      if (unusual > 0) evidence += std::pow(unusual, P("POW",3)) * centrality(channel, x, y);
+      const float unusual = std::min({depth, sign * (nearby.at(x, y) - channel.at(x, y)),
+                                      sign * (overall - channel.at(x, y))});
+      if (unusual > 0) evidence += unusual * unusual * unusual * centrality(channel, x, y);
       // Dark ink takes a share of the light that falls on it.
       return sign < 0 ? depth : depth / std::max(paper.at(x, y), 0.4F);
     });
-    evidence /= std::pow(radius, P("RP",1));
+    evidence /= radius;
     if (evidence > most_evidence) best = contrast, most_evidence = evidence;
   }
   return best;
 }
 
-// Takes away thin, straight lines that cross the whole picture: ruling, a frame, the edge of a table.
+// Takes away thin, straight lines that cross the whole picture: ruling, a frame, the edge of a
+// table.
 Plane without_lines(const Plane& ink) {
   constexpr int kSamples = 32;
   Plane rest = ink;

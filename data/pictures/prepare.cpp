@@ -17,7 +17,7 @@ Plane thickened(Plane box) {
   constexpr int kLeastSide = 100;  // so that it can grow by less than a pixel of a small picture
   const int zoom = ceil_div(kLeastSide, box.side());
   box = resized(box, zoom * box.width, zoom * box.height);
-  const double missing = P("PEN",kStrokeShare) * box.side() - stroke_width(box);
+  const double missing = kStrokeShare * box.side() - stroke_width(box);
   for (int round = 1; round <= missing / 2; ++round) {
     box = Plane{box.width + 2, box.height + 2}.with([&](int x, int y) {
       float most = 0;
