@@ -61,7 +61,8 @@ warn_if_gpu_lacks_nvcc() {
 # What building and testing the Python package needs, and any further packages.
 prepare_python() {
   [[ -x $venv/bin/pip ]] || python3 -m venv "$venv"
-  "$venv/bin/pip" install --quiet --disable-pip-version-check nanobind numba pandas pytest "$@" >&2
+  "$venv/bin/pip" install --quiet --disable-pip-version-check nanobind scikit-build-core numba \
+    pandas pytest "$@" >&2
 }
 
 # Takes the target to build, and flags for CMake.

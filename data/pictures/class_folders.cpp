@@ -55,11 +55,12 @@ struct Branch {
 };
 
 std::string read_all(Input input) {
-  constexpr std::size_t kMaxBytes = 1 << 26;
+  constexpr std::size_t kMaxExampleBytes = 1 << 26;
   std::size_t count = 4096;
   for (; input.peek(count).size() == count; count *= 4) {
-    if (count >= kMaxBytes)
-      refuse("{} is over the limit of {} for an example", input.name(), format_bytes(kMaxBytes));
+    if (count >= kMaxExampleBytes)
+      refuse("{} is over the limit of {} for an example", input.name(),
+             format_bytes(kMaxExampleBytes));
   }
   return std::string(input.peek(count));
 }

@@ -142,6 +142,8 @@ class Sweep {
         if (grid.contains(name) && grid[name][0] != "default") steering[name] = grid[name][0];
       }
     }
+    if (grid.contains("precision") && grid["precision"] == std::vector<std::string>{"bf16"})
+      steering["precision"] = "bf16";
     const Json best =
         in_child([&] { return Json(open_backend(registry_, parse_settings(steering)).name); });
     std::ranges::replace(names, std::string("auto"), best.get<std::string>());
@@ -152,7 +154,7 @@ class Sweep {
     const auto where = [](const SettingTexts& texts) {
       SettingTexts place = texts;
       std::erase_if(place, [](const auto& s) {
-        return s.first != "gemm" && s.first != "device" && s.first != "blas";
+        return !std::set<std::string>{"gemm", "device", "blas", "precision"}.contains(s.first);
       });
       return place;
     };
@@ -171,9 +173,11 @@ class Sweep {
       return all;
     });
     for (const auto& [name, reason] : reasons.items()) {
-      if (!plain_text(reason).empty()) unavailable_rows_.push_back(unavailable_row(name, reason));
+      const std::string at_any_precision = name.substr(0, name.find(" --precision "));
+      const bool said = at_any_precision != name && reasons.value(at_any_precision, "") == reason;
+      if (reason != "" && !said) unavailable_rows_.push_back(unavailable_row(name, reason));
     }
-    if (unavailable_rows_.size() == places.size()) {
+    if (std::count(reasons.begin(), reasons.end(), "") == 0) {
       fail(Status::kUnavailable, "no backend of this sweep can run here: {}",
            plain_text(reasons.front()));
     }

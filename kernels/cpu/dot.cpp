@@ -1,8 +1,11 @@
-// dot: each cell is a vectorised dot product. Vectors need neighbouring floats, so B's columns are
-// first copied into rows, and A's rows too if it is transposed.
+// dot: each cell of C is a dot product, computed with vector instructions.
 //
-// What limits it: two loads for each multiply-add, one chain of additions, and a sum across the
-// vector's lanes for every cell.
+// A vector holds 8 or 16 floats, each in a lane of its own, and one instruction multiplies them
+// all. The floats must be neighbours in memory. So B's columns are first copied into rows, and A's
+// rows too if A is transposed.
+//
+// What limits it: each multiply-add needs two loads and waits for the one before, and at the end of
+// every cell the lanes have to be added up.
 #include <vector>
 
 #include "kernels/gemm.h"
@@ -11,7 +14,7 @@
 namespace mnisttrain {
 namespace {
 
-// `x`, with each row's floats side by side.
+// Returns `x` with each row's floats side by side.
 Operand in_rows(Operand x, std::vector<float>& scratch) {
   if (!x.transposed) return x;
   const std::size_t cells = static_cast<std::size_t>(x.rows) * x.cols;
@@ -29,7 +32,7 @@ FOR_EACH_VECTOR_WIDTH void dot_products(const Product& p, Operand a_rows, Operan
       const float* row = a_rows.data + i * a_rows.stride;
       const float* column = b_columns.data + j * b_columns.stride;
       float sum = 0;
-#pragma omp simd reduction(+ : sum)  // permits a partial sum a lane
+#pragma omp simd reduction(+ : sum)  // lets each lane keep a sum of its own
       for (int k = 0; k < a_rows.cols; ++k) sum += row[k] * column[k];
       p.store(i, j, sum);
     }

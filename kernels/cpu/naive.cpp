@@ -1,7 +1,7 @@
 // naive: the definition of a matrix product, as three loops on one thread.
 //
-// What limits it: each addition waits for the one before, and every step down a column of B lands
-// on a new cache line, of which it uses one float.
+// What limits it: each addition waits for the one before. And memory is read in cache lines of 16
+// floats, but every step down a column of B lands on a new line, of which it uses one float.
 #include "kernels/gemm.h"
 
 namespace mnisttrain {

@@ -1,6 +1,7 @@
-// sparse: `blocked`, but it skips A's zeros. Four fifths of MNIST's pixels are zero, and many ReLU
-// outputs. For each row of A it lists the values that are not, and adds up just those rows of B,
-// from a panel that stays in the L1 cache. Where A is too dense for that to pay, it is `blocked`.
+// sparse: this is `blocked`, but it skips A's zeros. Four fifths of MNIST's pixels are zero, and so
+// are many ReLU outputs. For each row of A it lists the values that are not, and adds up just those
+// rows of B, from a panel that stays in the L1 cache. Where A is too dense for that to pay, it is
+// `blocked`.
 //
 // One result differs: a skipped zero times infinity or NaN gives no NaN.
 //

@@ -1,8 +1,11 @@
-// cuda_dot: a warp a cell. Its 32 lanes each multiply every 32nd pair, and then add up their sums.
-// That makes the chain over k 32 times shorter, and gives a small product 32 times the threads.
+// cuda_dot: 32 threads share the sum of each cell.
 //
-// What limits it: nothing loaded is used twice, and the lanes' reads down a column of B are 32
-// separate transactions. It wins only where C has too few cells to occupy the GPU.
+// They are a warp: 32 threads, called its lanes, that run each instruction together and can pass
+// values to each other directly. Each lane multiplies every 32nd pair, and then they add up their
+// sums. That makes the walk through k 32 times shorter, and gives a product 32 times the threads.
+//
+// What limits it: nothing that is loaded is used twice, and the lanes' reads down a column of B are
+// 32 separate trips to memory. It wins only where C has too few cells to occupy the GPU.
 #include "kernels/gemm.h"
 #include "support/arithmetic.h"
 
@@ -10,7 +13,7 @@ namespace mnisttrain {
 namespace {
 
 constexpr int kLanes = 32;
-constexpr int kWarps = 8;  // a block
+constexpr int kWarps = 8;  // in a block
 
 __global__ void cell_per_warp(Product p) {
   const std::ptrdiff_t cell = std::ptrdiff_t{blockIdx.x} * kWarps + threadIdx.y;

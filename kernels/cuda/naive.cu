@@ -1,7 +1,10 @@
-// cuda_naive: a thread a cell of C, in blocks of 16×16 threads.
+// cuda_naive: the two outer loops of `naive` become threads, one for each cell of C.
 //
-// What limits it: two loads from global memory for every multiply-add. On a small product it is
-// the length of that chain, with too few threads to hide it.
+// Threads are started in blocks, here of 16×16. Each block runs on one of the GPU's
+// multiprocessors, and all of them read A and B from global memory, which is large and slow.
+//
+// What limits it: every multiply-add needs two loads from global memory. A small product also has
+// too few cells to occupy the GPU, and each thread still walks through all of k alone.
 #include "kernels/gemm.h"
 #include "support/arithmetic.h"
 
@@ -10,7 +13,7 @@ namespace {
 
 constexpr int kSide = 16;
 
-// The grid is a line, because its second dimension stops at 65,535.
+// The blocks are numbered in one dimension, because a second one would stop at 65,535.
 __global__ void cell_per_thread(Product p) {
   const int blocks_across = ceil_div(p.n(), kSide);
   const int i = blockIdx.x / blocks_across * kSide + threadIdx.y;

@@ -18,7 +18,8 @@ constexpr int kSide = 16;            // a block has kSide × kSide threads
 constexpr int kTile = kSide * kOwn;  // and so kTile × kTile cells
 constexpr int kDepth = 32;           // the stretch of k that is in shared memory at a time
 
-// The spare floats put the cells of a column in different banks of shared memory.
+// Shared memory has 32 banks, which each serve one thread at a time. The spare floats spread the
+// cells of a column over several banks.
 using SharedTile = float[kDepth][kTile + 4];
 
 // Copies kTile rows of `x`, from row `top` and column `k` on, and turns them into columns. What is
@@ -37,8 +38,7 @@ __global__ __launch_bounds__(kSide* kSide) void tile_per_thread(Product p) {
   __shared__ __align__(16) SharedTile a, b;
   const int blocks_across = ceil_div(p.n(), kTile);
   const int top = blockIdx.x / blocks_across * kTile, left = blockIdx.x % blocks_across * kTile;
-  const int row = threadIdx.y * kOwn,
-            col = threadIdx.x * kOwn;  // of this thread's cells, in the tile
+  const int row = threadIdx.y * kOwn, col = threadIdx.x * kOwn;  // of this thread's first cell
 
   float sums[kOwn][kOwn] = {};  // registers, because the loops over them are unrolled
   for (int k = 0; k < p.k(); k += kDepth) {

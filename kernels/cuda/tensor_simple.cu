@@ -33,8 +33,8 @@ __device__ void load_tile(const Operand& x, int top, int k, float (&tile)[kTile]
 #pragma unroll
   for (int first = 0; first < kTile * kDepth; first += kThreads) {
     const int n = first + threadIdx.x;
-    const int i = x.transposed ? n % kTile : n / kDepth,
-              step = x.transposed ? n / kTile : n % kDepth;
+    const int i = x.transposed ? n % kTile : n / kDepth;
+    const int step = x.transposed ? n / kTile : n % kDepth;
     tile[i][step] = top + i < x.rows && k + step < x.cols ? x(top + i, k + step) : 0;
   }
 }
@@ -50,8 +50,8 @@ __device__ void load_fragment(const float* from, Fragment& head, Fragment& tail)
 
 __device__ void multiply_tile(const Product& p, int top, int left, bool split) {
   __shared__ __align__(32) float a[kTile][kPitch], b[kTile][kPitch], c[kTile][kTile];
-  const int warp = threadIdx.x / 32, row = warp / 2 * 16,
-            col = warp % 2 * 32;  // it has 16×32 cells
+  const int warp = threadIdx.x / 32;
+  const int row = warp / 2 * 16, col = warp % 2 * 32;  // of the first of this warp's 16×32 cells
   FragmentOfC totals[2];
   for (FragmentOfC& total : totals) fill_fragment(total, 0);
   for (int k = 0; k < p.k(); k += kDepth) {

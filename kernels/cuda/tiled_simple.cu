@@ -1,8 +1,11 @@
-// cuda_tiled_simple: the textbook tiles. A block copies a square tile of A and one of B into shared
-// memory, a float a thread, and each float then serves `tile` threads.
+// cuda_tiled_simple: a block's threads share what they load.
 //
-// What limits it: two reads of shared memory for each multiply-add, and no arithmetic while a tile
-// is on its way. A transposed operand's loads do not coalesce.
+// Shared memory is a small, fast memory that belongs to one block. The block copies a square tile
+// of A and one of B into it, with each thread bringing one float of each. Every float then serves
+// `tile` threads, so the loads from global memory fall by that factor.
+//
+// What limits it: each multiply-add reads shared memory twice, and nothing is multiplied while a
+// tile is on its way. Neighbouring threads also read far apart if an operand is transposed.
 #include "kernels/gemm.h"
 #include "support/arithmetic.h"
 

@@ -39,7 +39,9 @@ inline auto every_gemm_backend() {
 
 inline auto a_backend_of_each_device() { return testing::Values("blocked", "cuda_tiled"); }
 
-inline auto one_of_each_kind() { return testing::Values("blocked", "cuda_tiled", "cuda_fused"); }
+inline auto one_of_each_kind() {
+  return testing::Values("blocked", "fused", "cuda_tiled", "cuda_fused");
+}
 
 inline std::string backend_name(const testing::TestParamInfo<std::string>& info) {
   return info.param;

@@ -182,7 +182,7 @@ TEST_P(FusedTrainerTest, TrainsAsTheLayeredStepsDo) {
                               .schedule = "cosine"};
       const std::vector<float> fused = train(settings, data, open()).model.values;
       const TrainingState layered =
-          train(settings, data, builtin_backends().open("cuda_tiled", {}));
+          train(settings, data, builtin_backends().open(open().partner, {}));
       EXPECT_THAT(widen(fused), Pointwise(DoubleNear(2e-6), widen(layered.model.values)))
           << model << optimizer;
       EXPECT_TRUE(fused == train(settings, data, open()).model.values);
@@ -204,10 +204,10 @@ TEST_P(FusedTrainerTest, RefusesASecondHiddenLayerAndNamesABackendForIt) {
   EXPECT_THAT(error_of([] {
                 train({.hidden = {8, 8}}, synthetic_digits(10, 10), open());
               }),
-              AllOf(HasSubstr("at most one hidden layer"), HasSubstr("--gemm cuda_tiled")));
+              AllOf(HasSubstr("at most one hidden layer"), HasSubstr("--gemm " + open().partner)));
 }
 
-INSTANTIATE_TEST_SUITE_P(, FusedTrainerTest, testing::Values("cuda_fused"), backend_name);
+INSTANTIATE_TEST_SUITE_P(, FusedTrainerTest, testing::Values("fused", "cuda_fused"), backend_name);
 
 TEST(Schedule, WarmsUpThenDecays) {
   const auto rates = [](const char* schedule, double warmup) {

@@ -1,15 +1,17 @@
-// blocked: a block size for every level of the machine, from the threads down to the registers.
+// blocked: there is a tile for every level of the machine, from the threads down to the registers.
 //
 //   a thread     a rectangle of C, or a slice of k if C is small   on_threads.cpp
 //   L2 cache     a block of B, packed into panels                  in_packed_blocks
 //   L1 cache     a strip of A                                      multiply_strip (tile-inl.h)
 //   registers    a tile of C                                       multiply_tile (tile-inl.h)
 //
-// Packing pays only for what is used often, and a narrow C leaves a tile's lanes idle. So
-// multiply_block, at the end, has other ways for products with few rows or few columns.
+// A strip is as many rows of A as the tile of C is high, and a panel is as many columns of B as it
+// is wide. Packing copies them into the order in which they will be read. That pays only for what
+// is used often, and a narrow C leaves lanes of the vectors idle. So multiply_block, at the end,
+// has other ways for products with few rows or few columns.
 //
-// What limits it: the fused multiply-add units on large products. On small ones it is moving the
-// operands from one core's cache to another's.
+// What limits it: the multiply-add units themselves, on large products. On small ones it is moving
+// the operands from one core's cache to another's.
 #include "kernels/cpu/blocked/blocked.h"
 
 #include <algorithm>

@@ -2,10 +2,10 @@
 // cache to another's ten times. Here each thread owns some of the hidden units, with their weights
 // and their optimizer state, and only the pixels and the logits travel. A step has two phases:
 //
-//   by images   add up the threads' logits, and take the loss: dZ       list the next batch's
-//   pixels by units    dH = dZ · W₂ᵀ    W₂ -= Hᵀ · dZ    W₁ -= Xᵀ · dH         and on to the next
-//   batch:
-//               H = relu(X · W₁)    this thread's part of the logits = H · W₂
+//   1. Each thread takes some images. It adds up the threads' parts of their logits, finds the
+//      loss's gradient dZ, and lists the pixels of the next batch that are not zero.
+//   2. Each thread takes its own units. It learns from this batch, and goes forward on the next:
+//        dH = dZ · W₂ᵀ    W₂ -= Hᵀ · dZ    W₁ -= Xᵀ · dH    H = relu(X · W₁)    its logits = H · W₂
 //
 // A linear model has no hidden units, so its threads own tiles of pixels instead. Each phase is a
 // job of the Team, so no thread waits at a barrier for one that is not running.
@@ -102,8 +102,7 @@ class FusedSteps final : public Steps {
     const Layer& first = shape.layers[0];
     const int shares =
         shape.layers.size() > 1 ? ceil_div(first.outputs, kLeastUnits) : tiles_in(first.inputs + 1);
-    // A weight's update costs about as much as 32 images do, and a thread must get some
-    // microseconds.
+    // A weight's update costs about as much as 32 images do. A thread must get some microseconds.
     const double work =
         (shape.batch_size + 32.0) * first.inputs * round_up(first.outputs, kLineFloats);
     return worthwhile_parts(std::min(threads, shares), work, 2e5);
@@ -252,15 +251,15 @@ class FusedSteps final : public Steps {
   Team& team_;
   Layer first_ = shape_.layers.front(), last_ = shape_.layers.back();
   bool hidden_ = shape_.layers.size() > 1;
-  int classes_ = last_.outputs, arrays_ = shape_.adamw ? 3 : 2,
-      tiles_ = tiles_in(first_.inputs + 1);
+  int classes_ = last_.outputs, arrays_ = shape_.adamw ? 3 : 2;
+  int tiles_ = tiles_in(first_.inputs + 1);
   BlockKernel dense_ = dense_kernel();
   std::vector<Part> parts_;
   // [bands, tiles], where a band is kTile images of the batch.
   std::shared_ptr<ListedTile[]> listed_now_ = allocate_lists(), listed_next_ = allocate_lists();
   std::shared_ptr<int[]> labels_ = allocate_aligned<int>(shape_.batch_size);
-  Floats logits_ = zeros(std::size_t{1} * shape_.batch_size * classes_),
-         dz_ = zeros(std::size_t{1} * shape_.batch_size * classes_);
+  Floats logits_ = zeros(std::size_t{1} * shape_.batch_size * classes_);
+  Floats dz_ = zeros(std::size_t{1} * shape_.batch_size * classes_);
   Floats no_bias_ = zeros(classes_);  // a linear model's is among its weights
 
   std::shared_ptr<ListedTile[]> allocate_lists() const {
@@ -278,8 +277,8 @@ class CpuFused final : public Fused {
 
   double bytes(const StepShape& shape, int examples) const override {
     const Layer& first = shape.layers[0];
-    const int batch = std::min(shape.batch_size, examples),
-              parts = FusedSteps::parts_for(shape, team_.size());
+    const int batch = std::min(shape.batch_size, examples);
+    const int parts = FusedSteps::parts_for(shape, team_.size());
     const double units =
         round_up(first.outputs, kLineFloats) * (shape.layers.size() > 1 ? 1.0 : parts);
     const double floats = units * ((shape.adamw ? 3 : 2) * (first.inputs + 1.0) + 2.0 * batch) +

@@ -61,9 +61,8 @@ class OnMatrixUnit final : public Gemm {
 
  private:
   void multiply(const Product& p) override {
-    if (const auto tiles = static_cast<std::size_t>(scratch_bytes(p.shape())) / sizeof(Tile);
-        tiles > room_)
-      scratch_ = allocate_aligned<Tile>(room_ = tiles);
+    const auto tiles = static_cast<std::size_t>(scratch_bytes(p.shape())) / sizeof(Tile);
+    if (tiles > room_) scratch_ = allocate_aligned<Tile>(room_ = tiles);
     const Strips a{scratch_.get(), ceil_div(p.m(), kBlock), ceil_div(p.k(), kBlock)};
     const Strips b{a.at(a.count, 0), ceil_div(p.n(), kBlock), a.blocks};
     const Operand b_transposed = transpose(p.b);
@@ -71,8 +70,7 @@ class OnMatrixUnit final : public Gemm {
     share_out(bands_of(b_transposed, b), [&](int band) { pack_band(b_transposed, true, b, band); });
 
     // A group of B's strips stays in a thread's L2 cache while A's strips pass by.
-    const int passes =
-        std::max(1, ceil_div(a.blocks, kMostBlocks));  // with k == 0, one applies beta
+    const int passes = std::max(1, ceil_div(a.blocks, kMostBlocks));  // k == 0 needs one too
     const int strip_bytes =
         2 * static_cast<int>(sizeof(Tile)) * std::max(1, ceil_div(a.blocks, passes));
     const int widest = std::clamp(a.count * b.count / (4 * team_.size()), 1,
@@ -96,9 +94,10 @@ class OnMatrixUnit final : public Gemm {
       Product block =
           p.block(top, left, std::min(kBlock, p.m() - top), std::min(kBlock, p.n() - left));
       if (depth.begin > 0) block.beta = 1;
-      for (int i = 0; i < block.m(); ++i)
-        __builtin_prefetch(block.c.row(i), 1, 2),
-            __builtin_prefetch(block.c.row(i) + kLineFloats, 1, 2);
+      for (int i = 0; i < block.m(); ++i) {
+        __builtin_prefetch(block.c.row(i), 1, 2);
+        __builtin_prefetch(block.c.row(i) + kLineFloats, 1, 2);
+      }
       kernel_(a.at(strip, depth.first()), b.at(group.begin + n, depth.first()), depth.size(),
               {a.at(strip + 1, depth.first()) + n * lines * depth.size() / 16, lines}, sums);
       store_sums(sums, block);

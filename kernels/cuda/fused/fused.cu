@@ -1,5 +1,8 @@
 // cuda_fused: one kernel runs a whole epoch, with the weights in shared memory throughout
-// (kernel.cuh). There is no launch between steps, no grid barrier, and no GEMM to swap.
+// (kernel.cuh). There is no launch between steps, no barrier for all blocks, and no GEMM to swap.
+//
+// A team is a group of blocks that own the same hidden units, each for a part of the pixels. A
+// batch is worked through in chunks of up to 128 images, and a slab is a chunk's run of 16 pixels.
 //
 // What limits it: latency. A step is a chain of short phases, and two or three times in it the
 // blocks wait for each other's numbers to cross the L2 cache.

@@ -1,9 +1,12 @@
-// cuda_tiled: each thread keeps a tile of C in registers, while asynchronous copies fill shared
-// memory for the tiles ahead. Small products get small tiles, so that they reach every
-// multiprocessor, and their threads share out k instead (kernel.cuh; tiling.h has the choice).
+// cuda_tiled: the tiles of cuda_registers, in sizes that suit the product, and loaded ahead.
+//
+// Shared memory has room for several tiles, called stages. The hardware copies the next ones in
+// while the threads multiply the oldest. A small product gets small tiles, so that it reaches every
+// multiprocessor, and a block's threads then form slices that each take a part of k. kernel.cuh has
+// the kernel, and tiling.h the choice of sizes.
 //
 // What limits it: a small product takes one launch and one trip to the L2 cache, whatever its size.
-// A large one is bound by the multiply-add units, which share their issue slots with the loads.
+// A large one is bound by the multiply-add units, whose instructions take turns with the loads.
 #include "kernels/cuda/tiled/kernel.cuh"
 #include "kernels/cuda/tiled/register_tile.cuh"
 
