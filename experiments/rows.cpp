@@ -70,7 +70,8 @@ std::set<Path> row_files(const Path& folder) {
   if (error) refuse("cannot read the folder {}: {}", folder.string(), error.message());
   std::set<Path> files;
   for (const auto& entry : entries) {
-    if (entry.path().extension() == ".jsonl" && entry.is_regular_file()) files.insert(entry.path());
+    if (lowercase(entry.path().extension().string()) == ".jsonl" && entry.is_regular_file())
+      files.insert(entry.path());
   }
   return files;
 }

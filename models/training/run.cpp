@@ -76,7 +76,7 @@ Dataset load_data(const Start& start, const Listener& listener) {
 Outputs outputs_of(const Settings& settings) {
   Outputs outputs;
   outputs.add("log", settings.log);
-  outputs.add("dump-weights", settings.dump_weights, "layer*-epoch*.png");
+  outputs.add("dump-weights", settings.dump_weights, "*epoch*.png");
   outputs.spare({settings.resume});
   outputs.add("save", settings.save);
   outputs.spare({settings.init, settings.data.path, settings.data.test_path, settings.gemm,

@@ -13,6 +13,8 @@ Command weights_command() {
           .run = [](Invocation& invocation) {
             const Path folder = invocation.take("out");
             if (folder.empty()) refuse("weights needs --out DIR, the folder for its pictures");
+            invocation.outputs.add("out", folder, "layer*.png");
+            invocation.outputs.spare(invocation.operands);
             const Checkpoint checkpoint = load_checkpoint(invocation.operands[0]);
             prepare_folder(folder);
             for (const Path& path : write_weight_images(checkpoint.state.model, checkpoint.width,

@@ -124,6 +124,55 @@ TEST_F(IdxTest, AnNpzHoldsBothSplitsInAnyUsualType) {
       HasSubstr("truncated"));
 }
 
+TEST_F(IdxTest, ShapesTellImagesFromLabelsUnderAnyNames) {
+  const Dataset data = noise_dataset(40, 9, 5, 7, 4);
+  const std::string x = idx_images(data.train), y = idx_labels(data.train);
+  const std::string test_x = idx_images(data.test), test_y = idx_labels(data.test);
+  const std::string ids = npy_of<int>("<i4", "40,", in_order(40));
+  using Members = std::vector<std::pair<std::string, std::string>>;
+  for (const Members& members :
+       {Members{{"trainX.npy", x}, {"trainY.npy", y}, {"testX.npy", test_x}, {"testY.npy", test_y}},
+        Members{{"arr_0.npy", test_y}, {"arr_1.npy", x}, {"arr_2.npy", test_x}, {"arr_3.npy", y}},
+        Members{{"ids.npy", ids}, {"data.npy", x}, {"target.npy", y}, {"names.npy", test_y}}}) {
+    const TempFolder loose;
+    for (const auto& [name, bytes] : members) loose.write(name, bytes);
+    for (const std::string& path : {folder.write("a.npz", zip(members)), loose.path().string()}) {
+      const Source got = load_source({.path = path}, {}).splits;
+      EXPECT_EQ(got.train.value().pixels, data.train.pixels) << members[0].first;
+      EXPECT_EQ(got.train.value().labels, data.train.labels) << members[0].first;
+      if (members[0].second != ids) {
+        EXPECT_EQ(got.test.value().labels, data.test.labels);
+      }
+    }
+  }
+  const std::string unclear =
+      folder.write("a.npz", zip({{"a.npy", x}, {"b.npy", y}, {"c.npy", y}}));
+  EXPECT_THAT(error_of([&] { load_source({.path = unclear}, {}); }),
+              HasSubstr("could be the labels"));
+}
+
+TEST_F(IdxTest, EverySpellingOfAnNpyHeaderIsRead) {
+  for (const std::string header :
+       {"{'shape': (40L, 5L, 7L), 'fortran_order': False, 'descr': 'u1'}",
+        R"({"fortran_order":False,"descr":"|u1","shape":(40,5,7,),})",
+        "{ u'descr' : u'uint8',\n u'shape' : ( 40 , 35 ), u'fortran_order' : False }"}) {
+    const std::string start = std::string("\x93NUMPY\2\0", 8) + static_cast<char>(header.size());
+    EXPECT_EQ(
+        read(fmt::format("{}{}{}{}", start, std::string(3, 0), header, images.substr(16)), labels)
+            .pixels,
+        split.pixels)
+        << header;
+  }
+}
+
+TEST_F(IdxTest, LabelsMayBeNames) {
+  const std::string two = idx({2, 2, 2}, "abcdefgh");
+  const Split wide = read(two, npy_of<char32_t>("<U2", "2,", std::u32string(U"é\0ox", 4)));
+  EXPECT_THAT(wide.class_names, ElementsAre("ox", "é"));
+  EXPECT_THAT(wide.labels, ElementsAre(1, 0));
+  EXPECT_THAT(read(two, npy("|S1", "2,", "73")).labels, ElementsAre(7, 3));
+}
+
 std::string in_fortran_order(std::string array) {
   return array.replace(array.find("False"), 5, "True ");
 }
@@ -156,9 +205,9 @@ TEST_F(IdxTest, ReadsFloat16) {
   // The smallest above 0, then 0.2 and 1; and 2, 100 and 255.
   EXPECT_THAT(read(image({0, 0x0001, 0x3266, 0x3c00}), label).pixels, ElementsAre(0, 0, 51, 255));
   EXPECT_THAT(read(image({0, 0x4000, 0x5640, 0x5bf8}), label).pixels, ElementsAre(0, 2, 100, 255));
-  EXPECT_THAT(error_for(image({0, 0, 0, 0xbc00})), HasSubstr("pixel -1"));
-  EXPECT_THAT(error_for(image({0, 0, 0, 0x7c00})), HasSubstr("pixel inf"));
-  EXPECT_THAT(error_for(image({0, 0, 0, 0x7e00})), HasSubstr("pixel nan"));
+  EXPECT_THAT(error_for(image({0, 0, 0, 0xbc00})), HasSubstr("-1 is no pixel"));
+  EXPECT_THAT(error_for(image({0, 0, 0, 0x7c00})), HasSubstr("inf is no pixel"));
+  EXPECT_THAT(error_for(image({0, 0, 0, 0x7e00})), HasSubstr("nan is no pixel"));
 }
 
 }  // namespace

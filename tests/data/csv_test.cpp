@@ -160,6 +160,7 @@ TEST_F(CsvTest, AFailedDownloadIsRecognisedUnderAnyName) {
   EXPECT_THAT(error_of([&] { read("404: Not Found"); }), HasSubstr("its download failed"));
   EXPECT_THAT(error_of([&] { read("version https://git-lfs.github.com/spec/v1\nsize 12\n"); }),
               HasSubstr("Git LFS"));
+  EXPECT_THAT(error_of([&] { read("P2 2 2 255\n1 2 3 4\n"); }), HasSubstr("is a picture"));
   EXPECT_THAT(error_of([&] { read("<html>1,2,3"); }), HasSubstr("HTML page"));
 }
 

@@ -73,10 +73,14 @@ TEST_F(DownloadTest, AMirrorsPasswordIsNotPrinted) {
               AllOf(HasSubstr("127.0.0.1"), Not(HasSubstr("secret"))));
 }
 
-TEST_F(DownloadTest, FetchesOnlyWhatIsMissing) {
+TEST_F(DownloadTest, FetchesOnlyWhatIsMissingOrCut) {
   folder.write("a", body);
   fetch({"good"});
   EXPECT_EQ(server.requests(), 1);
+  folder.write("b", body.substr(1));
+  fetch({"good"});
+  EXPECT_EQ(server.requests(), 2);
+  EXPECT_EQ(contents(folder / "b"), body);
 }
 
 TEST_F(DownloadTest, TheListenerCanInterrupt) {

@@ -152,6 +152,17 @@ TEST_F(LoadTest, DownloadsIntoTheCacheOnceAndNeverWhenOffline) {
   EXPECT_EQ(load({}).train.size(), 33);
   EXPECT_EQ(load({}).source, folder / "cache/mnist");
   EXPECT_EQ(server.requests(), 4);
+
+  // A broken file is fetched again if it is ours, and left alone if it is torchvision's.
+  folder.write_dataset("data/MNIST/raw", lookalike(0, 20));
+  for (const std::string& broken : {std::string(), idx({33, 4, 4}, "cut")}) {
+    const std::string theirs = folder.write("data/MNIST/raw/train-images-idx3-ubyte", broken);
+    folder.write("cache/mnist/train-images-idx3-ubyte.gz", broken);
+    EXPECT_EQ(load({.name = "mnist"}).train.size(), 33);
+    EXPECT_EQ(contents(theirs), broken);
+  }
+  EXPECT_EQ(server.requests(), 6);
+  EXPECT_THAT(notices, HasSubstr("Passing over " + folder / "data/MNIST/raw"));
 }
 
 TEST(Catalog, DescribesRealMnist) {

@@ -66,6 +66,57 @@ TEST(Prepare, ColoursAlphaSizeLightAndDirtChangeLittle) {
   EXPECT_LT(distance(prepared(photo), clean), 12) << "of about 85 pixels of ink";
 }
 
+TEST(Prepare, WhatSurroundsTheStrokesChangesLittle) {
+  const Picture plain = letter_l(kWhite, kBlack);
+  const Pixels clean = prepared(plain);
+  // Each gives a new grey from a pixel's place and its old grey.
+  const std::map<std::string, float (*)(int, int, float)> scenes{
+      {"shadow",
+       [](int x, int y, float v) { return (0.2F + 0.7F * v) * (x + y > 190 ? 0.45F : 1); }},
+      {"faint ink", [](int, int, float v) { return 0.8F + 0.1F * v; }},
+      {"twelve bits", [](int, int, float v) { return v / 16; }},
+      {"table", [](int x, int y, float v) { return x + y / 20 > 220 ? 0.2F : v; }},
+      {"ruling", [](int, int y, float v) { return y % 40 == 20 ? 0.5F * v : v; }},
+      {"frame", [](int x, int y, float v) { return x % 236 < 4 || y % 176 < 4 ? 0 : v; }},
+      {"plot",
+       [](int x, int y, float v) { return x < 8 || x > 160 || y < 30 || y > 175 ? 1 : 1 - v; }}};
+  for (const auto& [name, scene] : scenes) {
+    Picture picture = plain;
+    for (int i = 0; i < 240 * 180; ++i) {
+      const float grey = scene(i % 240, i / 240, plain.pixels[i][0]);
+      picture.pixels[i] = {grey, grey, grey, 1};
+    }
+    const Prepared got = prepare_like(picture, 28, 28, {}).value_or(Prepared{Pixels(784)});
+    EXPECT_LT(distance(got.pixels, clean), 12) << name;
+    EXPECT_FALSE(got.several_marks) << name;
+  }
+}
+
+TEST(Prepare, ASecondMarkIsNoticed) {
+  Picture two = letter_l(kWhite, kBlack);
+  for (int y = 70; y < 170; ++y) std::fill_n(&two.pixels[y * 240 + 130], 15, kBlack);
+  EXPECT_TRUE(prepare_like(two, 28, 28, {}).value().several_marks);
+}
+
+TEST(Prepare, TheExampleLooksLikeTheTrainingData) {
+  Split dark_on_light{28, 28, prepared(letter_l(kWhite, kBlack))};
+  for (std::uint8_t& pixel : dark_on_light.pixels) pixel = 255 - pixel;
+  const Look look = look_of(dark_on_light);
+  EXPECT_EQ(prepare_like(letter_l(kBlack, kWhite), 28, 28, look).value().pixels,
+            dark_on_light.pixels);
+}
+
+TEST(Picture, IsTurnedAsAValidExifTagSays) {
+  const std::vector<std::string> upright{"abcdef", "abcdef", "cbafed", "fedcba", "defabc",
+                                         "adbecf", "daebfc", "fcebda", "cfbead", "abcdef"};
+  for (int turn = 0; turn < 10; ++turn) {
+    std::string got;
+    for (const float grey : decode_example("turned", png(3, 2, "abcdef", turn)).greys())
+      got += static_cast<char>(std::lround(255 * grey));
+    EXPECT_EQ(got, upright[turn]) << turn;
+  }
+}
+
 TEST(Prepare, AFinePenIsThickened) {
   EXPECT_GT(distance(prepared(letter_l(kWhite, kBlack, 1, 1)), Pixels(784)), 40);
 }

@@ -35,6 +35,7 @@ TEST(SweepPlan, AnAxisAppliesOnlyWhereItHasAnEffect) {
               ElementsAre("blocked_simple 3 8", "blocked_simple 3 16", "cublas"));
   EXPECT_THAT(jobs_for({{"gemm", "dot,cublas"}, {"precision", "fp32,tf32"}}),
               ElementsAre("dot", "cublas fp32", "cublas tf32"));
+  EXPECT_THAT(jobs_for({{"gemm", "blas"}, {"blas", "a,b"}}), ElementsAre("a blas", "b blas"));
   EXPECT_THAT(jobs_for({{"gemm", "dot"}, {"precision", "tf32"}}), ElementsAre("dot"));
   EXPECT_THAT(jobs_for({{"gemm", "dot"}, {"model", "linear,mlp"}, {"hidden", "8/16,4\n32"}}),
               ElementsAre("dot linear", "dot 8 mlp", "dot 16,4 mlp", "dot 32 mlp"));

@@ -90,6 +90,29 @@ std::string npy(const char* type, const char* shape, const std::string& values, 
          values;
 }
 
+std::string png(int width, int height, const std::string& values, int turn) {
+  const auto big = [](std::size_t value) {
+    return idx({static_cast<std::uint32_t>(value)}, "").substr(4);
+  };
+  const auto bytes_of = [](const std::string& text) {
+    return reinterpret_cast<const Bytef*>(text.data());
+  };
+  const auto chunk = [&](const std::string& body) {
+    return big(body.size() - 4) + body + big(crc32(0, bytes_of(body), body.size()));
+  };
+  const std::size_t row = values.size() / height;
+  std::string rows;
+  for (int y = 0; y < height; ++y) rows += '\0' + values.substr(y * row, row);
+  uLongf size = compressBound(rows.size());
+  std::string stored(size, '\0');
+  compress2(reinterpret_cast<Bytef*>(stored.data()), &size, bytes_of(rows), rows.size(), 0);
+  const std::string exif =
+      std::string("eXIfMM\0*\0\0\0\x08\0\1\1\x12\0\3\0\0\0\1", 22) + big(turn << 16) + big(0);
+  return "\x89PNG\r\n\x1a\n" +
+         chunk("IHDR" + big(width) + big(height) + static_cast<char>(8 * row / width) + big(0)) +
+         (turn == 0 ? "" : chunk(exif)) + chunk("IDAT" + stored.substr(0, size)) + chunk("IEND");
+}
+
 std::string idx_images(const Split& split) {
   const std::vector<int> sizes{split.size(), split.height, split.width};
   return idx({sizes.begin(), sizes.end()}, {split.pixels.begin(), split.pixels.end()});

@@ -46,6 +46,8 @@ std::string zip(const std::vector<std::pair<std::string, std::string>>& members)
 std::string idx(const std::vector<std::uint32_t>& sizes, const std::string& values, char type = 8);
 std::string npy(const char* type, const char* shape, const std::string& values,
                 bool fortran = false);
+// Grey, with one or two bytes a pixel. A `turn` other than 0 becomes its EXIF orientation.
+std::string png(int width, int height, const std::string& values, int turn = 0);
 std::string idx_images(const Split& split);
 std::string idx_labels(const Split& split);
 

@@ -38,7 +38,9 @@ void load_whole(const Path& path) {
   for (const Split* split : {&data.train, &data.test}) {
     if (split->labels.empty() || split->pixels.size() != split->labels.size() * split->inputs() ||
         std::ranges::min(split->labels) < 0 || split->classes() > data.classes ||
-        data.classes > kMaxClasses || split->inputs() > kMaxPixels)
+        std::ssize(split->class_names) > data.classes || split->scale != data.train.scale ||
+        !(split->scale.low < split->scale.high) || data.classes > kMaxClasses ||
+        split->inputs() > kMaxPixels)
       throw std::logic_error("an inconsistent data set was accepted");
   }
 }
@@ -56,13 +58,20 @@ void use_idx(const std::string& bytes, const Path& folder) {
 }
 
 Samples csv_samples() {
-  return {"label,a,b,c,d\n1,0,9,200,0\n2,0,255,7,0\n", "0,9,200,0,3\n0,255,7,0,1\n",
+  return {"label,a,b,c,d\n1,0,9,200,0\n2,0,255,7,0\n",
+          "0,9,200,0,3\n0,255,7,0,1\n",
           "\xef\xbb\xbf# title\r\nid;a;b;c;d;\"y\";note\r\n1;0,5;1;0;0;3;x\r\n2;0;,25;1;0;4;y\r\n",
-          gzip("7 0 1e2 3 0\n\n4 0 5 +6 0\n")};
+          gzip("7 0 1e2 3 0\n\n4 0 5 +6 0\n"),
+          "file,p0,p1,p2,p3,kind,fold\na.png,-.4,2.8,0,1,cat,0\nb.png,-.4,1,2.8,0,dog,1\n",
+          "0,9,200,0,1,0,0\n0,255,7,0,0,0,1\n0,3,7,0,0,1,0\n",
+          one_input("id,a,b,c,d\n7,0,9,200,0\n8,0,255,7,0\n", "id,label\n7,cat\n8,dog\n"),
+          one_input("0,9,200,0\n0,255,7,0\n", "0,1,0\n1,0,0\n")};
 }
 
 void use_csv(const std::string& bytes, const Path& folder) {
-  load_whole(put(folder / "table.csv", bytes));
+  const auto [table, labels] = two_files(bytes);
+  put(folder / "y.csv", labels);
+  load_whole(put(folder / (labels.empty() ? "table.csv" : "x.csv"), table));
 }
 
 // An archive's checksums would stop nearly every change, so most samples are its members.
@@ -72,13 +81,28 @@ Samples npz_samples() {
   return {one_input(images, labels),
           one_input(npy(">f2", "2, 1, 2, 2", std::string(16, 0), true),
                     npy("|b1", "2, 2", std::string("\1\0\0\1", 4))),
+          one_input(npy("i1", "2L, 4L", "ab\xf0\xf1xy\xe0\xe1"),
+                    npy("<U1", "2,", std::string("a\0\0\0\xe9\0\0\0", 8))),
           zip({{"x_train.npy", images}, {"y_train.npy", labels}})};
 }
 
 void use_npz(const std::string& bytes, const Path& folder) {
   const auto [images, labels] = two_files(bytes);
   load_whole(put(folder / "arrays.npz",
-                 labels.empty() ? bytes : zip({{"x_train.npy", images}, {"y_train.npy", labels}})));
+                 labels.empty() ? bytes : zip({{"arr_0.npy", images}, {"arr_1.npy", labels}})));
+}
+
+Samples png_samples() {
+  std::string stroke(12 * 9, '\xf0');
+  for (int y = 2; y < 7; ++y) stroke[12 * y + y] = 0;
+  return {png(12, 9, stroke), png(6, 9, stroke, 6)};
+}
+
+// As an example in a class's folder, which keeps it small, and then as a picture to classify.
+void use_png(const std::string& bytes, const Path& folder) {
+  load_whole(put(folder / "classes.zip", zip({{"cat/1.png", bytes}, {"dog/1.png", bytes}})));
+  const auto pixels = prepare_picture(read_picture(put(folder / "picture", bytes)), 28, 28);
+  if (pixels && std::ranges::max(*pixels) != 255) throw std::logic_error("a figure has no ink");
 }
 
 Samples safetensors_samples() {
@@ -89,9 +113,11 @@ Samples safetensors_samples() {
   const Model model = initial_model(settings.architecture(data), 1);
   checkpoint.state = {model, model.values, model.values, 4};
   save_checkpoint(folder / "ours", checkpoint);
+  checkpoint.scale = {-1, 16}, checkpoint.class_names = {"cat", "\xe9"};
+  save_checkpoint(folder / "named", checkpoint);
   checkpoint.run.reset();
   save_checkpoint(folder / "plain", checkpoint);
-  return {contents(folder / "ours"), contents(folder / "plain")};
+  return {contents(folder / "ours"), contents(folder / "named"), contents(folder / "plain")};
 }
 
 void use_safetensors(const std::string& bytes, const Path& folder) {
@@ -125,6 +151,7 @@ void use_results(const std::string& bytes, const Path& folder) {
 
 Samples config_samples() {
   return {"epochs = 2\nhidden = [8, 4]\nlr = 1e-3\nno_shuffle = true\n",
+          "seed = 18_446_744_073_709_551_615\n",
           "repeats = 2\ngemm = ['dot', \"blas\"]\n[[grid]]\nhidden = [[8], [4, 2]]\n"
           "[[grid]]\nshapes = '1x2x3:TN'\n"};
 }
@@ -150,6 +177,7 @@ std::vector<Parser> parsers() {
   return {{"idx", idx_samples, use_idx},
           {"csv", csv_samples, use_csv},
           {"npz", npz_samples, use_npz},
+          {"png", png_samples, use_png},
           {"safetensors", safetensors_samples, use_safetensors},
           {"results", results_samples, use_results},
           {"config", config_samples, use_config}};

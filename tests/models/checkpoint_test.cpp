@@ -95,8 +95,44 @@ TEST_F(CheckpointFile, DamagedAndForeignFilesAreRefusedWithTheCause) {
   EXPECT_THAT(error_for(TensorFile{{{"0.weight", {{1, 1}, {NAN}}}}}), HasSubstr("NaN"));
 
   TensorFile newer = read_safetensors(our_own());
-  newer.metadata["mnisttrain_format"] = "2";
-  EXPECT_THAT(error_for(newer), HasSubstr("format version is 2"));
+  newer.metadata["mnisttrain_format"] = "3";
+  EXPECT_THAT(error_for(newer), HasSubstr("format version is 3"));
+  EXPECT_THAT(
+      error_for(safetensors(R"({"a":{"dtype":"F8_E4M3","shape":[1],"data_offsets":[0,1]}})", "1")),
+      HasSubstr("F8_E4M3, and only F16"));
+}
+
+TEST_F(CheckpointFile, LayersOfAnyNameGoByTheirShapesAndThenByTheirNames) {
+  const std::vector<std::pair<std::vector<std::string>, std::vector<std::int64_t>>> models{
+      {{"fc1.", "fc2.", "out."}, {9, 5, 4, 2}},
+      {{"input.", "hidden.", "classifier."}, {9, 5, 5, 2}},
+      {{"stem.", "body.2.", "body.10.", "a_head."}, {9, 5, 5, 5, 2}},
+      {{"encoder.0.", "decoder.0.", "decoder.2."}, {4, 3, 6, 2}}};
+  for (const auto& [layers, widths] : models) {
+    TensorFile file;
+    for (std::size_t l = 0; l < layers.size(); ++l) {
+      file.tensors[layers[l] + "weight"] = {{widths[l + 1], widths[l]},
+                                            std::vector<float>(widths[l + 1] * widths[l])};
+    }
+    write_safetensors(folder / "model", file);
+    EXPECT_EQ(load_checkpoint(folder / "model").layer_names, layers);
+  }
+}
+
+TEST_F(CheckpointFile, OnlyAScaleOrNamesRaiseTheFormatAndTheyComeBack) {
+  const Checkpoint plain = load_checkpoint(our_own());
+  Checkpoint scaled = plain, named = plain;
+  scaled.scale = {-0.4242, 2.8215};
+  named.class_names = {"ankle boot", "caf\xe9", "hex:41", "\"ü\""};
+  for (const Checkpoint& saved : {plain, scaled, named}) {
+    save_checkpoint(folder / "model", saved);
+    const Checkpoint loaded = load_checkpoint(folder / "model");
+    EXPECT_EQ(loaded.scale, saved.scale);
+    EXPECT_EQ(loaded.class_names, saved.class_names);
+    EXPECT_EQ(loaded.look, saved.look);
+    EXPECT_EQ(read_safetensors(folder / "model").metadata.at("mnisttrain_format"),
+              saved.scale.usual() && saved.class_names.empty() ? "1" : "2");
+  }
 }
 
 TEST_F(CheckpointFile, StoredSettingsCannotNameFilesToWriteOrLibrariesToLoad) {

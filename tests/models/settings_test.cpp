@@ -61,6 +61,12 @@ TEST(Config, IsRealToml) {
             expected);
 }
 
+TEST(Config, ASeedPast63BitsIsKeptOrRefused) {
+  EXPECT_EQ(parse_settings(settings_from("seed = 18_446_744_073_709_551_614")).seed,
+            UINT64_MAX - 1);
+  EXPECT_THAT(error_of([] { settings_from("seed = 18446744073709551616"); }), HasSubstr("seed"));
+}
+
 TEST(Config, MistakesAreNamed) {
   const auto error_in = [](const std::string& toml) {
     return error_of([&] { settings_from(toml); });

@@ -52,6 +52,14 @@ TEST_F(Limits, HeadersThatClaimTooMuch) {
   expect_data_refused("a,b,c,d,label\n0,0,0,0,4096\n", "0 to 4095");
 }
 
+TEST_F(Limits, NamesOfClassesAndFiles) {
+  std::string table = "a,b,c,d,label\n";
+  expect_data_refused(table + "0,0,0,0," + std::string(256, 'x'), "255 bytes");
+  for (int row = 0; row <= 4096; ++row) table += fmt::format("0,0,0,0,class{}\n", row);
+  expect_data_refused(table, "4096 classes");
+  EXPECT_THAT(error_of([] { limit_entries(1000001, "pictures"); }), HasSubstr("1,000,000 files"));
+}
+
 TEST_F(Limits, AFileOverFourGibibytes) {
   const std::string path = folder.write("huge.csv", repeated("1,0,0,0,0\n", 200000));
   std::filesystem::resize_file(path, (std::uint64_t{4} << 30) + 1);
@@ -133,6 +141,14 @@ TEST_F(Limits, RunningOutOfMemoryIsAMessage) {
   const Outcome threads = run_capped({"--data", data, "--threads", "1024"});
   EXPECT_EQ(threads.status, 1);
   EXPECT_THAT(threads.err, testing::ContainsRegex("threads|memory"));
+
+  run(training({"--model", "linear", "--epochs", "1", "--save", folder / "linear"}));
+  const std::string large = png(1, 1, "xx").replace(16, 8, idx({8000, 8000}, "").substr(4));
+  EXPECT_THAT(
+      run({"predict", folder / "linear", folder.write("large.png", large), "--threads", "1"},
+          "ulimit -d 100000")
+          .err,
+      HasSubstr("too many for the free memory"));
 
   // A table's size shows only as it is read.
   const Outcome table =

@@ -22,6 +22,7 @@ TEST(Cli, BadUsageExits2WithAShortMessage) {
       {{"chek"}, "unknown command"},
       {{"--epoch", "3"}, "--epoch"},
       {{"--epochs"}, "--epochs"},
+      {{"--transpose=auto"}, "--transpose takes true or false, not 'auto'"},
       {{"--data", "nowhere"}, "nowhere"},
       {{"--config", "nowhere.toml"}, "nowhere.toml"},
       {{"--log", "run.txt"}, ".csv or .jsonl"},

@@ -149,6 +149,100 @@ TEST_F(ModelCommands, PredictReadsADrawingAndSaysWhenOneIsBlank) {
   EXPECT_NEAR(std::accumulate(probabilities.begin(), probabilities.end(), 0.0), 1, 1e-9);
 }
 
+TEST_F(ModelCommands, AScaleAndNamesGoFromATableToEvalPredictAndResume) {
+  const auto table = [&](const std::string& name, const Split& split, bool labelled) {
+    std::string csv =
+        fmt::format("id,{}p{}\n", labelled ? "label," : "", fmt::join(in_order(784), ",p"));
+    for (int i = 0; i < std::min(500, split.size()); ++i) {
+      csv += std::to_string(5001 + i) + (labelled ? split.labels[i] == 1 ? ",one" : ",other" : "");
+      for (const int pixel : split.image(i)) csv += fmt::format(",{}", (pixel + 1) / 16);
+      csv += '\n';
+    }
+    return folder.write(name, csv);
+  };
+  const Outcome trained = run({"--data", table("caf\xe9.csv", digits.train, true), "--test-data",
+                               table("b.csv", digits.test, true), "--batch-size", "16", "--hidden",
+                               "16", "--epochs", "2", "--save", model});
+  EXPECT_THAT(trained.err, HasSubstr("0 becomes black and 16 white"));
+  const double accuracy = run({"--resume", model, "--epochs", "5", "--save", model, "--json"})
+                              .events("summary")
+                              .at(0)["test_accuracy"];
+  EXPECT_GT(accuracy, 0.95);
+  const Json eval = run({"eval", model, "--json"}).events("eval").at(0);
+  EXPECT_EQ(eval["test_accuracy"], accuracy);
+  EXPECT_EQ(eval["class_names"], Json({"one", "other"}));
+
+  run({"predict", model, table("c.csv", digits.test, false), "--out", folder / "out.csv"});
+  int right = 0;
+  for (int i = 0; i < 100; ++i) {
+    const std::string row =
+        fmt::format("\n{},{}\n", 5001 + i, digits.test.labels[i] == 1 ? "one" : "other");
+    right += contents(folder / "out.csv").find(row) != std::string::npos ? 1 : 0;
+  }
+  EXPECT_EQ(right / 100.0, accuracy);
+}
+
+// Format 1 has no scale, so such pixels were read as bytes, and still are.
+TEST_F(ModelCommands, AModelWithoutAScaleReadsDimDataAsItWasTrained) {
+  for (Split* split : {&digits.train, &digits.test}) {
+    for (std::uint8_t& pixel : split->pixels) pixel /= 4;
+  }
+  folder.write_dataset("digits", digits);
+  train_model();
+  TensorFile file = read_safetensors(model);
+  std::erase_if(file.metadata, [](const auto& item) { return item.first.starts_with("pixel_"); });
+  file.metadata["mnisttrain_format"] = "1";
+  file.metadata["data_hash"] = digits.train.hash();
+  write_safetensors(other, file);
+  const auto loss = [](const std::string& path) {
+    return run({"eval", path, "--json"}).events("eval").at(0)["test_loss"].get<double>();
+  };
+  EXPECT_GT(loss(other), 2 * loss(model));
+  EXPECT_EQ(run({"--resume", other, "--epochs", "4"}).status, 0);
+}
+
+TEST_F(ModelCommands, OneImageIsClassifiedInAnyFormAndADarkOnLightModelGetsItsOwn) {
+  for (Split* split : {&digits.train, &digits.test}) {
+    for (std::uint8_t& pixel : split->pixels) pixel = 255 - pixel;
+  }
+  folder.write_dataset("digits", digits);
+  run(training({"--model", "linear", "--optimizer", "adamw", "--epochs", "9", "--save", model}));
+  const auto image = digits.test.image(0);
+  const std::string bytes(image.begin(), image.end());
+  std::string grid;
+  for (std::size_t row = 0; row < 28; ++row)
+    grid += fmt::format("{}\n", fmt::join(image.subspan(28 * row, 28), " "));
+  const std::vector<Json> all =
+      run({"predict", model, folder.write("one.npy", npy("u1", "28, 28", bytes)),
+           folder.write("flat.npy", npy("u1", "784,", bytes)), folder.write("grid.txt", grid),
+           folder.write("one.png", png(28, 28, bytes)), "--json", "--png", folder / "seen.png"})
+          .events("prediction");
+  ASSERT_EQ(all.size(), 4);
+  EXPECT_EQ(all[0]["label"], digits.test.labels[0]);
+  for (const Json& one : all) EXPECT_EQ(one["probabilities"], all[0]["probabilities"]);
+  EXPECT_THAT(contents(folder / "seen.png"), testing::StartsWith("\x89PNG"));
+}
+
+TEST_F(ModelCommands, NormalizeGivesAForeignModelItsInputs) {
+  const Json ours = train_model().events("epoch").back();
+  // The same function of (x - 0.25) / 0.5.
+  TensorFile file{read_safetensors(model).tensors};
+  std::vector<float>& weights = file.tensors["0.weight"].values;
+  for (std::size_t i = 0; i < weights.size(); ++i) {
+    file.tensors["0.bias"].values[i / 784] += 0.25F * weights[i];
+    weights[i] *= 0.5F;
+  }
+  write_safetensors(other, file);
+  EXPECT_THAT(run({"eval", other, "--data", data}).err, HasSubstr("divided by 255, and ReLU"));
+  const Outcome told = run({"eval", other, "--data", data, "--normalize", "0.25,0.5", "--json"});
+  EXPECT_NEAR(told.events("eval").at(0)["test_loss"], ours["test_loss"], 1e-4);
+  EXPECT_EQ(told.err, "");
+  const Outcome tuned =
+      run(training({"--init", other, "--normalize", "0.25,0.5", "--epochs", "1", "--lr", "1e-20"}));
+  EXPECT_NEAR(tuned.events("epoch").at(0)["test_loss"], ours["test_loss"], 1e-4);
+  EXPECT_THAT(run({"eval", model, "--normalize", "0.25,0.5"}).err, HasSubstr("has no effect"));
+}
+
 TEST_F(ModelCommands, WeightsDrawsEachLayer) {
   train_model();
   EXPECT_EQ(run({"weights", model, "--out", folder / "w"}).out,

@@ -109,11 +109,14 @@ TEST_F(TrainCommand, StopsAtTheTargetOfTheValidationSplit) {
   EXPECT_THAT(
       run(with_data({"--target-accuracy", "1", "--epochs", "1", "--save", folder / "m"})).out,
       HasSubstr("did not reach 100% test accuracy"));
-  const Json resumed =
-      run({"--resume", folder / "m", "--epochs", "9", "--target-accuracy", "0.1", "--json"})
-          .events("summary")
-          .at(0);
-  EXPECT_EQ(resumed["epochs_to_target"], 2);
+  const auto resume_to = [&](const std::string& target) {
+    return run({"--resume", folder / "m", "--epochs", "50", "--target-accuracy", target, "--json"});
+  };
+  const Outcome met = resume_to("0.1");
+  EXPECT_THAT(met.err, HasSubstr("reached its target already"));
+  EXPECT_EQ(met.out, "");
+  const Json resumed = resume_to("0.9").events("summary").at(0);
+  EXPECT_GE(resumed["epochs_to_target"], 2);
   EXPECT_TRUE(resumed["seconds_to_target"].is_null()) << "the first epoch's time is not known";
   EXPECT_THAT(run(with_data({"--target-accuracy", "99"})).err, HasSubstr("as in 0.98"));
   EXPECT_THAT(run(with_data({"--validation", "2000"})).err, HasSubstr("would leave none"));
