@@ -128,10 +128,10 @@ std::vector<DatasetFiles> sets_under(const Path& folder, int depth) {
 
 // Of a folder or an archive. `named` are the data sets that names show in it.
 DatasetFiles the_only(const std::vector<DatasetFiles>& named, const Path& path, bool archive) {
-  // A table that is named for training may also be just the list of a folder's pictures.
+  // A table that is named for training may also be just notes, or a list of the pictures.
   const auto whole = [](const DatasetFiles& set) {
     return set.train.main && missing_partner(set).empty() &&
-           (set.train.labels || !is_list_of_pictures(*set.train.main));
+           (set.train.labels || could_hold_pixels(*set.train.main));
   };
   const auto labelled = [](const DatasetFiles& set) { return set.train.main && set.train.labels; };
   if (std::ranges::none_of(named, whole) ||

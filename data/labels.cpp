@@ -5,10 +5,10 @@
 
 namespace mnisttrain {
 
-bool is_label_name(const std::string& name) {
+int label_rank(const std::string& name) {
   static const std::vector<std::string> known =
-      split("label,labels,class,target,targets,digit,category,y");
-  return std::ranges::count(known, lowercase(name)) > 0;
+      split("label,labels,class,target,targets,digit,category,label_id,class_id,classid,y");
+  return static_cast<int>(known.end() - std::ranges::find(known, lowercase(name)));
 }
 
 void LabelCollector::add(std::string text, const std::function<std::string()>& where) {

@@ -10,8 +10,10 @@
 
 namespace mnisttrain {
 
-// Whether a column or an array of this name holds labels, as `label` and `y` do.
-bool is_label_name(const std::string& name);
+// How surely a column or an array of this name holds labels: most for `label`, least for `y`, and 0
+// for a name that does not say so.
+int label_rank(const std::string& name);
+inline bool is_label_name(const std::string& name) { return label_rank(name) > 0; }
 
 class LabelCollector {
  public:

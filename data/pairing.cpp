@@ -12,12 +12,18 @@
 namespace mnisttrain {
 namespace {
 
+constexpr int kLeastPixels = 4;
+
 enum class Use { kTrain, kUnsaid, kTest, kValidation };
 
 struct Said {
   Use use = Use::kUnsaid;
   std::string rest;  // the letters and digits that say something else
 
+  bool images() const {
+    static const std::vector<std::string> known = split("x,image,images,data,features,pixels");
+    return std::ranges::count(known, rest) > 0;
+  }
   bool labels() const { return is_label_name(rest) || rest.find("label") != std::string::npos; }
 };
 
@@ -39,6 +45,8 @@ Said said_by(const std::string& path) {
 
 bool is_pairable(const std::string& path) {
   const std::string name = plain_name(path);
+  if (name.ends_with(".txt"))  // most are prose
+    return said_by(path).images() || said_by(path).labels();
   return name.ends_with(".npy") || name.ends_with(".idx") || name.ends_with("ubyte") ||
          name.ends_with(".csv") || name.ends_with(".tsv");
 }
@@ -97,7 +105,7 @@ std::optional<DatasetFiles> pair_by_shape(const std::vector<Entry>& entries) {
   const auto count = std::ranges::count_if(entries, is_pairable, &Entry::name);
   if (count < 2 || count > kMostCandidates) return std::nullopt;
   std::vector<Candidate> images, others;
-  double widest = 4;
+  double widest = kLeastPixels;
   for (const Entry& entry : entries) {
     if (!is_pairable(entry.name)) continue;
     try {
@@ -152,17 +160,19 @@ std::optional<DatasetFiles> pair_by_shape(const std::vector<Entry>& entries) {
 
 bool names_labels_of(const std::string& labels, const std::string& images) {
   if (!is_pairable(labels) || !is_pairable(images)) return false;
-  static const std::vector<std::string> known = split("x,image,images,data,features,pixels");
   const Said of_labels = said_by(labels), of_images = said_by(images);
-  return of_labels.use == of_images.use && is_label_name(of_labels.rest) &&
-         std::ranges::count(known, of_images.rest) > 0;
+  return of_labels.use == of_images.use && is_label_name(of_labels.rest) && of_images.images();
 }
 
-bool is_list_of_pictures(const Entry& table) {
+bool could_hold_pixels(const Entry& table) {
   Input input = table.open();
-  const std::string start = lowercase(input.peek(256));
-  const auto has = [&](auto... texts) { return ((start.find(texts) != std::string::npos) || ...); };
-  return has(".png", ".jpg", ".jpeg") && std::ranges::count(start, '\n') > 2;
+  if (holds_array(input)) return true;
+  const auto is_number = [](std::string_view cell) { return CsvRows::number(cell).has_value(); };
+  for (CsvRows rows(input); rows.next() && rows.line() < 1000;) {
+    const auto numbers = std::ranges::count_if(rows.cells(), is_number);
+    if (numbers >= kLeastPixels && 2 * numbers > std::ssize(rows.cells())) return true;
+  }
+  return false;
 }
 
 }  // namespace mnisttrain

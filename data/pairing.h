@@ -12,7 +12,7 @@ std::optional<DatasetFiles> pair_by_shape(const std::vector<Entry>& entries);
 // Whether the two names differ only in saying labels and images, as y.npy and X.npy do.
 bool names_labels_of(const std::string& labels, const std::string& images);
 
-// Whether a table has rows that are too short for pixels, such as a file's name and its class.
-bool is_list_of_pictures(const Entry& table);
+// Whether one of the file's first rows has enough numbers. Notes and lists of pictures have none.
+bool could_hold_pixels(const Entry& table);
 
 }  // namespace mnisttrain

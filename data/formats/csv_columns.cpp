@@ -91,6 +91,14 @@ class ColumnChooser {
       return value == std::floor(value) && seen.insert(row[place]).second;
     });
   }
+  // So many of them, or so orderly, that they are surely no pixels.
+  bool numbers_rows(std::size_t place) const {
+    const std::size_t rows = table_.rows.size();
+    return rows > 2 && could_be_ids(place) &&
+           (rows > kManyRows ||
+            (CsvRows::number(table_.rows[0][place]) == 0 &&
+             CsvRows::number(table_.rows.back()[place]) == static_cast<double>(rows - 1)));
+  }
   bool could_be_labels(std::size_t place) const {
     return !(table_.rows.size() > kManyRows && could_be_ids(place)) &&
            std::ranges::all_of(table_.rows, [&](const Texts& row) {
@@ -115,10 +123,11 @@ class ColumnChooser {
   void take_named_labels() {
     const bool by_name = !asked_.empty() && !asked_by_place() && asked_ != "none";
     if (asked_by_place()) return;
-    const auto found = std::ranges::find_if(pixels_, [&](std::size_t place) {
-      return by_name ? name(place) == asked_ : is_label_name(name(place));
-    });
-    if (found != pixels_.end()) return take_label(*found);
+    const auto rank = [&](std::size_t place) {
+      return by_name ? int{name(place) == asked_} : label_rank(name(place));
+    };
+    const auto found = std::ranges::max_element(pixels_, {}, rank);
+    if (found != pixels_.end() && rank(*found) > 0) return take_label(*found);
     if (by_name) {
       refuse("{} has no column named '{}'{}", table_.name, options_.label_column,
              table_.header.empty() ? ": it has no header" : "");
@@ -190,15 +199,19 @@ class ColumnChooser {
   // The narrowest block at either end that leaves a picture. Beside a single label, black pixels
   // can look like the rest of one.
   void take_one_hot_block() {
-    if (fits(1)) return;
+    if (fits(1) || pixels_.empty()) return;
+    const std::size_t front = pixels_.front();
+    const int skipped = !fits(2) && numbers_rows(front) ? 1 : 0;
     for (int width = 2; width < std::min<std::ptrdiff_t>(std::ssize(pixels_) - 3, kMaxClasses);
          ++width) {
-      if (!fits(width)) continue;
-      const Places first(pixels_.begin(), pixels_.begin() + width);
+      if (!fits(skipped + width)) continue;
+      const Places first(pixels_.begin() + skipped, pixels_.begin() + skipped + width);
       const Places last(pixels_.end() - width, pixels_.end());
       bool at_first = is_one_hot(first), at_last = is_one_hot(last);
       if (at_first && at_last) at_first = asked_ == "first", at_last = asked_ == "last";
-      if (at_first || at_last) return take_block(at_first ? first : last);
+      if (!at_first && !at_last) continue;
+      if (skipped > 0) leave_out([&](std::size_t place) { return place == front; });
+      return take_block(at_first ? first : last);
     }
   }
 
@@ -226,8 +239,7 @@ class ColumnChooser {
     if (!fits(1)) {
       refuse(
           "{} has {} columns, which is no square picture with or without a label\nAdd a header "
-          "such "
-          "as label,fold,pixel0,...; or if all but one column are pixels, say which with "
+          "such as label,fold,pixel0,...; or if all but one column are pixels, say which with "
           "--label-column first, last, none or NAME",
           table_.name, pixels_.size());
     }
@@ -252,6 +264,7 @@ Columns choose_columns(const TableStart& table, const ReadOptions& options) {
 bool is_id_name(const std::string& name) {
   static const Texts known = split("id,imageid,file,filename,file_name,path");
   const std::string lower = lowercase(name);
+  if (is_label_name(name)) return false;
   return std::ranges::count(known, lower) > 0 || lower.ends_with("_id") || lower.ends_with(" id") ||
          name.ends_with("Id");
 }

@@ -9,8 +9,8 @@
 namespace mnisttrain {
 namespace {
 
-constexpr double kStrokeShare = 0.11;  // of the digit's size: how thick MNIST's thinner pens are
-constexpr float kSameGrey = 32;        // levels within which two greys count as one
+constexpr double kStrokeShare = 0.125;  // of the digit's size: MNIST's usual 2.5 pixels in 20
+constexpr float kSameGrey = 32;         // levels within which two greys count as one
 
 // A fine pen would all but vanish at 20 pixels.
 Plane thickened(Plane box) {

@@ -132,11 +132,12 @@ Checkpoint describe_run(const Settings& settings, const Dataset& data, int steps
 }
 
 void require_checkpoint_path(const Path& path) {
+  constexpr std::size_t kMostMetadata = 1 << 23;  // the names of classes come before our key
   require_writable(path);
   std::error_code ignored;
   if (std::filesystem::is_regular_file(path, ignored) &&
       !std::filesystem::is_empty(path, ignored) &&
-      read_start(path, 1 << 16).find(kVersionKey) == std::string::npos) {
+      read_start(path, kMostMetadata).find(kVersionKey) == std::string::npos) {
     refuse("--save would replace {}, which is no checkpoint of ours; name another file",
            path.string());
   }

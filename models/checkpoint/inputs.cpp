@@ -34,8 +34,7 @@ Checkpoint load_model(const Path& path, const std::string& normalize, const List
       layers.push_back(printable(layer.substr(0, layer.size() - 1)));
     listener.notice(
         fmt::format("Assuming pixels divided by 255, and ReLU between the layers ({}); if the "
-                    "model was trained "
-                    "with Normalize, add --normalize MEAN,STD",
+                    "model was trained with Normalize, add --normalize MEAN,STD",
                     join(layers)));
   }
   return checkpoint;

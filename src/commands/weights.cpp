@@ -1,4 +1,4 @@
-#include "models/checkpoint/checkpoint.h"
+#include "models/checkpoint/inputs.h"
 #include "models/weight_images.h"
 #include "src/command.h"
 
@@ -8,14 +8,16 @@ Command weights_command() {
   return {.name = "weights",
           .summary = "Draw a model's weights",
           .operands = {"MODEL", "A checkpoint, or a PyTorch state dict as safetensors", 1, 1},
-          .flags = {{"out", "DIR", "Where the pictures go, one a layer"}},
+          .flags = {{"out", "DIR", "Where the pictures go, one a layer"}, flag_for("normalize")},
           .examples = "  mnisttrain weights model.safetensors --out pictures",
           .run = [](Invocation& invocation) {
             const Path folder = invocation.take("out");
             if (folder.empty()) refuse("weights needs --out DIR, the folder for its pictures");
             invocation.outputs.add("out", folder, "layer*.png");
             invocation.outputs.spare(invocation.operands);
-            const Checkpoint checkpoint = load_checkpoint(invocation.operands[0]);
+            const Checkpoint checkpoint =
+                load_model(invocation.operands[0], invocation.take("normalize"),
+                           invocation.terminal.listener());
             prepare_folder(folder);
             for (const Path& path : write_weight_images(checkpoint.state.model, checkpoint.width,
                                                         checkpoint.first_label, folder, "")) {

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include "data/load.h"
+#include "kernels/operations.h"
 #include "tests/helpers/fixtures.h"
 
 namespace mnisttrain {

@@ -19,7 +19,7 @@ TEST_F(ClassFolders, AreReadLooseOrZippedAndStrayFilesAreIgnored) {
       {"pets/dog/1.png", picture('c')},      {"pets/cat/2.PNG", picture('a')},
       {"pets/cat/more/1.png", picture('b')}, {"pets/cat/Thumbs.db", "junk"},
       {"pets/cat/._2.png", "junk"},          {"pets/.ipynb_checkpoints/1.png", "junk"},
-      {"pets/README.txt", "My pets"},        {"pets/preview.png", png(1, 1, "x")}};
+      {"pets/training.txt", "My pets"},      {"pets/preview.png", png(1, 1, "x")}};
   for (const auto& [name, bytes] : files) folder.write("unpacked/" + name, bytes);
   folder.write("pets.zip", zip(files));
   for (const char* name : {"unpacked", "unpacked/pets/", "pets.zip"}) {

@@ -46,7 +46,9 @@ class CsvTest : public testing::Test {
   }
 
   Split read(const std::string& bytes, const std::string& label_column = "") const {
-    return load_source({.path = folder.write("data.bin", bytes), .read = {label_column}}, {})
+    notices.clear();
+    return load_source({.path = folder.write("data.bin", bytes), .read = {label_column}},
+                       {.notice = [&](const std::string& text) { notices += text; }})
         .splits.test_or_only();
   }
 
@@ -62,6 +64,7 @@ class CsvTest : public testing::Test {
   }
 
   TempFolder folder;
+  mutable std::string notices;  // of the last read
   Split digits = [] {
     Split split = synthetic_digits(12, 1).train;
     split.pixels[0] = 200;  // a lit corner, which shows whether the end columns are put back right
@@ -84,6 +87,86 @@ TEST_F(CsvTest, EveryLayoutGivesTheSameDigits) {
   for (int j = 0; j <= 784; ++j) pandas[0][j] = std::to_string(j);
   expect_digits(text_of(pandas), "columns named by number");
   expect_digits(text_of(numbered(pandas, true)), "columns and rows named by number");
+}
+
+TEST_F(CsvTest, AHeaderOfNumbersMayStartAgain) {
+  for (const bool last : {false, true}) {
+    Rows all = rows(true);
+    for (int j = 0; j <= 784; ++j) all[0][j] = std::to_string(std::max(j - 1, 0));
+    expect_digits(text_of(last ? label_last(all) : all), "two frames that pandas has joined");
+  }
+}
+
+TEST_F(CsvTest, IdsAndFoldsAreLeftOutWithANoticeWhereverTheyAre) {
+  Random random(1, Purpose::kSyntheticData);
+  for (int round = 0; round < 20; ++round) {
+    Rows all = round % 2 == 0 ? rows(true) : label_last(rows(true));
+    const std::vector<std::string> names{"image_id", "fold", "writer", "x2", "note"};
+    const int extras = 1 + random.below(5);
+    for (int extra = 0; extra < extras; ++extra) {
+      const int place = random.below(786);
+      for (int i = 0; i < std::ssize(all); ++i) {
+        const std::string cell = extra == 4 ? "fine" : std::to_string(extra == 0 ? 100 + i : i % 3);
+        all[i].insert(all[i].begin() + place, i == 0 ? names[extra] : cell);
+      }
+    }
+    expect_digits(text_of(all), names[extras - 1].c_str());
+    EXPECT_EQ(read(text_of(all)).ids.at(2), "103");
+    EXPECT_THAT(notices, AllOf(HasSubstr("leaving the column"), HasSubstr(names[extras - 1])));
+  }
+}
+
+TEST_F(CsvTest, OfSeveralNamesForLabelsTheSurestCounts) {
+  for (const char* name : {"label", "class_id"}) {
+    Rows all = rows(true);
+    all[0][0] = name;
+    for (auto& row : all) row.insert(row.begin(), row[0] == name ? "y" : "3");
+    expect_digits(text_of(all), name);
+  }
+}
+
+TEST_F(CsvTest, LabelsMayBeOneHotAtEitherEnd) {
+  for (const std::string prefix : {"no header", "label_", "c", ""}) {
+    for (const bool last : {false, true}) {
+      const bool header = prefix != "no header";
+      Rows all = rows(header);
+      for (auto& row : all) {
+        const std::string label = row[0];
+        row.erase(row.begin());
+        for (int k = 0; k < 10; ++k) {
+          const std::string number = std::to_string(k), cell = label == number ? "1" : "0";
+          row.insert(last ? row.end() : row.begin() + k, label == "label" ? prefix + number : cell);
+        }
+      }
+      expect_digits(text_of(all), prefix.c_str());
+      EXPECT_THAT(notices, HasSubstr("one-hot"));
+      expect_digits(text_of(numbered(all, header)), "and row numbers");
+    }
+  }
+}
+
+TEST_F(CsvTest, LabelsMayBeNamesAndLieInAFileOfTheirOwn) {
+  for (const bool header : {false, true}) {
+    Rows all = rows(header), labels;
+    for (auto& row : all) {
+      if (row[0] != "label") row[0] = row[0] == "1" ? "ankle boot" : "shirt";
+      labels.push_back({row[0]});
+    }
+    const Split together = read(text_of(all));
+    EXPECT_THAT(together.class_names, ElementsAre("ankle boot", "shirt"));
+    for (int i = 0; i < digits.size(); ++i)
+      EXPECT_EQ(together.labels[i] == 0, digits.labels[i] == 1);
+
+    for (auto& row : all) row.erase(row.begin());
+    const TempFolder both;
+    both.write(header ? "y.csv" : "labels.txt", text_of(labels));
+    for (const std::string& path :
+         {both.write(header ? "X.csv" : "images.txt", text_of(all)), both.path().string()}) {
+      const Split apart = load_source({.path = path}, {}).splits.test_or_only();
+      EXPECT_EQ(apart.hash(), together.hash());
+      EXPECT_EQ(apart.class_names, together.class_names);
+    }
+  }
 }
 
 TEST_F(CsvTest, EverySyntaxGivesTheSameDigits) {

@@ -135,6 +135,13 @@ TEST_F(CheckpointFile, OnlyAScaleOrNamesRaiseTheFormatAndTheyComeBack) {
   }
 }
 
+TEST_F(CheckpointFile, OneWithManyLongNamesIsStillKnownAsOurs) {
+  Checkpoint named = load_checkpoint(our_own());
+  named.class_names.assign(kMaxClasses, std::string(255, 'x'));
+  save_checkpoint(folder / "model", named);
+  EXPECT_NO_THROW(require_checkpoint_path(folder / "model"));
+}
+
 TEST_F(CheckpointFile, StoredSettingsCannotNameFilesToWriteOrLibrariesToLoad) {
   TensorFile file = read_safetensors(our_own());
   file.metadata["settings"] = R"({"optimizer":"adamw","blas":"./other.so","save":"other"})";

@@ -240,6 +240,7 @@ TEST_F(ModelCommands, NormalizeGivesAForeignModelItsInputs) {
   const Outcome tuned =
       run(training({"--init", other, "--normalize", "0.25,0.5", "--epochs", "1", "--lr", "1e-20"}));
   EXPECT_NEAR(tuned.events("epoch").at(0)["test_loss"], ours["test_loss"], 1e-4);
+  EXPECT_EQ(run({"weights", other, "--normalize", "0.25,0.5", "--out", folder / "w"}).err, "");
   EXPECT_THAT(run({"eval", model, "--normalize", "0.25,0.5"}).err, HasSubstr("has no effect"));
 }
 
