@@ -60,6 +60,10 @@ class Device {
   // The same work in the form that is cheapest to repeat. Its arguments may be frozen.
   virtual Work record(Work work) = 0;
 
+  // Queues work as a call of it would. Within `record`, `beside` lets it run at the same time as
+  // the work that was last queued in this way, so neither may write what the other uses.
+  virtual void queue(const Work& work, bool /*beside*/) { work(); }
+
   // Does the work, and returns how long it kept the device busy.
   virtual double seconds(const Work& work) = 0;
 

@@ -59,17 +59,20 @@ Pass Network::forward(const Feed& feed, int rows) {
 Pass Network::training_step(const Feed& feed, int rows) {
   Operations* ops = &operations_;
   Pass pass = forward(feed, rows);
+  pass.front().beside = true;  // the images need not wait for the last step's optimizer
   for (int l = architecture_.layers() - 1; l >= 0; --l) {
-    const Matrix x = activation(l, rows);                              // [rows, in]
-    const Matrix dy = delta(l + 1, rows);                              // [rows, out]
-    const Matrix dw = architecture_.weights(gradients_.data(), l);     // [in, out]
-    multiply(pass, "weight gradient", l + 1, {transpose(x), dy, dw});  // dW = Xᵀ · dY
-    if (l == 0) break;
-    const Matrix w = architecture_.weights(values_.data(), l);        // [in, out]
-    const Matrix dx = delta(l, rows);                                 // [rows, in]
-    float* db = architecture_.bias(gradients_.data(), l - 1);         // [in]
-    multiply(pass, "input gradient", l + 1, {dy, transpose(w), dx});  // dX = dY · Wᵀ
-    pass.push_back({"ReLU + bias gradient", l, {}, [=](int) { ops->relu_backward(x, dx, db); }});
+    const Matrix x = activation(l, rows);                           // [rows, in]
+    const Matrix dy = delta(l + 1, rows);                           // [rows, out]
+    const Matrix dw = architecture_.weights(gradients_.data(), l);  // [in, out]
+    Pass relu;
+    if (l > 0) {
+      const Matrix w = architecture_.weights(values_.data(), l);        // [in, out]
+      const Matrix dx = delta(l, rows);                                 // [rows, in]
+      float* db = architecture_.bias(gradients_.data(), l - 1);         // [in]
+      multiply(pass, "input gradient", l + 1, {dy, transpose(w), dx});  // dX = dY · Wᵀ
+      relu = {{"ReLU + bias gradient", l, {}, [=](int) { ops->relu_backward(x, dx, db); }, true}};
+    }
+    multiply(pass, "weight gradient", l + 1, {transpose(x), dy, dw}, relu);  // dW = Xᵀ · dY
   }
   const ParameterArrays all = parameters();
   pass.push_back({"optimizer", 0, {}, [=](int slot) { ops->update(all, feed.updates + slot); }});
@@ -105,13 +108,18 @@ Matrix Network::delta(int index, int rows) const {
 }
 
 // An adapter's copies are calls of their own, so that they do not count as the kernel's time.
-void Network::multiply(Pass& pass, const char* name, int layer, const Product& p) const {
+// `meanwhile` comes right after the kernel, so that it can run beside any backend's alike.
+void Network::multiply(Pass& pass, const char* name, int layer, const Product& p,
+                       const Pass& meanwhile) const {
   auto* adapter = dynamic_cast<Adapter*>(&gemm_);
-  if (adapter == nullptr)
-    return pass.push_back({name, layer, p.shape(), [gemm = &gemm_, p](int) { (*gemm)(p); }});
-  pass.push_back({kAdapterCall.data(), layer, {}, [=](int) { adapter->before(p); }});
-  pass.push_back({name, layer, p.shape(), [=](int) { adapter->kernel(p); }});
-  pass.push_back({kAdapterCall.data(), layer, {}, [=](int) { adapter->after(p); }});
+  if (adapter != nullptr)
+    pass.push_back({kAdapterCall.data(), layer, {}, [=](int) { adapter->before(p); }});
+  pass.push_back({name, layer, p.shape(), [=, gemm = &gemm_](int) {
+                    adapter != nullptr ? adapter->kernel(p) : (*gemm)(p);
+                  }});
+  pass.insert(pass.end(), meanwhile.begin(), meanwhile.end());
+  if (adapter != nullptr)
+    pass.push_back({kAdapterCall.data(), layer, {}, [=](int) { adapter->after(p); }});
 }
 
 }  // namespace mnisttrain

@@ -23,6 +23,7 @@ struct Call {
   int layer;                          // from 1; 0 if it belongs to none
   std::optional<Shape> shape;         // of a GEMM
   std::function<void(int slot)> run;  // for batch `slot` of the feed
+  bool beside = false;                // a GPU may run it at the same time as the call before
 };
 
 // A pass is a list, so that it can be run, recorded as a graph, or timed in parts.
@@ -65,7 +66,8 @@ class Network {
   ParameterArrays parameters() const;
   Matrix activation(int index, int rows) const;  // index 0 is the pixels, and the last the logits
   Matrix delta(int index, int rows) const;       // the loss's gradient with respect to it
-  void multiply(Pass& pass, const char* name, int layer, const Product& product) const;
+  void multiply(Pass& pass, const char* name, int layer, const Product& product,
+                const Pass& meanwhile = {}) const;
 
   Architecture architecture_;
   Gemm& gemm_;

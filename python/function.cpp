@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include "kernels/cuda/runtime/recording.h"
 #include "kernels/own/adapter.h"
 #include "kernels/own/gpu.h"
 #include "kernels/own/own.h"
@@ -37,7 +38,7 @@ Adapter::Kernel on_gpu(const Adapter::Kernel& call, CUstream_st* stream,
     auto* const its_own = reinterpret_cast<CUstream_st*>(its_stream);
     const own::GpuLaunch launch = own::launcher_on(stream, true, its_own);
     return [=, refusal = std::string()](const Product& p) mutable {
-      const bool recording = own::is_recording(stream);
+      const bool recording = is_recording(stream);
       if (recording && !refusal.empty()) throw NotRecordable{refusal};
       try {
         launch([&] { call(p); });

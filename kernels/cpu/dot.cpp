@@ -33,7 +33,7 @@ FOR_EACH_VECTOR_WIDTH void dot_products(const Product& p, Operand a_rows, Operan
       const float* column = b_columns.data + j * b_columns.stride;
       float sum = 0;
 #pragma omp simd reduction(+ : sum)  // lets each lane keep a sum of its own
-      for (int k = 0; k < a_rows.cols; ++k) sum += row[k] * column[k];
+      for (int k = 0; k < p.k(); ++k) sum += row[k] * column[k];
       p.store(i, j, sum);
     }
   }

@@ -2,7 +2,7 @@
 if(MNISTTRAIN_HAS_CUDA)
   target_sources(mnisttrain_kernels PRIVATE cuda/runtime/ceilings.cu cuda/runtime/device.cpp
                                             cuda/runtime/operations.cu cuda/runtime/runtime.cpp
-                                            cuda/runtime/scratch.cpp)
+                                            cuda/runtime/recording.cpp cuda/runtime/scratch.cpp)
   target_compile_definitions(mnisttrain_kernels PRIVATE MNISTTRAIN_HAS_CUDA)
   target_link_libraries(mnisttrain_kernels PUBLIC CUDA::cudart_static)
   # Quotients and roots within two units in the last place take a tenth of the instructions.

@@ -1,3 +1,4 @@
+#include "kernels/cuda/runtime/recording.h"
 #include "kernels/cuda/runtime/runtime.h"
 #include "kernels/device.h"
 #include "kernels/own/gpu.h"
@@ -26,34 +27,12 @@ __global__ void blend_kernel(Operand from, Matrix to, float alpha, float beta) {
   }
 }
 
-cudaStreamCaptureStatus capture_status(cudaStream_t stream) {
-  cudaStreamCaptureStatus status{};
-  check(cudaStreamIsCapturing(stream, &status), "ask whether it is recording");
-  return status;
-}
-
-// In a graph, a stream's next node would follow its own last one too, and all before that in the
-// end.
-void forget_last_node(cudaStream_t stream) {
-  if (capture_status(stream) != cudaStreamCaptureStatusActive) return;
-#if CUDART_VERSION >= 13000
-  cudaStreamUpdateCaptureDependencies(stream, nullptr, nullptr, 0,
-                                      cudaStreamSetCaptureDependencies);
-#else
-  cudaStreamUpdateCaptureDependencies(stream, nullptr, 0, cudaStreamSetCaptureDependencies);
-#endif
-}
-
 }  // namespace
 
 void blend_on_gpu(cudaStream_t stream, const Operand& from, const Matrix& to, float alpha,
                   float beta) {
   const int blocks = ceil_div(to.rows, kSide) * ceil_div(to.cols, kSide);
   blend_kernel<<<blocks, dim3(kSide, kRowsAtOnce), 0, stream>>>(from, to, alpha, beta);
-}
-
-bool is_recording(cudaStream_t stream) {
-  return capture_status(stream) != cudaStreamCaptureStatusNone;
 }
 
 GpuLaunch launcher_on(cudaStream_t stream, bool recordable, cudaStream_t its_stream) {

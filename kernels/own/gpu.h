@@ -23,6 +23,4 @@ void blend_on_gpu(CUstream_st* stream, const Operand& from, const Matrix& to, fl
 using GpuLaunch = std::function<void(const std::function<void()>& launch)>;
 GpuLaunch launcher_on(CUstream_st* stream, bool recordable, CUstream_st* its_stream = nullptr);
 
-bool is_recording(CUstream_st* stream);
-
 }  // namespace mnisttrain::own

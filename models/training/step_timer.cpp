@@ -66,7 +66,7 @@ class ReplayingTimer final : public StepTimer {
   void run(const Pass& pass, int slot) override {
     for (const Call& call : pass) {
       const Phase phase(device_, call.name);
-      call.run(slot);
+      device_.queue([&] { call.run(slot); }, call.beside);
     }
   }
 

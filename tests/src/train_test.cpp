@@ -23,7 +23,9 @@ TEST_F(TrainCommand, PrintsATableWithoutEscapeCodesIntoAPipe) {
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out,
               AllOf(HasSubstr("784-256-10"), HasSubstr("GFLOP/s"), HasSubstr("test accuracy")));
-  EXPECT_EQ(outcome.err, "--gemm auto chose sparse\n");
+  EXPECT_EQ(outcome.err,
+            "--gemm auto chose sparse; this model also fits --gemm fused: each thread keeps its "
+            "own weights\n");
   EXPECT_THAT(outcome.out, Not(HasSubstr("\x1b")));
 }
 
@@ -60,7 +62,7 @@ TEST_F(TrainCommand, TheProfileAccountsForTheEpochByLayerAndOperation) {
   }
   EXPECT_THAT(products,
               ElementsAre("1 forward 128x256x784:NN", "2 forward 128x10x256:NN",
-                          "2 weight gradient 256x10x128:TN", "2 input gradient 128x256x10:NT",
+                          "2 input gradient 128x256x10:NT", "2 weight gradient 256x10x128:TN",
                           "1 weight gradient 784x256x128:TN"));
   EXPECT_NEAR(gemm_seconds, outcome.events("epoch").at(0)["gemm_seconds"], 1e-8);
 }
@@ -135,8 +137,9 @@ TEST_F(TrainCommand, ASweepComparesTheTimeToATarget) {
   const Outcome outcome =
       run(with_data({"sweep", "--gemm", "blocked,sparse", "--target-accuracy", "0.5,1", "--epochs",
                      "3", "--repeats", "1", "--out", folder / "out"}));
-  EXPECT_THAT(outcome.out, AllOf(HasSubstr("to target"), HasSubstr("shortest"),
-                                 HasSubstr("not always reached"), HasSubstr("No backend reached")));
+  EXPECT_THAT(join(split(outcome.out, '\n'), " "),  // the sentences are wrapped
+              AllOf(HasSubstr("to target"), HasSubstr("shortest"), HasSubstr("not always reached"),
+                    HasSubstr("No backend reached")));
 }
 
 TEST_F(TrainCommand, DataDrawsTheDistortions) {

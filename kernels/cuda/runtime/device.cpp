@@ -4,6 +4,7 @@
 
 #include "kernels/ceilings.h"
 #include "kernels/cuda/runtime/operations.h"
+#include "kernels/cuda/runtime/recording.h"
 #include "kernels/cuda/runtime/runtime.h"
 #include "kernels/watchdog.h"
 #include "support/error.h"
@@ -109,7 +110,8 @@ class CudaDevice final : public Device {
     cudaStream_t stream = stream_.get();
     cudaGraphExec_t raw = nullptr;
     try {
-      check(cudaGraphInstantiate(&raw, capture(stream, work).get(), 0), "instantiate a graph");
+      const Graph graph = capture(stream, [&] { queue(work, false); });
+      check(cudaGraphInstantiate(&raw, graph.get(), 0), "instantiate a graph");
     } catch (const NotRecordable&) {
       return work;
     }
@@ -119,6 +121,18 @@ class CudaDevice final : public Device {
       const Watchdog watchdog;
       check(cudaGraphLaunch(graph.get(), stream), "launch a graph");
     };
+  }
+
+  // Work that runs beside the last is a branch of the graph, from the fork before the last began.
+  void queue(const Work& work, bool beside) override {
+    cudaStream_t stream = stream_.get();
+    if (!is_recording(stream)) return work();
+    check(cudaEventRecord(beside ? join_.get() : fork_.get(), stream), "mark a stream");
+    if (!beside) return work();
+    forget_last_node(stream);
+    check(cudaStreamWaitEvent(stream, fork_.get()), "fork a graph");
+    work();
+    check(cudaStreamWaitEvent(stream, join_.get()), "join a graph");
   }
 
   double seconds(const Work& work) override {
@@ -145,8 +159,8 @@ class CudaDevice final : public Device {
  private:
   DeviceOptions options_;
   Stream stream_ = make_stream();
-  Event start_ = make_event();
-  Event stop_ = make_event();
+  Event start_ = make_event(), stop_ = make_event();
+  Event fork_ = make_event(), join_ = make_event();
   std::unique_ptr<Operations> operations_ = make_cuda_operations(stream_.get());
 };
 
