@@ -73,7 +73,7 @@ def steps_match(program: Path, data: Path, scratch: Path, optimizer_name: str) -
         events(program, "--data", data, "--gemm", name, *flags)
         ours, theirs = flat(load_model(scratch / "stepped")), flat(model)
         distance = float((ours - theirs).norm() / (theirs - start).norm())
-        print(f"{optimizer_name:6}{name:18}{distance:.1e}")
+        print(f"{optimizer_name:6}{name:20}{distance:.1e}")
         matches &= distance < TOLERANCE
     return matches
 
