@@ -134,7 +134,12 @@ DatasetFiles the_only(const std::vector<DatasetFiles>& named, const Path& path, 
            (set.train.labels || could_hold_pixels(*set.train.main));
   };
   const auto labelled = [](const DatasetFiles& set) { return set.train.main && set.train.labels; };
-  if (std::ranges::none_of(named, whole) ||
+  // Other test images may come without labels, but MNIST's then belong to an incomplete copy.
+  const auto settled = [&](const DatasetFiles& set) {
+    return whole(set) ||
+           (labelled(set) && set.test.main && plain_name(set.test.main->name).starts_with("t10k"));
+  };
+  if (std::ranges::none_of(named, settled) ||
       (named.size() > 1 && std::ranges::none_of(named, labelled))) {
     std::vector<Entry> entries = archive ? zip_entries(path) : list_folder(path).files;
     std::optional<DatasetFiles> set = pair_by_shape(entries);

@@ -127,6 +127,11 @@ std::optional<DatasetFiles> pair_by_shape(const std::vector<Entry>& entries) {
                 }));
   }
 
+  if (count == 2 && images.size() == 1 && !images[0].table && !others[0].as_long_as(images[0]) &&
+      others[0].said.labels()) {
+    refuse("{} has {} images, but {} has {} labels", images[0].entry->name, images[0].examples,
+           others[0].entry->name, others[0].examples);
+  }
   std::erase_if(images, [](const Candidate& one) {
     return one.labels == nullptr && one.said.use != Use::kTest;
   });

@@ -24,13 +24,23 @@ Command command_named(const std::string& name) {
   return *std::ranges::find(commands, name, &Command::name);
 }
 
+// `load` makes a Kernel of a .py file and the name of a function in it.
+Registry backends_with(const nb::object& load) {
+  Registry registry = builtin_backends();
+  registry.python_file = [&load](const std::string& file, const std::string& function) {
+    const nb::gil_scoped_acquire gil;
+    return entry_for_function(load(file, function));
+  };
+  return registry;
+}
+
 // Runs a command in this process. `output` has the methods line, notice and progress. `train`
 // leaves its model in the file `model`.
 void run(const std::string& name, const SettingTexts& flags,
          const std::vector<std::string>& operands, const std::vector<nb::object>& kernels,
-         const nb::object& output, const Path& model) {
+         const nb::object& load, const nb::object& output, const Path& model) {
   forbid_forks();  // the interpreter may have threads, and may have started CUDA
-  Registry registry = builtin_backends();
+  Registry registry = backends_with(load);
   for (const nb::object& kernel : kernels) registry.entries.push_back(entry_for_function(kernel));
 
   // An interrupt first ends the work as Ctrl-C ends the program, which saves a run.
@@ -67,13 +77,9 @@ void run(const std::string& name, const SettingTexts& flags,
   }
 }
 
-// The program itself. `load` makes a Kernel of a .py file and the name of a function in it.
+// The program itself.
 int run_program_with(const std::vector<std::string>& arguments, const nb::object& load) {
-  Registry registry = builtin_backends();
-  registry.python_file = [&](const std::string& file, const std::string& function) {
-    const nb::gil_scoped_acquire gil;
-    return entry_for_function(load(file, function));
-  };
+  const Registry registry = backends_with(load);
   const nb::gil_scoped_release released;
   return run_command_line(arguments, registry);
 }
@@ -139,7 +145,7 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
              new (self) Backend(std::move(backend));
            })
       .def_prop_ro("device", [](const Backend& self) { return name_of(self.device->kind()); })
-      .def("multiply", multiply);
+      .def("multiply", multiply, nb::call_guard<nb::gil_scoped_release>());
 }
 
 }  // namespace mnisttrain

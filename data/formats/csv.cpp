@@ -171,7 +171,7 @@ class CsvReader {
     std::ranges::transform(places, block.begin(), [&](std::size_t place) { return cells[place]; });
     const std::optional<std::size_t> hot = hot_cell(block);
     if (!hot) refuse("{}: these {} labels are not one-hot", at_cell(places[0]), places.size());
-    return one_hot_label(table_.header.empty() ? "" : table_.header[places[*hot]], *hot);
+    return columns_.classes[*hot];
   }
 
   void read_row(const Cells& cells) {
@@ -208,27 +208,28 @@ class CsvReader {
     if (labels.size() > 1) {
       listener.notice(fmt::format("{}: taking the columns {} to {} for one-hot labels",
                                   input_.name(), name(labels.front()), name(labels.back())));
-    } else if (!labels.empty() && options_.label_column.empty() && !table_.header.empty() &&
-               !is_label_name(table_.header[labels[0]])) {
+    } else if (!labels.empty() && options_.label_column.empty() &&
+               (table_.header.empty() || !is_label_name(table_.header[labels[0]]))) {
       listener.notice(
           fmt::format("{}: taking the column {} for the labels", input_.name(), name(labels[0])));
     }
   }
 
   // Puts the end column that is pixels back among the others, and returns the one that is labels.
-  std::vector<int> settle_ends(std::vector<std::uint8_t>& pixels) const {
+  std::vector<int> settle_ends(std::vector<std::uint8_t>& pixels) {
     const bool label_first = ends_[0].more_like_labels_than(ends_[1]);
     if (label_first == ends_[1].more_like_labels_than(ends_[0])) {
       refuse("{}: it is not clear whether the first or the last column holds the labels\n{}",
              input_.name(), kLabelColumnAdvice);
     }
+    columns_.labels = {ends_[label_first ? 0 : 1].place};
     const std::vector<double>& labels = ends_[label_first ? 0 : 1].values;
     const std::vector<double>& corners = ends_[label_first ? 1 : 0].values;
     bool counts_rows = labels.size() > 64;
     for (std::size_t i = 1; i < labels.size(); ++i) counts_rows &= labels[i] == labels[i - 1] + 1;
     if (counts_rows)
       refuse("{}: column {} seems to number the rows, not to label them\n{}", input_.name(),
-             ends_[label_first ? 0 : 1].place + 1, kLabelColumnAdvice);
+             columns_.labels[0] + 1, kLabelColumnAdvice);
 
     const auto inner = std::ssize(columns_.pixels);
     pixels.resize(labels.size() * (inner + 1));

@@ -36,7 +36,8 @@ class ColumnChooser {
 
     if (std::ssize(pixels_) != options_.pixels_each) take_named_labels();
     if (!table_.header.empty()) keep_numbered_names();
-    if (!table_.header.empty() && !fits(0) && !fits(1)) leave_out_text();
+    if (!table_.header.empty() && !fits(0) && !(fits(1) && result_.labels.empty()))
+      leave_out_text();
     if (result_.labels.empty() && !fits(0)) take_one_hot_block();
     if (!fits(0) && pixels_.size() > 16) take_row_numbers();
     if (pixels_.size() < 2) refuse("{} has too few columns for pixels", table_.name);
@@ -44,6 +45,7 @@ class ColumnChooser {
     if (asked_ == "none" || options_.images_only) result_.labels.clear();
     if (pixels_.size() + result_.ends.size() / 2 > kMaxPixels)
       refuse("{} has over {} pixels a row, which is the limit", table_.name, kMaxPixels);
+    if (result_.labels.size() > 1) name_classes();
     return result_;
   }
 
@@ -196,6 +198,19 @@ class ColumnChooser {
     result_.labels = remove([&](std::size_t at) { return std::ranges::binary_search(block, at); });
   }
 
+  // Numbers that count on from the pixels', or into them, are only the places of the columns.
+  void name_classes() {
+    const auto follows = [&](std::size_t before, std::size_t after) {
+      const std::optional<double> number = CsvRows::number(name(before));
+      return number && CsvRows::number(name(after)) == *number + 1;
+    };
+    const Places& block = result_.labels;
+    const bool unnamed = table_.header.empty() || follows(pixels_.back(), block.front()) ||
+                         follows(block.back(), pixels_.front());
+    for (std::size_t i = 0; i < block.size(); ++i)
+      result_.classes.push_back(one_hot_label(unnamed ? "" : table_.header[block[i]], i));
+  }
+
   // The narrowest block at either end that leaves a picture. Beside a single label, black pixels
   // can look like the rest of one.
   void take_one_hot_block() {
@@ -283,7 +298,7 @@ std::optional<std::size_t> hot_cell(const std::vector<std::string_view>& cells) 
 std::string one_hot_label(const std::string& name, std::size_t place) {
   if (is_one_hot_name(name)) return name.substr(name.find('_') + 1);
   const bool word = !name.empty() && name.find_first_of(kDigits) == std::string::npos;
-  return word ? name : std::to_string(place);
+  return word || is_label(CsvRows::number(name).value_or(-1)) ? name : std::to_string(place);
 }
 
 }  // namespace mnisttrain

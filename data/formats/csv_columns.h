@@ -23,6 +23,7 @@ struct Columns {
 
   Places pixels;
   Places labels;  // none, one, or a one-hot block
+  Texts classes;  // what each column of that block stands for
   Places ends;    // none, or the first and the last: one is labels and the other a pixel
   Places left_out;
   std::optional<std::size_t> id;

@@ -45,6 +45,12 @@ struct Branch {
     return branch;
   }
 
+  // Pictures without labels often lie in a single folder, such as test/unknown.
+  bool is_labelled_like(const Branch& train) const {
+    const std::map<std::string, Branch> classes = unwrapped().folders();
+    return classes.size() > 1 || train.unwrapped().folders().contains(classes.begin()->first);
+  }
+
   SplitFiles as_classes() const {
     SplitFiles split{Entry{prefix}};
     for (const auto& [name, folder] : unwrapped().folders()) {
@@ -92,14 +98,25 @@ std::optional<DatasetFiles> find_class_folders(const Path& root, std::vector<Ent
   };
   if (const Branch* train = split_named("train")) {
     const Branch* test = split_named("test");
-    if (test == nullptr || test->unwrapped().folders().size() < 2) test = split_named("val");
+    if (test == nullptr || !test->is_labelled_like(*train)) test = split_named("val");
     DatasetFiles set{train->as_classes()};
     if (test != nullptr) set.test = test->as_classes(), set.note = "Testing on " + test->prefix;
     return set;
   }
   if (folders.size() < 2) return std::nullopt;
-  if (folders.contains("train") && folders.contains("test"))
-    refuse("{}train has no folder for each class, so its pictures have no labels", top.prefix);
+  const auto count_named = [&](const char* word) {
+    return std::ranges::count_if(folders, [&](const auto& folder) {
+      return lowercase(folder.first).find(word) != std::string::npos;
+    });
+  };
+  // Among many classes, `train` and `valve` may be just two more.
+  const auto held_out = count_named("test") + count_named("val");
+  if (count_named("train") > 0 && 2 * (held_out + 1) > std::ssize(folders) && held_out > 0) {
+    refuse(
+        "{} has folders of training and test pictures without labels\nPut each picture in a "
+        "folder named for its class, as in train/7/a.png",
+        top.prefix);
+  }
   return DatasetFiles{top.as_classes()};
 }
 

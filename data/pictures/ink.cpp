@@ -96,12 +96,15 @@ Plane stroke_contrast(Channels channels) {
   for (const float sign : {1.0F, -1.0F}) {
     const auto [paper, radius] =
         background_of(channel.with([&](int x, int y) { return sign * channel.at(x, y); }));
+    const float quartile = ranked(channel.values, 0.5 - sign / 4);
     double evidence = 0;
     const Plane contrast = channel.with([&, &paper = paper](int x, int y) {
       const float depth = paper.at(x, y) - sign * channel.at(x, y);
       // The hole of a dark 0 is a light stroke too, but it has the colour of most other pixels.
-      const float unusual = std::min({depth, sign * (nearby.at(x, y) - channel.at(x, y)),
-                                      sign * (overall - channel.at(x, y))});
+      float unusual = std::min({depth, sign * (nearby.at(x, y) - channel.at(x, y)),
+                                sign * (overall - channel.at(x, y))});
+      // Light paper beside a large shadow does not have that colour, but is still not rare.
+      unusual = std::min(unusual, std::max(unusual / 8, sign * (quartile - channel.at(x, y))));
       if (unusual > 0) evidence += unusual * unusual * unusual * centrality(channel, x, y);
       // Dark ink takes a share of the light that falls on it.
       return sign < 0 ? depth : depth / std::max(paper.at(x, y), 0.4F);
@@ -191,8 +194,10 @@ std::optional<Figure> gather(Plane ink) {
   const float floor = std::min(ranked(ink.values, 0.5), ranked(border, 0.5));
   const float grain = floor - std::min(ranked(ink.values, 0.1), ranked(border, 0.1));
   for (float& value : ink.values) value = std::max(value - floor, 0.0F);
-  const float strongest = std::ranges::max(
-      ink.with([&](int x, int y) { return ink.at(x, y) * centrality(ink, x, y); }).values);
+  const Plane weighted =
+      ink.with([&](int x, int y) { return ink.at(x, y) * centrality(ink, x, y); });
+  const float strongest =
+      ink.values[std::ranges::max_element(weighted.values) - weighted.values.begin()];
   if (strongest < std::max(kLeastContrast, 4 * grain)) return std::nullopt;
   std::vector<Stroke> others = strokes_of(ink, std::max(kInkLevel * strongest, 2.5F * grain));
   const Stroke main = others[0];

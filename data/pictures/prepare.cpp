@@ -9,8 +9,8 @@
 namespace mnisttrain {
 namespace {
 
-constexpr double kStrokeShare = 0.125;  // of the digit's size: MNIST's usual 2.5 pixels in 20
-constexpr float kSameGrey = 32;         // levels within which two greys count as one
+constexpr double kStrokeShare = 0.11;  // of the digit's size: how thick MNIST's thinner pens are
+constexpr float kSameGrey = 32;        // levels within which two greys count as one
 
 // A fine pen would all but vanish at 20 pixels.
 Plane thickened(Plane box) {
@@ -18,6 +18,12 @@ Plane thickened(Plane box) {
   const int zoom = ceil_div(kLeastSide, box.side());
   box = resized(box, zoom * box.width, zoom * box.height);
   const double missing = kStrokeShare * box.side() - stroke_width(box);
+  // A thicker pen would make a tall digit squarer, and a 1 with an upstroke more like a 7. So it is
+  // narrowed first, though only a little, since a straight 1 has no width to spare.
+  if (const double taller = box.height - box.width; taller > 0 && missing > 0) {
+    const double width = std::max(0.85 * box.width, box.width - missing * taller / box.height);
+    box = resized(box, static_cast<int>(std::ceil(width)), box.height);
+  }
   for (int round = 1; round <= missing / 2; ++round) {
     box = Plane{box.width + 2, box.height + 2}.with([&](int x, int y) {
       float most = 0;

@@ -93,7 +93,7 @@ class Sweep {
  private:
   struct Task {
     std::string id, title;
-    std::function<Json()> rows;
+    std::function<Json(const Listener&)> rows;
     std::vector<SettingTexts> settings{};
   };
 
@@ -103,9 +103,10 @@ class Sweep {
     return {.notice = listener_.notice, .may_stop = tick};
   }
 
-  Json in_child(const std::function<Json()>& work, const std::string& title = "starting",
-                double timeout = 0) const {
-    return Worker([&](const std::string&, const Listener&) { return work(); }, waiting_for(title))
+  Json in_child(const std::function<Json(const Listener&)>& work,
+                const std::string& title = "starting", double timeout = 0) const {
+    return Worker([&](const std::string&, const Listener& inner) { return work(inner); },
+                  waiting_for(title))
         .ask("", timeout);
   }
 
@@ -144,8 +145,9 @@ class Sweep {
     }
     if (grid.contains("precision") && grid["precision"] == std::vector<std::string>{"bf16"})
       steering["precision"] = "bf16";
-    const Json best =
-        in_child([&] { return Json(open_backend(registry_, parse_settings(steering)).name); });
+    const Json best = in_child([&](const Listener&) {
+      return Json(open_backend(registry_, parse_settings(steering)).name);
+    });
     std::ranges::replace(names, std::string("auto"), best.get<std::string>());
   }
 
@@ -161,7 +163,7 @@ class Sweep {
     std::set<SettingTexts> places;
     for (const Job& job : jobs_)
       std::ranges::transform(job.settings, std::inserter(places, places.end()), where);
-    const Json reasons = in_child([&] {
+    const Json reasons = in_child([&](const Listener&) {
       Json all = Json::object();
       for (const SettingTexts& place : places) {
         BackendEntry entry = registry_.find(place.at("gemm"));
@@ -237,7 +239,7 @@ class Sweep {
     std::vector<Task> tasks;
     tasks.reserve(devices.size());
     for (const auto& [title, device] : devices) {
-      tasks.push_back({title, title, [entry = device] {
+      tasks.push_back({title, title, [entry = device](const Listener&) {
                          const Backend bare{
                              "", {entry.second}, open_device(entry.first, entry.second), nullptr};
                          const Ceilings ceilings = bare.device->measure_ceilings();
@@ -259,8 +261,9 @@ class Sweep {
                              [&](const SettingTexts& texts) { return identify(texts); });
       const std::string id =
           fmt::format("{} {} #{}", job.shape->name(), sha256_hex(join(names)).substr(0, 8), repeat);
-      tasks.push_back(
-          {id, "bench " + job.shape->name(), [this, &job] { return bench(job); }, job.settings});
+      tasks.push_back({id, "bench " + job.shape->name(),
+                       [this, &job](const Listener& inner) { return bench(job, inner); },
+                       job.settings});
       return;
     }
     const SettingTexts& texts = job.settings[0];
@@ -271,8 +274,9 @@ class Sweep {
     tasks.push_back(
         {fmt::format("{} on {}-{} #{}", identify(texts), data.hash, data.test_hash, repeat),
          describe_settings(texts),
-         [=, this, &texts, &data] {
-           return Json::array({timed_run(parse_settings(texts), data, registry_, budget, first)});
+         [=, this, &texts, &data](const Listener& inner) {
+           return Json::array(
+               {timed_run(parse_settings(texts), data, registry_, budget, first, inner)});
          },
          job.settings});
   }
@@ -283,7 +287,7 @@ class Sweep {
     return describe_settings(texts) + (entry.is_users() ? " @" + entry.version : "");
   }
 
-  Json bench(const Job& job) const {
+  Json bench(const Job& job, const Listener& listener) const {
     std::vector<Settings> backends;
     Json rows = Json::array();
     for (const SettingTexts& texts : job.settings) {
@@ -294,8 +298,8 @@ class Sweep {
             unavailable_row(texts.at("gemm") + " for single products", kWhyFusedHasNoRow));
     }
     const double budget = plan_.budget_seconds.value_or(kDefaultBenchBudget);
-    for (const Json& row : BenchWorker(registry_, backends, budget, false, {}).run(*job.shape))
-      rows.push_back(row);
+    BenchWorker worker(registry_, backends, budget, false, {.may_stop = listener.may_stop});
+    for (const Json& row : worker.run(*job.shape)) rows.push_back(row);
     return rows;
   }
 

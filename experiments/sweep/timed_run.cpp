@@ -11,7 +11,7 @@
 namespace mnisttrain {
 
 Json timed_run(const Settings& settings, const LoadedData& loaded, const Registry& registry,
-               double budget, double first_epoch_budget) try {
+               double budget, double first_epoch_budget, const Listener& listener) try {
   const Stopwatch setup;
   Backend backend = open_backend(registry, settings);
   if (const std::string obstacle = backend.obstacle(settings.step_shape(loaded.data));
@@ -23,12 +23,14 @@ Json timed_run(const Settings& settings, const LoadedData& loaded, const Registr
   Trainer trainer(settings, loaded.data, backend);
   const double setup_seconds = setup.seconds();
 
+  const Listener stoppable{.progress = [&](const std::string&, double) { listener.may_stop(); }};
   std::vector<EpochResult> epochs;
   check.around([&] {
-    epochs = {trainer.train_epoch({}, first_epoch_budget)};
+    epochs = {trainer.train_epoch(stoppable, first_epoch_budget)};
     double spent = epochs[0].train_seconds;
     while (epochs[0].test && !trainer.finished() && spent + epochs.back().train_seconds <= budget) {
-      epochs.push_back(trainer.train_epoch());
+      listener.may_stop();
+      epochs.push_back(trainer.train_epoch(stoppable));
       spent += epochs.back().train_seconds;
     }
   });

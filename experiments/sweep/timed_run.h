@@ -16,6 +16,6 @@ struct LoadedData {
 // `backend` row if the model is past a limit of the backend, or a `failure` row if a product is
 // wrong.
 Json timed_run(const Settings& settings, const LoadedData& loaded, const Registry& registry,
-               double budget, double first_epoch_budget);
+               double budget, double first_epoch_budget, const Listener& listener);
 
 }  // namespace mnisttrain

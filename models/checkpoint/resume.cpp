@@ -28,8 +28,10 @@ void settle_backend(SettingTexts& stored, const SettingTexts& given, const Regis
                               : given.contains("gemm") && is_kernel_file(name)
                                   ? &registry.find(name)
                                   : nullptr;
+  BackendOptions options;
+  options.gemm.precision = parse_settings(stored).backend_options().gemm.precision;
   const bool gone = !given.contains("gemm") && name != "auto" &&
-                    (entry == nullptr || !entry->why_unavailable().empty());
+                    (entry == nullptr || !entry->why_unavailable(options).empty());
   if (gone) {
     listener.notice(fmt::format(
         "The checkpoint's backend, {}, {}; going on with --gemm auto", printable(name),

@@ -46,11 +46,13 @@ std::string summarise(const std::string& report) {
 Json convert(const toml::value& value, const Path& path) {
   if (value.is_boolean()) return value.as_boolean();
   if (value.is_integer()) {
-    // toml11 changes a number that 63 bits cannot hold, so the setting gets such a one as typed.
-    if (value.as_integer() != INT64_MAX && value.as_integer() != INT64_MIN)
-      return value.as_integer();
-    const toml::source_location at = value.location();
-    return replace_all(at.line_str().substr(at.column() - 1, at.region()), "_", "");
+#if TOML11_VERSION_MAJOR < 4  // which changes a number past 63 bits, where later ones refuse it
+    if (value.as_integer() == INT64_MAX || value.as_integer() == INT64_MIN) {
+      const toml::source_location at = value.location();
+      return replace_all(at.line_str().substr(at.column() - 1, at.region()), "_", "");
+    }
+#endif
+    return value.as_integer();
   }
   if (value.is_floating()) return value.as_floating();
   if (value.is_string()) return toml::get<std::string>(value);

@@ -9,6 +9,7 @@ def run(
     flags: dict[str, str],
     operands: Sequence[str],
     kernels: Sequence[Any],
+    load: Callable[[str, str], Any],
     output: Any,
     model: str | PathLike[str],
 ) -> None: ...

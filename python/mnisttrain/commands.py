@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from .kernels import Kernel, kernel
+from .kernels import Kernel, KernelFile, kernel
 
 Event = dict[str, Any]
 
@@ -112,7 +112,7 @@ class Command:
             if self._isolated:
                 self._run_in_child(flags, operands)
             else:
-                _core.run(self.name, flags, operands, self.kernels, self, self.model)
+                _core.run(self.name, flags, operands, self.kernels, KernelFile, self, self.model)
         except RuntimeError:
             if self.name != "sweep" or not self.events:
                 raise
@@ -138,7 +138,11 @@ class Command:
                     child.terminate()
                     raise
             events.seek(0)
-            self.events = [json.loads(line) for line in events]
+            self.events = [json.loads(line) for line in events] if child.returncode >= 0 else []
+        if child.returncode != 0 and not self.events and not errors:
+            errors = f"its process ended with status {child.returncode}: {self.last_notice}"
+        if "resume" in flags and not self.events:  # the run had done its epochs, so saved nothing
+            self.model = Path(flags["resume"])
         if errors:
             raise (ValueError if child.returncode == 2 else RuntimeError)(errors.rstrip())
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,9 @@ def sweep(gemm: Any = None, config: str | os.PathLike[str] | None = None, **flag
         return Report(command.run([] if config is None else [os.fspath(config)]))
 
 
+_multiplying = threading.Lock()  # a backend makes one product at a time
+
+
 @functools.lru_cache(maxsize=4)
 def _backend(flags: tuple[tuple[str, str], ...]) -> _core.Backend:
     return _core.Backend(dict(flags))
@@ -54,6 +58,8 @@ def matmul(a: Any, b: Any, gemm: str = "auto", **flags: Any) -> Any:
     """
     if np.ndim(a) != 2 or np.ndim(b) != 2 or np.shape(a)[1] != np.shape(b)[0]:
         raise ValueError(f"cannot multiply {tuple(np.shape(a))} by {tuple(np.shape(b))}")
+    if gemm not in _core.backends():
+        raise ValueError(f"matmul takes the name of a built-in backend, not {gemm!r}")
     (m, k), n = np.shape(a), np.shape(b)[1]
     backend = _backend(tuple(flag_texts("train", {"gemm": gemm, **flags}).items()))
     if backend.device == "cuda" and all(getattr(x, "is_cuda", False) for x in (a, b)):
@@ -62,9 +68,11 @@ def matmul(a: Any, b: Any, gemm: str = "auto", **flags: Any) -> Any:
         a, b = a.float().contiguous(), b.float().contiguous()
         c = a.new_empty(m, n)
         torch.cuda.synchronize()
-        backend.multiply([x.data_ptr() for x in (a, b, c)], m, n, k, True)
+        with _multiplying:
+            backend.multiply([x.data_ptr() for x in (a, b, c)], m, n, k, True)
         return c
     arrays = [np.ascontiguousarray(to_numpy(x), np.float32) for x in (a, b)]
     arrays.append(np.empty((m, n), np.float32))
-    backend.multiply([x.ctypes.data for x in arrays], m, n, k, backend.device == "cpu")
+    with _multiplying:
+        backend.multiply([x.ctypes.data for x in arrays], m, n, k, backend.device == "cpu")
     return arrays[2]

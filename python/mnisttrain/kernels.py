@@ -1,6 +1,5 @@
 """A Python function as a kernel: what it is given, and how it is called."""
 
-import copy
 import hashlib
 import inspect
 import re
@@ -25,11 +24,8 @@ class Kernel:
         self.name = (
             re.sub(r"[^\w]+", "", name or str(getattr(self.plain, "__name__", ""))) or "function"
         )
-        try:
-            source = inspect.getsource(self.plain) + arrays + pad
-        except (OSError, TypeError):
-            source = uuid.uuid4().hex  # so that a sweep never takes it for one that it has run
-        self.sha256 = hashlib.sha256(source.encode()).hexdigest()
+        # Whatever it calls or reads may have changed, so a sweep never takes it for one it has run.
+        self.sha256 = hashlib.sha256(uuid.uuid4().bytes).hexdigest()
 
     def open(self) -> "Caller":
         return Caller(self)
@@ -50,7 +46,8 @@ def kernel(
     none of these, and gets a thread for each cell of c.
     """
     if isinstance(function, Kernel):
-        return copy.copy(function)
+        arrays, device = arrays or function.arrays, device or function.device
+        pad, name, function = pad or function.pad, name or function.name, function.function
     if not callable(function):
         raise TypeError(f"a kernel is a function, a backend's name or a path, not {function!r}")
     if type(function).__name__ == "CUDADispatcher":

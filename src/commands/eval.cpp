@@ -108,9 +108,14 @@ Status eval(Invocation& invocation) {
   TestSet test = load_test_set(invocation, checkpoint);
   match_named_classes(test.split, checkpoint, test.name);
   fit_to_model(test.split, checkpoint, test.name);
-  if (!checkpoint.run && !test.split.class_names.empty())
+  if (!checkpoint.run && !test.split.class_names.empty()) {
     terminal.notice(
         "Assuming that the model's outputs are the classes in the order of their names");
+  } else if (!checkpoint.run && test.split.format == "pictures" && test.split.classes() > 10) {
+    terminal.notice(
+        "Assuming that output 2 is the folder 2, and so on. torchvision's ImageFolder sorts 10 "
+        "before 2; for a model that it trained, give each folder's name a letter in front");
+  }
 
   const Assessment result =
       assess(checkpoint.state.model, test.split, backend, terminal.listener());

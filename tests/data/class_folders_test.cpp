@@ -43,6 +43,17 @@ TEST_F(ClassFolders, TrainAndTestShareTheirClasses) {
               HasSubstr("the class 'cow'"));
 }
 
+TEST_F(ClassFolders, SplitsAreNeverTakenForClasses) {
+  for (const char* name :
+       {"a/train_images", "a/test_images", "b/Train", "b/Val", "c/train", "c/valve", "c/car",
+        "c/bus", "d/train/ant", "d/train/bee", "d/test/unknown"})
+    folder.write(name + std::string("/1.png"), picture('a'));
+  for (const char* name : {"a", "b"})
+    EXPECT_THAT(error_of([&] { load(name); }), HasSubstr("without labels"));
+  EXPECT_EQ(load("c").train.value().class_names.size(), 4);
+  EXPECT_FALSE(load("d").test);
+}
+
 TEST_F(ClassFolders, APictureThatDoesNotFitIsNamed) {
   folder.write("set/0/1.png", picture('a'));
   const std::map<std::string, std::string> causes{

@@ -145,6 +145,21 @@ TEST_F(CsvTest, LabelsMayBeOneHotAtEitherEnd) {
   }
 }
 
+TEST_F(CsvTest, OneHotColumnsKeepTheirClassesUnlessTheHeaderOnlyCounts) {
+  const auto labels_under = [&](const std::string& names) {
+    return read("0,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15," + names +
+                "\n0,9,200,0,0,0,0,0,0,0,0,0,0,0,0,7,0,1\n0,255,7,0,0,0,0,0,0,0,0,0,0,0,0,9,1,0\n")
+        .labels;
+  };
+  EXPECT_THAT(labels_under("3,8"), ElementsAre(8, 3));
+  EXPECT_THAT(labels_under("16,17"), ElementsAre(1, 0));
+}
+
+TEST_F(CsvTest, TheEndThatIsTakenForTheLabelsIsNamed) {
+  read(text_of(label_last(rows(false))));
+  EXPECT_THAT(notices, HasSubstr("the column 785 for the labels"));
+}
+
 TEST_F(CsvTest, LabelsMayBeNamesAndLieInAFileOfTheirOwn) {
   for (const bool header : {false, true}) {
     Rows all = rows(header), labels;

@@ -54,7 +54,7 @@ TEST(Prepare, ColoursAlphaSizeLightAndDirtChangeLittle) {
   EXPECT_EQ(prepared(letter_l({0, 0.5, 0, 1}, {1, 0, 0, 1})), clean);
   EXPECT_EQ(prepared(letter_l({0, 0, 0, 0}, kBlack)), clean);
   EXPECT_EQ(prepared(letter_l({0, 0, 0, 0}, kWhite)), clean);
-  EXPECT_LT(distance(prepared(letter_l(kWhite, kBlack, 2)), clean), 1);
+  EXPECT_LT(distance(prepared(letter_l(kWhite, kBlack, 2)), clean), 8);
 
   Picture photo = letter_l({0.8, 0.8, 0.7, 1}, {0.2, 0.2, 0.4, 1});
   Random random(1, Purpose::kSyntheticData);

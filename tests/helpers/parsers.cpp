@@ -151,7 +151,7 @@ void use_results(const std::string& bytes, const Path& folder) {
 
 Samples config_samples() {
   return {"epochs = 2\nhidden = [8, 4]\nlr = 1e-3\nno_shuffle = true\n",
-          "seed = 18_446_744_073_709_551_615\n",
+          "seed = 9_223_372_036_854_775_807\n",
           "repeats = 2\ngemm = ['dot', \"blas\"]\n[[grid]]\nhidden = [[8], [4, 2]]\n"
           "[[grid]]\nshapes = '1x2x3:TN'\n"};
 }

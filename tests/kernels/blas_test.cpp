@@ -1,5 +1,6 @@
 // Libraries with the faults of real ones, built from a few lines of C.
 #include "support/program.h"
+#include "support/shared_library.h"
 #include "tests/helpers/backend_test.h"
 #include "tests/helpers/fixtures.h"
 
@@ -49,6 +50,16 @@ TEST_F(MockBlas, AnOpenMpBuildMayStartNoThreads) {
                                "void omp_set_num_threads(int n) { limit = n; }",
                                "limit")),
       1);
+}
+
+TEST_F(MockBlas, ItsOwnThreadsAreOffOnlyWhileWeUseIt) {
+  const BackendOptions options = library_with(
+      "int limit = 8; int openblas_get_parallel() { return 1; }"
+      "int openblas_get_num_threads() { return limit; }"
+      "void openblas_set_num_threads(int n) { limit = n; }",
+      "limit");
+  EXPECT_EQ(reported_by(options), 1);
+  EXPECT_EQ(*SharedLibrary({options.gemm.blas}, "").get<int>("limit"), 8);
 }
 
 TEST_F(MockBlas, IntegersOf64BitsAreRefused) {

@@ -1,6 +1,7 @@
 #include "models/checkpoint/checkpoint.h"
 
 #include "data/synthetic.h"
+#include "models/checkpoint/resume.h"
 #include "models/checkpoint/safetensors.h"
 #include "models/training/trainer.h"
 #include "tests/helpers/backend_test.h"
@@ -90,7 +91,8 @@ TEST_F(CheckpointFile, DamagedAndForeignFilesAreRefusedWithTheCause) {
       HasSubstr("do not fit"));
   EXPECT_THAT(error_for(TensorFile{{{"conv.weight", {{1, 1, 1, 1}, {0}}}}}),
               HasSubstr("not from a Linear layer"));
-  EXPECT_THAT(error_for(TensorFile{{{"0.weight", {{2, 1}, {0, 0}}}, {"2.weight", {{1, 1}, {0}}}}}),
+  EXPECT_THAT(error_for(TensorFile{
+                  {{"0.weight", {{2, 1}, {0, 0}}}, {"2.weight", {{3, 3}, std::vector<float>(9)}}}}),
               HasSubstr("layer before gives 2"));
   EXPECT_THAT(error_for(TensorFile{{{"0.weight", {{1, 1}, {NAN}}}}}), HasSubstr("NaN"));
 
@@ -140,6 +142,17 @@ TEST_F(CheckpointFile, OneWithManyLongNamesIsStillKnownAsOurs) {
   named.class_names.assign(kMaxClasses, std::string(255, 'x'));
   save_checkpoint(folder / "model", named);
   EXPECT_NO_THROW(require_checkpoint_path(folder / "model"));
+}
+
+TEST_F(CheckpointFile, ABackendThatNeedsItsPrecisionIsResumed) {
+  const auto make = [](const GemmSetup& setup) {
+    if (setup.options.precision != Precision::kBf16) fail(Status::kUnavailable, "it needs bf16");
+    return builtin_backends().find("naive").make(setup);
+  };
+  const Registry registry{{{"picky", DeviceKind::kCpu, make, "", {"precision"}}}};
+  Checkpoint checkpoint = load_checkpoint(our_own());
+  checkpoint.run.value().settings = {{"gemm", "picky"}, {"precision", "bf16"}};
+  EXPECT_EQ(resumed_settings({}, checkpoint, registry, {}), checkpoint.run->settings);
 }
 
 TEST_F(CheckpointFile, StoredSettingsCannotNameFilesToWriteOrLibrariesToLoad) {

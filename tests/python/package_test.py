@@ -127,6 +127,28 @@ def test_a_sweep_ranks_right_functions_and_lists_wrong_ones(small):
     assert "halves: wrong" in repr(result)
 
 
+def test_a_sweep_notices_an_edit_outside_the_function_and_takes_files_beside_it(tmp_path, small):
+    (tmp_path / "mine.py").write_text("def matmul(a, b): return a @ b")
+    factor = [1]
+    scaled = mt.kernel(lambda a, b: a @ b * factor[0], name="scaled")
+    for factor[0], verdict in ((1, "passed"), (2, "wrong")):
+        rows = mt.sweep([scaled, "mine.py"], **small, out="out").rows
+        outcomes = {row["gemm"]: row["outcome"] for row in rows if row["event"] == "check"}
+        assert outcomes == {"scaled": verdict, "mine.py": "passed"}
+
+
+def test_an_interrupt_stops_a_built_in_backend_in_a_sweep(small):
+    threading.Timer(2, os.kill, (os.getpid(), signal.SIGINT)).start()
+    with pytest.raises(KeyboardInterrupt):
+        mt.sweep(["naive", np.matmul], **small | {"epochs": 10**8}, budget=10**4)
+
+
+def test_a_process_that_ends_without_a_word_is_an_error(monkeypatch, small):
+    monkeypatch.setattr(sys, "executable", "false")
+    with pytest.raises(RuntimeError, match="status 1"):
+        mt.sweep("naive", **small)
+
+
 def test_a_file_that_crashes_does_not_end_the_interpreter(tmp_path, small):
     (tmp_path / "a.c").write_text(
         "void f(float* a, float* b, float* c, int n) { __builtin_trap(); }"
@@ -143,7 +165,8 @@ def test_the_command_takes_a_python_file(tmp_path, small):
         )
 
     assert command("new", "mine.py").returncode == 0
-    assert mt.train("mine.py", **small).summary["test_accuracy"] > 0.8
+    assert mt.train("mine.py", **small, save="model").summary["test_accuracy"] > 0.8
+    assert mt.train("mine.py", **small, resume="model").model.state_dict()
     (tmp_path / "two.py").write_text(
         "def f(a, b):\n  print(1)\n  return a @ b\ndef g(a, b): return ("
     )

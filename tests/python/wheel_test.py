@@ -23,10 +23,10 @@ def test_a_download_trusts_the_users_certificates_and_no_others(monkeypatch):
         monkeypatch.setenv("no_proxy", "127.0.0.1")
         monkeypatch.setenv("MNISTTRAIN_MIRROR", f"https://127.0.0.1:{server.server_port}")
         with pytest.raises(RuntimeError, match="self.signed certificate"):
-            mt.train(data="kmnist")
+            mt.train(dataset="kmnist")
         monkeypatch.setenv("SSL_CERT_FILE", "cert")
         with pytest.raises(RuntimeError, match="404"):  # the server has no files, but was believed
-            mt.train(data="kmnist")
+            mt.train(dataset="kmnist")
         server.shutdown()
 
 

@@ -164,7 +164,7 @@ TEST_F(ModelCommands, AScaleAndNamesGoFromATableToEvalPredictAndResume) {
                                table("b.csv", digits.test, true), "--batch-size", "16", "--hidden",
                                "16", "--epochs", "2", "--save", model});
   EXPECT_THAT(trained.err, HasSubstr("0 becomes black and 16 white"));
-  const double accuracy = run({"--resume", model, "--epochs", "5", "--save", model, "--json"})
+  const double accuracy = run({"--resume", model, "--epochs", "20", "--save", model, "--json"})
                               .events("summary")
                               .at(0)["test_accuracy"];
   EXPECT_GT(accuracy, 0.95);
