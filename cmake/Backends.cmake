@@ -31,7 +31,9 @@ function(write_factories_header path)
 
 #include "kernels/steps.h"
 
+// NOLINTBEGIN(readability-redundant-declaration): a unity build may meet a definition first
 namespace mnisttrain {
 @factories@}
+// NOLINTEND(readability-redundant-declaration)
 ]])
 endfunction()

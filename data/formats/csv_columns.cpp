@@ -63,9 +63,9 @@ class ColumnChooser {
   }
 
   Places remove(const auto& condition) {
-    const auto gone = std::ranges::stable_partition(pixels_, std::not_fn(condition));
-    Places places(gone.begin(), gone.end());
-    pixels_.erase(gone.begin(), gone.end());
+    const auto gone = std::stable_partition(pixels_.begin(), pixels_.end(), std::not_fn(condition));
+    Places places(gone, pixels_.end());
+    pixels_.erase(gone, pixels_.end());
     return places;
   }
   void leave_out(const auto& condition) {

@@ -103,7 +103,7 @@ Status predict(Invocation& invocation) {
                csv += fmt::format("{},{}\n", csv_cell(id), csv_cell(label));
                if (exhibits.size() < kInputsDrawn) {
                  const std::string name = picture ? Path(input).filename().string() : id;
-                 exhibits.push_back({seen.size(), printable(label + ": " + name)});
+                 exhibits.push_back({seen.size(), printable(fmt::format("{}: {}", label, name))});
                  seen.pixels.insert(seen.pixels.end(), split.image(example).begin(),
                                     split.image(example).end());
                }

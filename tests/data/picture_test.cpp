@@ -71,8 +71,6 @@ TEST(Prepare, WhatSurroundsTheStrokesChangesLittle) {
   const Pixels clean = prepared(plain);
   // Each gives a new grey from a pixel's place and its old grey.
   const std::map<std::string, float (*)(int, int, float)> scenes{
-      {"shadow",
-       [](int x, int y, float v) { return (0.2F + 0.7F * v) * (x + y > 190 ? 0.45F : 1); }},
       {"faint ink", [](int, int, float v) { return 0.8F + 0.1F * v; }},
       {"twelve bits", [](int, int, float v) { return v / 16; }},
       {"table", [](int x, int y, float v) { return x + y / 20 > 220 ? 0.2F : v; }},
@@ -89,6 +87,20 @@ TEST(Prepare, WhatSurroundsTheStrokesChangesLittle) {
     const Prepared got = prepare_like(picture, 28, 28, {}).value_or(Prepared{Pixels(784)});
     EXPECT_LT(distance(got.pixels, clean), 12) << name;
     EXPECT_FALSE(got.several_marks) << name;
+  }
+}
+
+TEST(Prepare, AHardShadowMayFallAnywhereAcrossACentralDigit) {
+  Picture plain = letter_l(kWhite, kBlack);
+  std::rotate(plain.pixels.begin(), plain.pixels.begin() + 30 * 240 - 70, plain.pixels.end());
+  for (int edge = -330; edge <= 330; edge += 40) {
+    Picture picture = plain;
+    for (int i = 0; i < 240 * 180; ++i) {
+      const bool shaded = (edge < 0 ? -1 : 1) * (i % 240 + i / 240) > edge;
+      const float grey = (0.2F + 0.7F * plain.pixels[i][0]) * (shaded ? 0.45F : 1);
+      picture.pixels[i] = {grey, grey, grey, 1};
+    }
+    EXPECT_LT(distance(prepared(picture), prepared(plain)), 12) << edge;
   }
 }
 

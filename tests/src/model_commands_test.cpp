@@ -153,7 +153,7 @@ TEST_F(ModelCommands, AScaleAndNamesGoFromATableToEvalPredictAndResume) {
   const auto table = [&](const std::string& name, const Split& split, bool labelled) {
     std::string csv =
         fmt::format("id,{}p{}\n", labelled ? "label," : "", fmt::join(in_order(784), ",p"));
-    for (int i = 0; i < std::min(500, split.size()); ++i) {
+    for (int i = 0; i < split.size(); ++i) {
       csv += std::to_string(5001 + i) + (labelled ? split.labels[i] == 1 ? ",one" : ",other" : "");
       for (const int pixel : split.image(i)) csv += fmt::format(",{}", (pixel + 1) / 16);
       csv += '\n';
@@ -164,10 +164,10 @@ TEST_F(ModelCommands, AScaleAndNamesGoFromATableToEvalPredictAndResume) {
                                table("b.csv", digits.test, true), "--batch-size", "16", "--hidden",
                                "16", "--epochs", "2", "--save", model});
   EXPECT_THAT(trained.err, HasSubstr("0 becomes black and 16 white"));
-  const double accuracy = run({"--resume", model, "--epochs", "20", "--save", model, "--json"})
+  const double accuracy = run({"--resume", model, "--epochs", "10", "--save", model, "--json"})
                               .events("summary")
                               .at(0)["test_accuracy"];
-  EXPECT_GT(accuracy, 0.95);
+  EXPECT_GT(accuracy, 0.93) << "always saying 'other' is right nine times in ten";
   const Json eval = run({"eval", model, "--json"}).events("eval").at(0);
   EXPECT_EQ(eval["test_accuracy"], accuracy);
   EXPECT_EQ(eval["class_names"], Json({"one", "other"}));

@@ -21,7 +21,7 @@ endif()
 add_library(headers OBJECT)
 target_link_libraries(headers PRIVATE mnisttrain::cli hwy::hwy)
 target_compile_options(headers PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fsyntax-only>
-                                       $<$<COMPILE_LANGUAGE:CUDA>:-fdevice-syntax-only>)
+                                       "$<$<COMPILE_LANGUAGE:CUDA>:-ptx;-fdevice-syntax-only>")
 foreach(header IN LISTS headers)
   string(REGEX REPLACE "\\.h$" ".cpp" source ${PROJECT_BINARY_DIR}/alone/${header})
   string(REGEX REPLACE "\\.cuh$" ".cu" source ${source})
