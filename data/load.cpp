@@ -1,5 +1,6 @@
 #include "data/load.h"
 
+#include <map>
 #include <optional>
 
 #include "data/download.h"
@@ -169,6 +170,24 @@ class Finder {
   const DataPlaces& places_;
 };
 
+// Labels that were read without a fault, and are still unlikely to be what was meant.
+void warn_of_odd_labels(const Split& train, const Listener& listener) {
+  const auto [low, high] = std::ranges::minmax(train.labels);
+  if (low == high && train.size() > 1) {
+    listener.notice(fmt::format("Warning: all training examples have the same label, '{}'",
+                                printable(train.class_name(low))));
+  }
+  std::map<std::string, std::string> spellings;
+  for (const std::string& name : train.class_names) {
+    std::string word = lowercase(name);
+    std::erase_if(word, [](unsigned char c) { return c < 128 && std::isalnum(c) == 0; });
+    const auto [other, is_new] = spellings.emplace(word, name);
+    if (is_new || word.size() < 2) continue;  // the letters a and A do differ
+    return listener.notice(fmt::format("Warning: '{}' and '{}' count as two classes",
+                                       printable(other->second), printable(name)));
+  }
+}
+
 }  // namespace
 
 std::vector<std::string> dataset_names() {
@@ -228,6 +247,7 @@ Dataset load_dataset(const DataRequest& request, const Listener& listener,
   data.files = std::move(found.splits.files);
   data.train.ids = data.test.ids = {};
   require_labelled_images(data.train, data.source);
+  warn_of_odd_labels(data.train, listener);
   if (!request.test_path.empty()) {
     require_labelled_images(data.test, request.test_path);
   } else if (data.test.labels.empty()) {  // as Kaggle's test file is

@@ -48,6 +48,19 @@ TEST_F(LoadTest, LooksInOrder) {
   EXPECT_EQ(notices, "");
 }
 
+TEST_F(LoadTest, WarnsOfOneClassAndOfTwoSpellingsOfAName) {
+  const auto notices_for = [&](const char* first, const char* second) {
+    notices.clear();
+    const std::string csv =
+        fmt::format("label,a,b,c,d\n{},0,9,0,255\n{},255,0,9,0\n", first, second);
+    load({.path = folder.write("a.csv", csv), .test_path = folder / "a.csv"});
+    return notices;
+  };
+  EXPECT_THAT(notices_for("3", "3"), HasSubstr("the same label, '3'"));
+  EXPECT_THAT(notices_for("T-shirt", "tshirt"), HasSubstr("'T-shirt' and 'tshirt' count as two"));
+  EXPECT_EQ(notices_for("a", "A"), "");
+}
+
 TEST_F(LoadTest, ReadsBothSpellingsPackedOrNot) {
   const Dataset data = lookalike(0, 20);
   folder.write("x/train-images.idx3-ubyte", idx_images(data.train));
