@@ -174,10 +174,11 @@ class Sweep {
       }
       return all;
     });
-    for (const auto& [name, reason] : reasons.items()) {
+    for (const auto& [name, value] : reasons.items()) {
+      const auto reason = value.get<std::string>();
       const std::string at_any_precision = name.substr(0, name.find(" --precision "));
       const bool said = at_any_precision != name && reasons.value(at_any_precision, "") == reason;
-      if (!reason.get<std::string>().empty() && !said)
+      if (!reason.empty() && !said)
         unavailable_rows_.push_back(unavailable_row(name, reason));
     }
     if (std::count(reasons.begin(), reasons.end(), "") == 0) {
