@@ -7,8 +7,9 @@
 //   2. Each thread takes its own units. It learns from this batch, and goes forward on the next:
 //        dH = dZ · W₂ᵀ    W₂ -= Hᵀ · dZ    W₁ -= Xᵀ · dH    H = relu(X · W₁)    its logits = H · W₂
 //
-// A linear model has no hidden units, so its threads own tiles of pixels instead. Each phase is a
-// job of the Team, so no thread waits at a barrier for one that is not running.
+// A linear model has no hidden units, so its threads own some pixels of every image instead. It
+// lists nothing, since a list would serve too few weights to repay making it. Each phase is a job
+// of the Team, so no thread waits at a barrier for one that is not running.
 //
 // What limits it: each multiply-add loads a vector from the L1 cache, as in `sparse`. With many
 // threads, it is that every one of them reads all the lists.
@@ -51,10 +52,6 @@ FOR_EACH_VECTOR_WIDTH void add_to(float* sums, const float* terms, std::ptrdiff_
   for (std::ptrdiff_t i = 0; i < count; ++i) sums[i] += terms[i];
 }
 
-void copy_cells(Matrix from, Matrix to) {
-  for (int i = 0; i < to.rows; ++i) std::copy_n(from.row(i), to.cols, to.row(i));
-}
-
 // Some columns of the first layer, few enough that a tile of their weights fits the L1 cache.
 struct Panel {
   Range units;
@@ -66,8 +63,9 @@ struct Panel {
 // What one thread owns.
 struct Part {
   std::vector<Panel> panels;
-  Range tiles;  // of pixels
+  Range pixels;  // of a linear model
   Floats logits, gradients, workspace;
+  Floats images;  // [batch, pixels]
 };
 
 int tiles_in(int size) { return ceil_div(size, kTile); }
@@ -79,13 +77,15 @@ class FusedSteps final : public Steps {
     const std::size_t batch = shape.batch_size;
     const int parts = parts_for(shape, team.size());
     for (int index = 0; index < parts; ++index) {
+      const Range own = share(hidden_ ? first_.outputs : 0, kLineFloats, index, parts);
+      const Range pixels = share(hidden_ ? 0 : first_.inputs, kLineFloats, index, parts);
+      const std::size_t rows = std::max(kMostWidth, pixels.size());
       Part& part = parts_.emplace_back(
-          Part{.tiles = hidden_ ? Range{0, tiles_} : share(tiles_, 1, index, parts),
+          Part{.pixels = pixels,
                .logits = zeros(batch * classes_),
-               .gradients = zeros(std::max(kTile, classes_) * std::size_t{kMostWidth}),
-               .workspace = allocate_aligned<float>(std::size_t{2} * Workspace::kFloats)});
-      const Range own =
-          hidden_ ? share(first_.outputs, kLineFloats, index, parts) : Range{0, classes_};
+               .gradients = zeros(rows * (hidden_ ? std::max(kTile, classes_) : classes_)),
+               .workspace = allocate_aligned<float>(std::size_t{2} * Workspace::kFloats),
+               .images = zeros(batch * pixels.size())});
       for (int n = 0, panels = ceil_div(own.size(), kMostWidth); n < panels; ++n) {
         const Range units = share(own.size(), kLineFloats, n, panels);
         Panel& panel =
@@ -101,7 +101,7 @@ class FusedSteps final : public Steps {
   static int parts_for(const StepShape& shape, int threads) {
     const Layer& first = shape.layers[0];
     const int shares =
-        shape.layers.size() > 1 ? ceil_div(first.outputs, kLeastUnits) : tiles_in(first.inputs + 1);
+        shape.layers.size() > 1 ? ceil_div(first.outputs, kLeastUnits) : tiles_in(first.inputs);
     // A weight's update costs about as much as 32 images do. A thread must get some microseconds.
     const double work =
         (shape.batch_size + 32.0) * first.inputs * round_up(first.outputs, kLineFloats);
@@ -123,13 +123,13 @@ class FusedSteps final : public Steps {
       const Batch now = batch(step), next = batch(step + 1);
       team_.run(parts, [&](int part) {
         take_loss(now, share(std::ssize(now), 8, parts - 1 - part, parts));
-        list_pixels(next, batch(step + 2), part, parts);
+        if (hidden_) list_pixels(next, batch(step + 2), part, parts);
       });
       team_.run(parts, [&](int part) {
         const Update* update = now.empty() ? nullptr : updates + step;
         for (Panel& panel : parts_[part].panels) train(parts_[part], panel, now, next, update);
-        if (hidden_ && part == parts - 1 && update != nullptr)
-          step_last_bias(parts_[part], now, *update);
+        if (!hidden_) train_linear(parts_[part], now, next, update);
+        if (part == parts - 1 && update != nullptr) step_last_bias(parts_[part], now, *update);
       });
       std::swap(listed_now_, listed_next_);
     }
@@ -142,8 +142,7 @@ class FusedSteps final : public Steps {
     const ParameterArrays& p = memory_.parameters;
     const std::array model{p.values, p.first_moments, p.second_moments};
     for (const Panel& panel : part.panels) {
-      for (int input = part.tiles.first() * kTile;
-           input < part.tiles.end * kTile && input <= first_.inputs; ++input) {
+      for (int input = 0; input <= first_.inputs; ++input) {
         for (int i = 0; i < arrays_; ++i) {
           float* theirs = model[i] + first_.at(input, panel.units.first());
           float* ours = &panel.arrays[i][input * panel.width];
@@ -159,9 +158,9 @@ class FusedSteps final : public Steps {
     std::fill_n(&logits_[at], count, 0.0F);
     for (const Part& part : parts_) add_to(&logits_[at], &part.logits[at], count);
     for (int i = rows.first(); i < rows.end; ++i) labels_[i] = memory_.examples.labels[batch[i]];
-    softmax_rows(
-        by_class(logits_, batch), hidden_ ? memory_.parameters.values + last_.bias : no_bias_.get(),
-        {labels_.get(), shape_.label_smoothing}, memory_.tallies, by_class(dz_, batch), rows);
+    softmax_rows(by_class(logits_, batch), memory_.parameters.values + last_.bias,
+                 {labels_.get(), shape_.label_smoothing}, memory_.tallies, by_class(dz_, batch),
+                 rows);
   }
 
   void list_pixels(Batch next, Batch later, int part, int parts) const {
@@ -183,26 +182,21 @@ class FusedSteps final : public Steps {
     const auto rows_of = [=](const Floats& x, Batch batch) {
       return Matrix{x.get(), static_cast<int>(batch.size()), units, width};
     };
-    const auto multiply = [&](const Product& p) {
-      dense_.multiply(p, Workspace::in(part.workspace.get()));
-    };
     const Matrix dz = by_class(dz_, now), dh = rows_of(panel.deltas, now);
-    const std::ptrdiff_t w2_at = hidden_ ? last_.at(panel.units.first(), 0) : 0;
+    const std::ptrdiff_t w2_at = last_.at(panel.units.first(), 0);
     const Matrix w2{memory_.parameters.values + w2_at, units, classes_};
     float* const gradients = part.gradients.get();
 
-    if (update != nullptr && hidden_) {
+    if (update != nullptr) {
       const Matrix h = rows_of(panel.outputs, now);
-      multiply({dz, transpose(w2), dh});                           // dH = dZ · W₂ᵀ
-      multiply({transpose(h), dz, {gradients, units, classes_}});  // dW₂ = Hᵀ · dZ
+      multiply(part, {dz, transpose(w2), dh});                           // dH = dZ · W₂ᵀ
+      multiply(part, {transpose(h), dz, {gradients, units, classes_}});  // dW₂ = Hᵀ · dZ
       undo_relu(h.data, dh.data, h.rows * h.stride);
       step_model(w2_at, units * classes_, gradients, *update);
-    } else if (update != nullptr) {
-      copy_cells(dz.block(0, panel.units.first(), dz.rows, units), dh);
     }
 
     const Matrix h = rows_of(panel.outputs, next);
-    for (int tile = part.tiles.first(); tile < part.tiles.end; ++tile) {
+    for (int tile = 0; tile < tiles_; ++tile) {
       const int pixels = std::min(kTile, first_.inputs + 1 - tile * kTile);
       const auto of_tile = [&](int i) {
         return i < arrays_ ? &panel.arrays[i][tile * kTile * width] : nullptr;
@@ -216,15 +210,34 @@ class FusedSteps final : public Steps {
       for (int band = 0; band < tiles_in(h.rows); ++band) {  // H = X · W₁
         multiply_lists(listed_next_[band * tiles_ + tile].by_image, of_tile(0),
                        {h.row(band * kTile), std::min(kTile, h.rows - band * kTile), width},
-                       tile > part.tiles.begin);
+                       tile > 0);
       }
     }
 
     const Matrix z = by_class(part.logits, next);
-    if (!hidden_) return copy_cells(h, z.block(0, panel.units.first(), z.rows, units));
     apply_relu(h.data, h.rows * h.stride);
     if (h.rows > 0)
-      multiply({h, w2, z, 1, &panel == part.panels.data() ? 0.0F : 1.0F});  // Z += H · W₂
+      multiply(part, {h, w2, z, 1, &panel == part.panels.data() ? 0.0F : 1.0F});  // Z += H · W₂
+  }
+
+  void train_linear(const Part& part, Batch now, Batch next, const Update* update) const {
+    const int pixels = part.pixels.size();
+    const std::ptrdiff_t at = first_.at(part.pixels.first(), 0);
+    const Matrix w{memory_.parameters.values + at, pixels, classes_};
+    const Matrix dw{part.gradients.get(), pixels, classes_};
+    Matrix x{part.images.get(), static_cast<int>(now.size()), pixels};
+    if (update != nullptr) {
+      multiply(part, {transpose(x), by_class(dz_, now), dw});  // dW = Xᵀ · dZ
+      step_model(at, pixels * classes_, dw.data, *update);
+    }
+    if (next.empty()) return;
+    x.rows = static_cast<int>(next.size());
+    gather_rows(memory_.examples.pixels + part.pixels.begin, first_.inputs, next.data(), x);
+    multiply(part, {x, w, by_class(part.logits, next)});  // its logits = X · W
+  }
+
+  void multiply(const Part& part, const Product& p) const {
+    dense_.multiply(p, Workspace::in(part.workspace.get()));
   }
 
   void step_last_bias(const Part& part, Batch now, const Update& update) const {
@@ -233,7 +246,7 @@ class FusedSteps final : public Steps {
     step_model(last_.bias, classes_, part.gradients.get(), update);
   }
 
-  // The second layer is small, so it is trained where it lies.
+  // The last layer is small, so it is trained where it lies.
   void step_model(std::ptrdiff_t at, int count, const float* gradients,
                   const Update& update) const {
     const ParameterArrays& p = memory_.parameters;
@@ -252,7 +265,7 @@ class FusedSteps final : public Steps {
   Layer first_ = shape_.layers.front(), last_ = shape_.layers.back();
   bool hidden_ = shape_.layers.size() > 1;
   int classes_ = last_.outputs, arrays_ = shape_.adamw ? 3 : 2;
-  int tiles_ = tiles_in(first_.inputs + 1);
+  int tiles_ = hidden_ ? tiles_in(first_.inputs + 1) : 0;
   BlockKernel dense_ = dense_kernel();
   std::vector<Part> parts_;
   // [bands, tiles], where a band is kTile images of the batch.
@@ -260,7 +273,6 @@ class FusedSteps final : public Steps {
   std::shared_ptr<int[]> labels_ = allocate_aligned<int>(shape_.batch_size);
   Floats logits_ = zeros(std::size_t{1} * shape_.batch_size * classes_);
   Floats dz_ = zeros(std::size_t{1} * shape_.batch_size * classes_);
-  Floats no_bias_ = zeros(classes_);  // a linear model's is among its weights
 
   std::shared_ptr<ListedTile[]> allocate_lists() const {
     return allocate_aligned<ListedTile>(std::size_t{1} * tiles_in(shape_.batch_size) * tiles_);
@@ -279,12 +291,12 @@ class CpuFused final : public Fused {
     const Layer& first = shape.layers[0];
     const int batch = std::min(shape.batch_size, examples);
     const int parts = FusedSteps::parts_for(shape, team_.size());
-    const double units =
-        round_up(first.outputs, kLineFloats) * (shape.layers.size() > 1 ? 1.0 : parts);
-    const double floats = units * ((shape.adamw ? 3 : 2) * (first.inputs + 1.0) + 2.0 * batch) +
-                          (parts + 2.0) * batch * shape.layers.back().outputs +
-                          2.0 * parts * Workspace::kFloats;
-    return sizeof(float) * floats +
+    const double common =
+        (parts + 2.0) * batch * shape.layers.back().outputs + 2.0 * parts * Workspace::kFloats;
+    if (shape.layers.size() == 1)
+      return sizeof(float) * (common + 1.0 * first.inputs * (batch + first.outputs));
+    const double per_unit = (shape.adamw ? 3 : 2) * (first.inputs + 1.0) + 2.0 * batch;
+    return sizeof(float) * (common + per_unit * round_up(first.outputs, kLineFloats)) +
            2.0 * sizeof(ListedTile) * tiles_in(batch) * tiles_in(first.inputs + 1);
   }
 

@@ -30,8 +30,7 @@ HWY_FLATTEN void distort_images(const std::uint8_t* images, Range range, Distort
   }
 }
 
-void gather_rows(const std::uint8_t* pixels, const int* indices, Matrix x) {
-  const std::ptrdiff_t stride = x.cols;
+void gather_rows(const std::uint8_t* pixels, std::ptrdiff_t stride, const int* indices, Matrix x) {
   constexpr int kAhead = 8;
   for (int i = -kAhead; i < x.rows; ++i) {
     // Shuffled examples come from all over main memory, so ask for them a few rows ahead.
@@ -170,8 +169,8 @@ class CpuOperations final : public Operations {
 
   void gather(Examples examples, const int* indices, Matrix x, int* labels) override {
     split(x.rows, 1, x.cols, [&](Range rows) {
-      HWY_DYNAMIC_DISPATCH(gather_rows)
-      (examples.pixels, indices + rows.begin, x.block(rows.first(), 0, rows.size(), x.cols));
+      gather_rows(examples.pixels, x.cols, indices + rows.begin,
+                  x.block(rows.first(), 0, rows.size(), x.cols));
       for (int i = rows.first(); i < rows.end; ++i) labels[i] = examples.labels[indices[i]];
     });
   }
@@ -227,6 +226,10 @@ class CpuOperations final : public Operations {
 };
 
 }  // namespace
+
+void gather_rows(const std::uint8_t* pixels, std::ptrdiff_t stride, const int* indices, Matrix x) {
+  HWY_DYNAMIC_DISPATCH(gather_rows)(pixels, stride, indices, x);
+}
 
 void softmax_rows(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
                   Range rows) {
