@@ -71,11 +71,13 @@ struct Raster {
         (std::ptrdiff_t{y} * width + x) * channels + (channel == 3   ? channels - 1
                                                       : channels < 3 ? 0
                                                                      : channel);
-    return deep ? static_cast<const stbi_us*>(values.get())[place] / 65535.0
-                : static_cast<const stbi_uc*>(values.get())[place] / 255.0;
+    return deep ? static_cast<const stbi_us*>(values.get())[place] * (1 / 65535.0)
+                : static_cast<const stbi_uc*>(values.get())[place] * (1 / 255.0);
   }
 
   Rgba average(int left, int top, int side) const {
+    const auto own = [&](int c) { return static_cast<float>(at(left, top, c)); };
+    if (side == 1) return {own(0), own(1), own(2), own(3)};
     const int right = std::min(width, left + side), bottom = std::min(height, top + side);
     std::array<double, 4> sums{};
     for (int y = top; y < bottom; ++y) {
@@ -151,7 +153,7 @@ std::vector<float> Picture::greys() const {
   for (const Rgba& pixel : pixels) lightness += (luma(pixel) - 0.5) * pixel[3];
   std::vector<float> values(pixels.size());
   std::ranges::transform(pixels, values.begin(), [&](const Rgba& pixel) {
-    return std::lerp(lightness < 0 ? 1.0F : 0.0F, luma(pixel), pixel[3]);
+    return pixel[3] * luma(pixel) + (lightness < 0 ? 1 - pixel[3] : 0);
   });
   return values;
 }
