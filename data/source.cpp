@@ -27,7 +27,10 @@ void add_labels(Split& split, const Entry& images, const Entry& labels, const Li
     refuse("{} has {} images, but {} has {} labels", images.name, split.size(), labels.name,
            other.size());
   if (!split.ids.empty() && !other.ids.empty() && split.ids != other.ids)
-    refuse("the ids of {} and {} differ; put their rows in one order", images.name, labels.name);
+    refuse(
+        "the ids of {} and {} differ; put their rows in one order, or if they are, save one "
+        "without ids",
+        images.name, labels.name);
   split.labels = std::move(other.labels);
   split.class_names = std::move(other.class_names);
 }

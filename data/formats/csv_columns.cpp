@@ -46,6 +46,9 @@ class ColumnChooser {
     if (pixels_.size() + result_.ends.size() / 2 > kMaxPixels)
       refuse("{} has over {} pixels a row, which is the limit", table_.name, kMaxPixels);
     if (result_.labels.size() > 1) name_classes();
+    if (!result_.id && !table_.header.empty() && is_index_name(name(0)) &&
+        !table_.rows[0][0].empty() && std::ranges::count(result_.left_out, 0) > 0)
+      result_.id = 0;
     return result_;
   }
 
@@ -115,10 +118,10 @@ class ColumnChooser {
       return std::all_of(first.rend() - std::ptrdiff_t(place) - 1, first.rend(),
                          std::mem_fn(&std::string::empty));
     }
-    static const Texts known = split(",#,index,fold,kfold,split");
+    static const Texts known = split("fold,kfold,split");
     const std::string text = name(place);
     if (text == asked_ && !text.empty()) return false;
-    return text.starts_with("unnamed:") || is_id_name(table_.header[place]) ||
+    return is_index_name(text) || is_id_name(table_.header[place]) ||
            std::ranges::count(known, text) > 0;
   }
 
@@ -282,6 +285,11 @@ bool is_id_name(const std::string& name) {
   if (is_label_name(name)) return false;
   return std::ranges::count(known, lower) > 0 || lower.ends_with("_id") || lower.ends_with(" id") ||
          name.ends_with("Id");
+}
+
+bool is_index_name(const std::string& name) {
+  const std::string lower = lowercase(name);
+  return lower.empty() || lower == "#" || lower == "index" || lower.starts_with("unnamed:");
 }
 
 std::optional<std::size_t> hot_cell(const std::vector<std::string_view>& cells) {

@@ -37,6 +37,7 @@ Columns choose_columns(const TableStart& table, const ReadOptions& options);
 
 // Whether a column of this name identifies the examples, as `ImageId` and `file` do.
 bool is_id_name(const std::string& name);
+bool is_index_name(const std::string& name);  // as pandas and R head their rows' own names
 
 // Which of the cells is 1 or True, if all the others are 0 or False.
 std::optional<std::size_t> hot_cell(const std::vector<std::string_view>& cells);

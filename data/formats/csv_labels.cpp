@@ -35,8 +35,9 @@ Split read_csv_labels(Input& input, int examples, const Listener& listener) {
   const std::size_t width = header.empty() ? lines[0].first.size() : header.size();
   const auto named = std::ranges::find_if(header, is_label_name);
   const std::size_t place = named != header.end() ? named - header.begin() : width - 1;
-  const bool has_ids = width > 1 && !header.empty() && is_id_name(header[0]);
-  const int skipped = has_ids || (!header.empty() && header[0].empty()) ? 1 : 0;
+  const bool has_ids =
+      width > 1 && !header.empty() && (is_id_name(header[0]) || is_index_name(header[0]));
+  const int skipped = has_ids ? 1 : 0;
   const auto hot = [&](const Texts& cells) {
     return hot_cell({cells.begin() + skipped, cells.end()});
   };
@@ -57,7 +58,7 @@ Split read_csv_labels(Input& input, int examples, const Listener& listener) {
     if (!at) refuse("{} is neither one label nor a one-hot row", where());
     labels.add(one_hot ? one_hot_label(header[skipped + *at], *at) : CsvRows::text(cells[*at]),
                where);
-    if (has_ids) split.ids.push_back(CsvRows::text(cells[0]));
+    if (has_ids && !cells[0].empty()) split.ids.push_back(CsvRows::text(cells[0]));
   }
   labels.move_into(split);
   return split;

@@ -97,6 +97,16 @@ TEST_F(CsvTest, AHeaderOfNumbersMayStartAgain) {
   }
 }
 
+TEST_F(CsvTest, TheIndexOfPandasIsKeptAndMustAgreeWithThatOfTheLabels) {
+  folder.write("xy/X_train.csv", ",p0,p1,p2,p3\n306,0,9,0,255\n40,255,0,9,0\n");
+  const auto load = [&](const char* labels) {
+    folder.write("xy/y_train.csv", labels);
+    return load_source({.path = folder / "xy"}, {}).splits.train.value();
+  };
+  EXPECT_THAT(load(",label\n306,1\n40,0\n").ids, testing::ElementsAre("306", "40"));
+  EXPECT_THAT(error_of([&] { load(",label\n40,0\n306,1\n"); }), HasSubstr("the ids of"));
+}
+
 TEST_F(CsvTest, IdsAndFoldsAreLeftOutWithANoticeWhereverTheyAre) {
   Random random(1, Purpose::kSyntheticData);
   for (int round = 0; round < 20; ++round) {
