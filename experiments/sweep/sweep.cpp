@@ -178,8 +178,7 @@ class Sweep {
       const auto reason = value.get<std::string>();
       const std::string at_any_precision = name.substr(0, name.find(" --precision "));
       const bool said = at_any_precision != name && reasons.value(at_any_precision, "") == reason;
-      if (!reason.empty() && !said)
-        unavailable_rows_.push_back(unavailable_row(name, reason));
+      if (!reason.empty() && !said) unavailable_rows_.push_back(unavailable_row(name, reason));
     }
     if (std::count(reasons.begin(), reasons.end(), "") == 0) {
       fail(Status::kUnavailable, "no backend of this sweep can run here: {}",

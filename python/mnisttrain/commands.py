@@ -24,7 +24,8 @@ def to_numpy(values: Any) -> np.ndarray:
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         values = values.float() if values.is_floating_point() else values
-    return np.asarray(values.get() if hasattr(values, "__cuda_array_interface__") else values)
+    array = np.asarray(values.get() if hasattr(values, "__cuda_array_interface__") else values)
+    return np.array(array.tolist()) if array.dtype == object else array  # as pandas keeps strings
 
 
 def _text(value: Any) -> str:
@@ -66,7 +67,7 @@ class Command:
         self._bar_width = 0
         for flag, stem in (("data", "arrays"), ("test_data", "held_out")):
             if keywords.get(flag) is not None:
-                keywords[flag] = self._file_of(keywords[flag], stem)
+                keywords[flag] = self.file_of(keywords[flag], stem)
         if gemm is not None:
             listed = gemm if isinstance(gemm, list | tuple) else [gemm]
             keywords["gemm"] = [self._name_of(item) for item in listed]
@@ -83,7 +84,7 @@ class Command:
         self._draw("")
         self._temporary.cleanup()
 
-    def _file_of(self, data: Any, stem: str) -> str:
+    def file_of(self, data: Any, stem: str) -> str:
         if isinstance(data, str | os.PathLike):
             return os.fspath(data)
         if hasattr(data, "to_csv"):
@@ -93,6 +94,10 @@ class Command:
             return str(self.folder / f"{stem}.csv")
         if not isinstance(data, tuple | list) or len(data) != 2:
             raise TypeError("data must be a path, a data frame or a pair (images, labels)")
+        if isinstance(name := getattr(data[1], "name", 0), str) and name in getattr(
+            data[0], "columns", []
+        ):
+            raise ValueError(f"the images include the labels' column '{name}'; drop it")
         np.savez(self.folder / stem, images=to_numpy(data[0]), labels=to_numpy(data[1]))
         return str(self.folder / f"{stem}.npz")
 

@@ -121,6 +121,9 @@ def _required_arguments(function: Any) -> int:
     return sum(p.default is p.empty and p.kind <= p.POSITIONAL_OR_KEYWORD for p in parameters)
 
 
+_GPU_CODE = rb"^[^#\n]*(cuda\.jit|(import|from)\s+cupy|=\s*.cupy|device\s*=\s*.cuda)"
+
+
 class KernelFile:
     """A .py file on the command line. It is run only when opened, which a worker process does."""
 
@@ -128,7 +131,7 @@ class KernelFile:
         self.path, self.wanted, self.name = path, function, path
         source = Path(path).read_bytes()
         self.sha256 = hashlib.sha256(source).hexdigest()
-        on_gpu = re.search(rb"^[^#\n]*(cuda\.jit|cupy|device\s*=\s*.cuda)", source, re.MULTILINE)
+        on_gpu = re.search(_GPU_CODE, source, re.MULTILINE)
         self.device = "cuda" if on_gpu else "cpu"
 
     def open(self) -> Caller:
@@ -147,9 +150,8 @@ class KernelFile:
         )
         if len(found) != 1:
             choices = "".join(f"\n  --gemm {self.path}:{name}" for name in described + defined)
-            raise ValueError(
-                f"{self.path} must have one function of two or three matrices{choices}"
-            )
+            need = f"a function '{self.wanted}'" if self.wanted else "one function"
+            raise ValueError(f"{self.path} must have {need} of two or three matrices{choices}")
         chosen = kernel(names[found[0]])
         if chosen.device != self.device:
             raise ValueError(

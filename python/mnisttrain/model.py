@@ -45,12 +45,15 @@ class Model:
         return {name: torch.from_numpy(values) for name, values in self._arrays().items()}
 
     def predict(self, images: Any, **flags: Any) -> np.ndarray:
-        """The class of each image. Takes one image, many, or the path of a picture or data file."""
+        """The class of each image. Takes one image, many, a data frame, or paths of files."""
         with self._command("predict", **flags) as command:
-            if not isinstance(images, str | os.PathLike):
-                np.save(command.folder / "images.npy", to_numpy(images))
-                images = command.folder / "images.npy"
-            events = command.run([str(command.model), os.fspath(images)])
+            inputs = images if isinstance(images, list | tuple) else [images]
+            if hasattr(images, "to_csv") and images.ndim == 2:
+                inputs = [command.file_of(images, "images")]
+            elif not all(isinstance(item, str | os.PathLike) for item in inputs):
+                inputs = [command.folder / "images.npy"]
+                np.save(inputs[0], to_numpy(images))
+            events = command.run([str(command.model), *map(os.fspath, inputs)])
         return np.array([event["label"] for event in events])
 
     def save(self, path: str | os.PathLike[str]) -> None:

@@ -115,6 +115,13 @@ def test_a_data_frame_gives_the_same_run_as_arrays(small):
     frame = pd.DataFrame(images.reshape(100, 16)).assign(label=labels)
     runs = [mt.train("blocked", **small | {"data": data}) for data in (frame, (images, labels))]
     assert runs[0].history[-1]["test_loss"] == runs[1].history[-1]["test_loss"]
+    assert list(runs[0].model.predict(frame)) == list(runs[0].model.predict(images))
+    named = mt.train(
+        "blocked", **small | {"data": (images, frame.label.astype(str).astype("category"))}
+    )
+    assert named.history[-1]["test_loss"] == runs[0].history[-1]["test_loss"]
+    with pytest.raises(ValueError, match="include the labels' column"):
+        mt.train(data=(frame, frame.label))
 
 
 def test_a_sweep_ranks_right_functions_and_lists_wrong_ones(small):
