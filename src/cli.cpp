@@ -40,7 +40,8 @@ void declare(const Command& command, CLI::App& app, Invocation& invocation) {
   for (const Flag& flag : command.flags) {
     const auto set = [&invocation, flag](const std::string& text) {
       std::string& value = invocation.flags[flag.name];
-      value = flag.repeatable && !value.empty() ? value + '\n' : "";
+      if (!flag.repeatable) value.clear();
+      if (!value.empty()) value += '\n';
       value += flag.placeholder.empty() ? switch_value(flag, text) : text;
     };
     CLI::Option* option = flag.placeholder.empty()
