@@ -25,7 +25,9 @@ def to_numpy(values: Any) -> np.ndarray:
         values = values.detach().cpu()
         values = values.float() if values.is_floating_point() else values
     array = np.asarray(values.get() if hasattr(values, "__cuda_array_interface__") else values)
-    return np.array(array.tolist()) if array.dtype == object else array  # as pandas keeps strings
+    # pandas keeps strings as objects. A missing one must not become the name "nan".
+    strings = array.dtype == object and all(isinstance(item, str) for item in array.flat)
+    return array.astype(str) if strings else array
 
 
 def _text(value: Any) -> str:
@@ -94,9 +96,8 @@ class Command:
             return str(self.folder / f"{stem}.csv")
         if not isinstance(data, tuple | list) or len(data) != 2:
             raise TypeError("data must be a path, a data frame or a pair (images, labels)")
-        if isinstance(name := getattr(data[1], "name", 0), str) and name in getattr(
-            data[0], "columns", []
-        ):
+        name = getattr(data[1], "name", None)
+        if isinstance(name, str) and name in getattr(data[0], "columns", []):
             raise ValueError(f"the images include the labels' column '{name}'; drop it")
         np.savez(self.folder / stem, images=to_numpy(data[0]), labels=to_numpy(data[1]))
         return str(self.folder / f"{stem}.npz")

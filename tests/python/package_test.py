@@ -122,6 +122,8 @@ def test_a_data_frame_gives_the_same_run_as_arrays(small):
     assert named.history[-1]["test_loss"] == runs[0].history[-1]["test_loss"]
     with pytest.raises(ValueError, match="include the labels' column"):
         mt.train(data=(frame, frame.label))
+    with pytest.raises(ValueError, match="labels"):
+        mt.train(data=(images, pd.Series(["a", "b"] * 49 + ["a", np.nan])))
 
 
 def test_a_sweep_ranks_right_functions_and_lists_wrong_ones(small):
