@@ -2,10 +2,12 @@
 // cache to another's ten times. Here each thread owns some of the hidden units, with their weights
 // and their optimizer state, and only the pixels and the logits travel. A step has two phases:
 //
-//   1. Each thread takes some images. It adds up the threads' parts of their logits, finds the
-//      loss's gradient dZ, and lists the pixels of the next batch that are not zero.
+//   1. Each thread takes some images. It adds up the threads' parts of their logits, and finds the
+//      loss's gradient dZ.
 //   2. Each thread takes its own units. It learns from this batch, and goes forward on the next:
 //        dH = dZ · W₂ᵀ    W₂ -= Hᵀ · dZ    W₁ -= Xᵀ · dH    H = relu(X · W₁)    its logits = H · W₂
+//      The pixels that are not zero in the batch after that are listed too, by spare threads if
+//      there are some.
 //
 // A linear model has no hidden units, so its threads own some pixels of every image instead. It
 // lists nothing, since a list would serve too few weights to repay making it. Each phase is a job
@@ -118,20 +120,23 @@ class FusedSteps final : public Steps {
     };
     const int parts = static_cast<int>(parts_.size());
     team_.run(parts, [&](int part) { exchange_weights(parts_[part], true); });
-    // The first round has no batch to learn from, and the last has none to go on to.
-    for (int step = -1; step < ceil_div(std::ssize(order), shape_.batch_size); ++step) {
+    // Listing takes longer than a part does, so one spare thread alone would hold the others up.
+    const int spare = std::min(team_.size() - parts, tiles_in(shape_.batch_size) * tiles_);
+    const int first_lister = spare > 1 ? parts : 0, listers = spare > 1 ? spare : parts;
+    // The first two rounds have no batch to learn from, and the last has none to go on to.
+    for (int step = -2; step < ceil_div(std::ssize(order), shape_.batch_size); ++step) {
       const Batch now = batch(step), next = batch(step + 1);
       team_.run(parts, [&](int part) {
         take_loss(now, share(std::ssize(now), 8, parts - 1 - part, parts));
-        if (hidden_) list_pixels(next, batch(step + 2), part, parts);
       });
-      team_.run(parts, [&](int part) {
-        const Update* update = now.empty() ? nullptr : updates + step;
-        for (Panel& panel : parts_[part].panels) train(parts_[part], panel, now, next, update);
-        if (!hidden_) train_linear(parts_[part], now, next, update);
-        if (part == parts - 1 && update != nullptr) step_last_bias(parts_[part], now, *update);
+      team_.run(first_lister + listers, [&](int part) {
+        if (part < parts)
+          train_part(parts_[part], now, next, now.empty() ? nullptr : updates + step);
+        if (part >= first_lister)
+          list_pixels(batch(step + 2), batch(step + 3), part - first_lister, listers);
       });
       std::swap(listed_now_, listed_next_);
+      std::swap(listed_next_, listed_later_);
     }
     team_.run(parts, [&](int part) { exchange_weights(parts_[part], false); });
   }
@@ -163,16 +168,22 @@ class FusedSteps final : public Steps {
                  rows);
   }
 
-  void list_pixels(Batch next, Batch later, int part, int parts) const {
+  void list_pixels(Batch later, Batch to_fetch, int part, int parts) const {
     const auto images = [](Batch batch, std::size_t band) {
       batch = batch.last(batch.size() - std::min(batch.size(), band * kTile));
       return batch.first(std::min<std::size_t>(batch.size(), kTile));
     };
-    const Range own = share(ceil_div(std::ssize(next), kTile) * tiles_, 1, part, parts);
+    const Range own = share(ceil_div(std::ssize(later), kTile) * tiles_, 1, part, parts);
     for (int n = own.first(); n < own.end; ++n) {
       list_tile(memory_.examples.pixels, first_.inputs, n % tiles_ * kTile,
-                images(next, n / tiles_), images(later, n / tiles_), listed_next_[n]);
+                images(later, n / tiles_), images(to_fetch, n / tiles_), listed_later_[n]);
     }
+  }
+
+  void train_part(const Part& part, Batch now, Batch next, const Update* update) const {
+    for (const Panel& panel : part.panels) train(part, panel, now, next, update);
+    if (!hidden_) train_linear(part, now, next, update);
+    if (&part == &parts_.back() && update != nullptr) step_last_bias(part, now, *update);
   }
 
   // Learns from the batch `now`, and goes forward on the `next`, in one pass over the weights.
@@ -269,7 +280,8 @@ class FusedSteps final : public Steps {
   BlockKernel dense_ = dense_kernel();
   std::vector<Part> parts_;
   // [bands, tiles], where a band is kTile images of the batch.
-  std::shared_ptr<ListedTile[]> listed_now_ = allocate_lists(), listed_next_ = allocate_lists();
+  std::shared_ptr<ListedTile[]> listed_now_ = allocate_lists(), listed_next_ = allocate_lists(),
+                                listed_later_ = allocate_lists();
   std::shared_ptr<int[]> labels_ = allocate_aligned<int>(shape_.batch_size);
   Floats logits_ = zeros(std::size_t{1} * shape_.batch_size * classes_);
   Floats dz_ = zeros(std::size_t{1} * shape_.batch_size * classes_);
@@ -297,7 +309,7 @@ class CpuFused final : public Fused {
       return sizeof(float) * (common + 1.0 * first.inputs * (batch + first.outputs));
     const double per_unit = (shape.adamw ? 3 : 2) * (first.inputs + 1.0) + 2.0 * batch;
     return sizeof(float) * (common + per_unit * round_up(first.outputs, kLineFloats)) +
-           2.0 * sizeof(ListedTile) * tiles_in(batch) * tiles_in(first.inputs + 1);
+           3.0 * sizeof(ListedTile) * tiles_in(batch) * tiles_in(first.inputs + 1);
   }
 
   std::unique_ptr<Steps> make(const StepShape& shape, const StepMemory& memory) const override {
