@@ -27,8 +27,9 @@ using DistortionTest = BackendTest;
 
 TEST_P(DistortionTest, DependsOnTheSeedTheEpochAndTheExampleAlone) {
   const Backend cpu = builtin_backends().open("naive", {});
-  for (const bool elastic : {false, true}) {
-    Split split = noise_dataset(21, 1, 37, 45, 2).train;
+  // A GPU keeps the smaller images in shared memory.
+  for (const auto& [elastic, width] : {std::pair{false, 45}, {true, 45}, {false, 27}, {true, 27}}) {
+    Split split = noise_dataset(21, 1, 37, width, 2).train;
     std::ranges::copy(split.image(0), split.pixels.begin() + split.inputs());
     const Distortion d{split.height, split.width, elastic, 1, 5, 2};
     const Pixels pixels = distorted(open(), split, d);

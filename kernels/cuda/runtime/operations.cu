@@ -17,19 +17,31 @@ constexpr int kThreads = 256;
 // Whether every row is a run of aligned vectors.
 HOST_DEVICE bool in_vectors(Matrix x) { return rows_aligned(x) && x.cols % 4 == 0; }
 
-// A warp an image, and a lane a row.
+// A warp takes an image, and each of its lanes a row. The lanes then read and write bytes that lie
+// far apart, which is slow in global memory, so an image that fits is kept in shared memory.
 __global__ void distort_kernel(const std::uint8_t* images, int count, Distortion d,
                                std::uint8_t* copies) {
   __shared__ float all_drawn[kThreads / 32][Distortion::kMostDraws];
+  constexpr int kMostPixels = 32 * 32;
+  __shared__ std::uint8_t all_images[kThreads / 32][2][kMostPixels];
   await_previous_kernel();
   float* drawn = all_drawn[threadIdx.x / 32];
   const int example = blockIdx.x * (kThreads / 32) + threadIdx.x / 32, lane = threadIdx.x % 32;
   if (example >= count) return;
   for (int place = lane; place < d.draws(); place += 32) drawn[place] = d.draw(example, place);
-  __syncwarp();
-  const std::ptrdiff_t start = std::ptrdiff_t{example} * d.height * d.width;
-  for (int y = lane; y < d.height; y += 32)
-    d.make_row(images + start, drawn, y, copies + start + y * d.width);
+  const auto distort = [&](const std::uint8_t* image, std::uint8_t* copy) {
+    __syncwarp();
+    for (int y = lane; y < d.height; y += 32) d.make_row(image, drawn, y, copy + y * d.width);
+    __syncwarp();
+  };
+  const int pixels = d.height * d.width;
+  const std::ptrdiff_t start = std::ptrdiff_t{example} * pixels;
+  if (pixels > kMostPixels) return distort(images + start, copies + start);
+  auto& [image, copy] = all_images[threadIdx.x / 32];
+#pragma unroll 8
+  for (int i = lane; i < pixels; i += 32) image[i] = images[start + i];
+  distort(image, copy);
+  for (int i = lane; i < pixels; i += 32) copies[start + i] = copy[i];
 }
 
 // Does nothing but wait, so the kernel before it has ended before the one after it starts.
