@@ -27,11 +27,14 @@ class TilingTest : public BackendTest {
   }
 
   static void check_tilings(
-      const std::function<std::vector<GemmCase>(const tiled::Tiling&)>& cases_for) {
+      int parts, const std::function<std::vector<GemmCase>(const tiled::Tiling&)>& cases_for) {
     const Backend backend = open();
     for (const tiled::Menu& menu : menus()) {
       for (const tiled::Choice& choice : menu.choices) {
-        const auto gemm = tiled::make_gemm({{choice}, menu.costs, menu.precision},
+        const auto gemm = tiled::make_gemm({.choices = {choice},
+                                            .costs = menu.costs,
+                                            .precision = menu.precision,
+                                            .parts = {parts}},
                                            backend.device->gemm_setup().stream);
         if (!gemm) continue;
         EXPECT_EQ(check_gemm(*gemm, *backend.device, cases_for(choice.tiling)).first_failure, "")
@@ -46,19 +49,35 @@ TEST_P(TilingTest, EveryTilingPassesTheTable) {
   std::vector<GemmCase> cases = gemm_cases();
   std::erase_if(
       cases, [](const GemmCase& c) { return c.shape.m > 1000 || c.values != Values::kIntegers; });
-  check_tilings([&](const tiled::Tiling&) { return cases; });
+  check_tilings(1, [&](const tiled::Tiling&) { return cases; });
 }
 
 // A whole block and an edge, with every stage of shared memory used twice: few enough for
 // racecheck.
 TEST_P(TilingTest, EveryTilingReusesItsStages) {
-  check_tilings([](const tiled::Tiling& t) {
+  check_tilings(1, [](const tiled::Tiling& t) {
     std::vector<GemmCase> cases;
     for (const int op : {0, 1, 2, 3}) {
       for (const Layout layout : {Layout::kPadded, Layout::kMisaligned}) {
         cases.push_back(
             {.shape = {t.rows + 1, t.cols, 2 * t.stages * t.depth - 3, op / 2 == 1, op % 2 == 1},
              .layout = layout});
+      }
+    }
+    return cases;
+  });
+}
+
+// Three parts get unequal numbers of stages, and with a short k some get none.
+TEST_P(TilingTest, EveryTilingAddsUpThePartsOfK) {
+  check_tilings(3, [](const tiled::Tiling& t) {
+    std::vector<GemmCase> cases;
+    for (const int op : {0, 1, 2, 3}) {
+      for (const int k : {0, t.depth + 1, 4 * t.depth - 3}) {
+        cases.push_back({.shape = {t.rows + 1, 2 * t.cols - op, k, op / 2 == 1, op % 2 == 1},
+                         .alpha = 2,
+                         .beta = op % 2 == 0 ? 0 : -1.0F,
+                         .layout = op < 2 ? Layout::kMisaligned : Layout::kPadded});
       }
     }
     return cases;

@@ -26,7 +26,8 @@ class CudaHopper final : public Gemm {
   Facts facts() const override { return medium_->facts(); }
   Precision precision() const override { return large_->precision(); }
   double scratch_bytes(const Shape& shape) const override {
-    return choose(shape).scratch_bytes(shape);
+    const double converted = &choose(shape) == large_.get() ? large_->scratch_bytes(shape) : 0;
+    return converted + medium_->scratch_bytes(shape) + small_->scratch_bytes(shape);
   }
 
  private:

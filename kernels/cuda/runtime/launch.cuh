@@ -38,7 +38,8 @@ __device__ inline void await_previous_kernel() {
 }
 
 struct Grid {
-  int blocks, threads;
+  dim3 blocks;
+  int threads;
   int shared_bytes = 0;
 };
 

@@ -10,7 +10,7 @@ void* Scratch::reserve(std::size_t bytes) {
     void* data = nullptr;
     const cudaError_t status = cudaMalloc(&data, std::bit_ceil(bytes));
     cudaThreadExchangeStreamCaptureMode(&mode);
-    check(status, "allocate GPU memory for converted operands");
+    check(status, "allocate GPU memory for a GEMM's scratch space");
     buffers_.emplace_back(data);
     bytes_ = std::bit_ceil(bytes);
   }

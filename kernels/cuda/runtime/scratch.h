@@ -1,4 +1,4 @@
-// GPU memory in which a backend keeps converted operands.
+// GPU memory in which a backend keeps converted operands or partial results.
 #pragma once
 
 #include <bit>

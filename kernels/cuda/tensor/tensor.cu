@@ -46,7 +46,9 @@ Menu cuda_tensor_menu(Precision precision) {
            .shared_read = 0.0054,
            .load = 0.053,
            .partial_sum = 0.313,
-           .stage = 177},
+           .stage = 177,
+           .adding = 2500,
+           .added = 0.3},
           one_pass ? kTf32 : kFp32,
           {{"arithmetic", "on tensor cores"}},
           one_pass || has_fast_tensor_cores()};

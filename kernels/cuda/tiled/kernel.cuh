@@ -27,6 +27,16 @@ struct Span {
   int first, repeated;
 };
 
+// A product with too few tiles for the GPU is cut along k, into a part for each row of the grid.
+// Each part has a matrix of its own for its result, below that of the part before it.
+__device__ inline Product own_part(const Product& p, int stage_depth) {
+  const unsigned stages = ceil_div(p.k(), stage_depth);
+  const int first = stages * blockIdx.y / gridDim.y * stage_depth;
+  const int depth = min(p.k(), stages * (blockIdx.y + 1) / gridDim.y * stage_depth) - first;
+  return {p.a.block(0, first, p.m(), depth), p.b.block(first, 0, depth, p.n()),
+          p.c.block(blockIdx.y * p.m(), 0, p.m(), p.n()), p.alpha, p.beta};
+}
+
 // A Family names a backend's kTilings, its ThreadTile and the kOldestArchitecture that runs it.
 template <class Family, int kTiling, bool kTransposeA, bool kTransposeB>
 class Block {
@@ -99,6 +109,8 @@ class Block {
   }
 
   // Through shared memory, so that the slices add up in a fixed order and the writes coalesce.
+  // Storing the sums without a multiplication would tie them to runs of four registers. Those lie
+  // in the same register banks as the fragments do, which slows every multiply-add.
   __device__ __forceinline__ void store() {
     __syncthreads();
     float* own = shared_ + slice_ * kSumFloats;
@@ -106,7 +118,7 @@ class Block {
     for (int i = 0; i < T.thread_rows; ++i) {
 #pragma unroll
       for (int j = 0; j < T.thread_cols; ++j)
-        own[tile_.row(i) * kSumPitch + tile_.col(j)] = tile_.sums[i][j];
+        own[tile_.row(i) * kSumPitch + tile_.col(j)] = p_.alpha * tile_.sums[i][j];
     }
     __syncthreads();
     constexpr bool kEnoughCells = T.rows * T.cols >= 4 * T.threads();
@@ -133,7 +145,6 @@ class Block {
         for (int slice = 1; slice < T.slices; ++slice)
           sum += floats_at<kRun>(shared_ + slice * kSumFloats + i * kSumPitch + j);
         Floats<kRun>& c = floats_at<kRun>(&p_.c(i, j));
-        sum *= p_.alpha;
         if (p_.beta != 0) sum += Floats<kRun>(c) *= p_.beta;
         c = sum;
       }
@@ -156,7 +167,8 @@ __global__ __launch_bounds__(Family::kTilings[kTiling].threads(),
                              Family::kTilings[kTiling].resident) void kernel(Product p) {
   if constexpr (kArchitecture >= Family::kOldestArchitecture) {
     extern __shared__ __align__(16) float shared[];
-    Block<Family, kTiling, kTransposeA, kTransposeB> block(p, shared);
+    Block<Family, kTiling, kTransposeA, kTransposeB> block(
+        own_part(p, Family::kTilings[kTiling].depth), shared);
     await_previous_kernel();
     block.run();
   }

@@ -1,11 +1,31 @@
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "kernels/cuda/runtime/launch.cuh"
+#include "kernels/cuda/runtime/scratch.h"
 #include "kernels/cuda/tiled/menu.h"
 
 namespace mnisttrain::tiled {
 namespace {
+
+constexpr int kAddingThreads = 256;
+constexpr double kMostScratchBytes = 32 << 20;  // more would not stay in the L2 cache
+
+// Finishes C from the results of k's parts, which lie below each other. The order is fixed.
+__global__ void add_parts_kernel(Matrix results, Product p) {
+  const int cell = blockIdx.x * kAddingThreads + threadIdx.x, i = cell / p.n(), j = cell % p.n();
+  await_previous_kernel();
+  if (i >= p.m()) return;
+  float sum = 0;
+#pragma unroll 4
+  for (int row = i; row < results.rows; row += p.m()) sum += results(row, j);
+  p.store(i, j, sum);
+}
+
+double bytes_of_parts(const Shape& shape, int parts) {
+  return parts > 1 ? sizeof(float) * (shape.n + 3.0) * shape.m * parts : 0;
+}
 
 class TiledGemm final : public Gemm {
  public:
@@ -15,20 +35,43 @@ class TiledGemm final : public Gemm {
   Facts facts() const override { return menu_.facts; }
   bool recommended() const override { return menu_.recommended; }
   Precision precision() const override { return menu_.precision; }
+  double scratch_bytes(const Shape& shape) const override {  // enough for any smaller product too
+    return Scratch::most_bytes(
+        std::min(kMostScratchBytes, bytes_of_parts(shape, menu_.parts.back())));
+  }
 
  private:
   void multiply(const Product& p) override {
-    const auto cycles = [&](const Choice& c) {
-      return estimated_cycles(c.tiling, p.shape(), multiprocessors_, menu_.costs);
-    };
-    const Choice& choice =
-        *std::min_element(menu_.choices.begin(), menu_.choices.end(),
-                          [&](const Choice& a, const Choice& b) { return cycles(a) < cycles(b); });
+    const auto [choice, parts] = choose(p.shape());
+    if (parts == 1) return launch(*choice, 1, p);
+    void* scratch = scratch_.reserve(bytes_of_parts(p.shape(), parts));
+    const Matrix results{static_cast<float*>(scratch), parts * p.m(), p.n(), round_up(p.n(), 4)};
+    launch(*choice, parts, {p.a, p.b, results.block(0, 0, p.m(), p.n())});
+    launch_(add_parts_kernel, {ceil_div(p.m() * p.n(), kAddingThreads), kAddingThreads}, results,
+            p);
+  }
+
+  std::pair<const Choice*, int> choose(const Shape& shape) const {
+    std::pair best{menu_.choices.data(), 1};
+    double least = INFINITY;
+    for (const int parts : menu_.parts) {
+      const double adding = adding_cycles(shape, parts, multiprocessors_, menu_.costs);
+      if (adding >= least || bytes_of_parts(shape, parts) > kMostScratchBytes) break;
+      for (const Choice& choice : menu_.choices) {
+        const double cycles =
+            adding + estimated_cycles(choice.tiling, shape, multiprocessors_, menu_.costs, parts);
+        if (cycles < least) least = cycles, best = {&choice, parts};
+      }
+    }
+    return best;
+  }
+
+  void launch(const Choice& choice, int parts, const Product& p) const {
     const Kernel& kernel = choice.kernels[2 * p.a.transposed + p.b.transposed];
-    const int blocks = static_cast<int>(choice.tiling.blocks(p.shape()));
-    const int shared_bytes = std::max(kernel.shared_bytes, fair_share(blocks));
+    const int tiles = static_cast<int>(choice.tiling.blocks(p.shape()));
+    const int shared_bytes = std::max(kernel.shared_bytes, fair_share(tiles * parts));
     allow_shared_bytes(kernel.function, shared_bytes);
-    launch_(kernel.function, {blocks, choice.tiling.threads(), shared_bytes}, p);
+    launch_(kernel.function, {dim3(tiles, parts), choice.tiling.threads(), shared_bytes}, p);
   }
 
   // Blocks that start early would crowd onto the multiprocessors that are free at that moment. With
@@ -39,6 +82,7 @@ class TiledGemm final : public Gemm {
 
   Menu menu_;
   Launcher launch_;
+  Scratch scratch_;
   int multiprocessors_ = device_attribute(cudaDevAttrMultiProcessorCount);
   int shared_bytes_ = device_attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
 };

@@ -25,6 +25,7 @@ struct Menu {
   Precision precision = Precision::kFp32;
   Facts facts{};
   bool recommended = true;
+  std::vector<int> parts{1, 2, 3, 4, 5, 6, 8, 12, 16};  // that k may be cut into
 };
 
 Menu cuda_tiled_menu();

@@ -88,10 +88,10 @@ class TileLoader {
   static constexpr int kWidth = kStoredAlongK ? Tile::kDepth : Tile::kLines;
 
   // Neighbouring threads take neighbouring pieces of a row, so their reads coalesce. When
-  // transposing, eight do: a whole sector in global memory, and no bank conflict in shared memory.
+  // transposing, 16 do. With more, their writes to shared memory would conflict too often.
   template <int kFloats, bool kAtEdge>
   __device__ __forceinline__ void copy(float* tile, int height, int width) const {
-    constexpr int kAcross = std::gcd(kWidth / kFloats, kTransposes ? 8 : kThreads);
+    constexpr int kAcross = std::gcd(kWidth / kFloats, kTransposes ? 16 : kThreads);
     constexpr int kDown = kThreads / kAcross;
     const auto at = [](int row, int col) {
       return kStoredAlongK ? Tile::at(row, col) : Tile::at(col, row);

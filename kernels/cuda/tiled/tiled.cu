@@ -2,8 +2,9 @@
 //
 // Shared memory has room for several tiles, called stages. The hardware copies the next ones in
 // while the threads multiply the oldest. A small product gets small tiles, so that it reaches every
-// multiprocessor, and a block's threads then form slices that each take a part of k. kernel.cuh has
-// the kernel, and tiling.h the choice of sizes.
+// multiprocessor, and a block's threads then form slices that share out k. If k is long, several
+// blocks can also take a part of it each, and a second kernel adds up their results. kernel.cuh has
+// the kernel, tiling.h the expected cost of each choice, and menu.cu chooses.
 //
 // What limits it: a small product takes one launch and one trip to the L2 cache, whatever its size.
 // A large one is bound by the multiply-add units, whose instructions take turns with the loads.
@@ -25,22 +26,23 @@ struct Family {
   // clang-format off
   static constexpr std::array kTilings{
       // tile of a block, of a thread, slices, depth, step, stages, resident, percent
-      Tiling{  8,   8,  2,  2, 16, 128, 4, 7, 2, 140},  // few cells and a long k: an output layer
-      Tiling{ 16,  16,  4,  4,  8,  64, 4, 6, 2,  89},
-      Tiling{ 24,  32,  6,  4,  4,  64, 4, 3, 4,  98},
-      Tiling{ 32,  32,  2,  2,  1,  16, 4, 2, 4, 100},  // a short k
-      Tiling{ 32,  32,  8,  4,  4,  64, 4, 2, 4,  99},
-      Tiling{ 64,  16,  4,  4,  2,  32, 4, 4, 4,  93},  // many rows of a few classes
-      Tiling{ 40,  32, 10,  4,  4,  64, 4, 2, 3, 100},
-      Tiling{ 24,  64,  6,  4,  4,  32, 1, 5, 1,  85},
+      Tiling{  8,   8,  2,  2, 16, 128, 4, 7, 1,  90},  // few cells and a long k: an output layer
+      Tiling{ 16,  16,  4,  4,  8,  64, 4, 6, 2,  81},
+      Tiling{ 24,  32,  6,  4,  4,  64, 4, 3, 4, 108},
+      Tiling{ 32,  32,  8,  4,  4,  64, 4, 2, 4, 102},
+      Tiling{ 64,  16,  4,  4,  2,  32, 4, 4, 4,  94},  // many rows of a few classes
+      Tiling{ 40,  32, 10,  4,  4,  64, 4, 2, 3, 114},
+      Tiling{ 24,  64,  6,  4,  4,  32, 1, 5, 1,  83},
       Tiling{ 48,  48,  6,  6,  2,  32, 4, 3, 3, 101},
       Tiling{ 48,  64, 12,  8,  4,  32, 1, 3, 3, 102},
-      Tiling{ 64,  64,  8,  4,  1,  32, 4, 2, 3,  95},
-      Tiling{ 64,  64,  8,  8,  2,  32, 1, 2, 3,  98},
-      Tiling{ 80,  64, 10,  8,  2,  32, 1, 2, 3, 101},  // the largest that a T4 has room for
-      Tiling{ 96, 128, 12,  8,  2,  32, 1, 3, 1,  99},
-      Tiling{128, 128,  8, 16,  2,  16, 1, 3, 1, 101},  // about as many blocks as multiprocessors
-      Tiling{128, 128,  8,  8,  1,  32, 1, 2, 2, 104},
+      Tiling{ 64,  64,  8,  4,  1,  16, 1, 4, 4,  92},  // a short k
+      Tiling{ 64,  64,  8,  8,  2,  32, 1, 2, 3, 103},
+      Tiling{ 80,  64, 10,  8,  2,  32, 1, 2, 3, 108},
+      Tiling{ 96,  64, 12,  8,  2,  16, 1, 3, 3, 104},
+      Tiling{128,  64,  8,  8,  1,  16, 1, 3, 3, 102},  // the largest that a T4 has room for
+      Tiling{ 96, 128, 12,  8,  2,  32, 1, 3, 1, 108},
+      Tiling{128, 128,  8, 16,  2,  16, 1, 3, 1, 103},  // about as many blocks as multiprocessors
+      Tiling{128, 128,  8,  8,  1,  32, 1, 2, 2, 113},
   };
   // clang-format on
 };
@@ -49,12 +51,14 @@ struct Family {
 
 Menu cuda_tiled_menu() {
   return {choices_of<Family>(),
-          {.multiply_add = 0.00766,
-           .shared_read = 0.00432,
-           .load = 0.0249,
-           .partial_sum = 0.0729,
-           .stage = 243,
-           .single_load = 0.0129}};
+          {.multiply_add = 0.005,
+           .shared_read = 0.0091,
+           .load = 0.0083,
+           .partial_sum = 0.106,
+           .stage = 490,
+           .single_load = 0.0264,
+           .adding = 3620,
+           .added = 0.32}};
 }
 
 }  // namespace tiled
