@@ -29,6 +29,7 @@ namespace mnisttrain::resident {
 namespace {
 
 constexpr int kLeastUnits = 32;  // for a thread; with fewer, reading the lists outweighs using them
+constexpr int kListers = 2;  // spare threads; one would hold the others up, and more gain nothing
 
 using Floats = std::shared_ptr<float[]>;
 using Batch = std::span<const int>;  // the indices of its examples
@@ -120,9 +121,8 @@ class FusedSteps final : public Steps {
     };
     const int parts = static_cast<int>(parts_.size());
     team_.run(parts, [&](int part) { exchange_weights(parts_[part], true); });
-    // Listing takes longer than a part does, so one spare thread alone would hold the others up.
-    const int spare = std::min(team_.size() - parts, tiles_in(shape_.batch_size) * tiles_);
-    const int first_lister = spare > 1 ? parts : 0, listers = spare > 1 ? spare : parts;
+    const bool spare = hidden_ && parts + kListers <= team_.size();
+    const int first_lister = spare ? parts : 0, listers = spare ? kListers : parts;
     // The first two rounds have no batch to learn from, and the last has none to go on to.
     for (int step = -2; step < ceil_div(std::ssize(order), shape_.batch_size); ++step) {
       const Batch now = batch(step), next = batch(step + 1);
