@@ -27,22 +27,24 @@ struct Family {
   static constexpr std::array kTilings{
       // tile of a block, of a thread, slices, depth, step, stages, resident, percent
       Tiling{  8,   8,  2,  2, 16, 128, 4, 7, 1,  90},  // few cells and a long k: an output layer
-      Tiling{ 16,  16,  4,  4,  8,  64, 4, 6, 2,  81},
-      Tiling{ 24,  32,  6,  4,  4,  64, 4, 3, 4, 108},
-      Tiling{ 32,  32,  8,  4,  4,  64, 4, 2, 4, 102},
-      Tiling{ 64,  16,  4,  4,  2,  32, 4, 4, 4,  94},  // many rows of a few classes
-      Tiling{ 40,  32, 10,  4,  4,  64, 4, 2, 3, 114},
-      Tiling{ 24,  64,  6,  4,  4,  32, 1, 5, 1,  83},
-      Tiling{ 48,  48,  6,  6,  2,  32, 4, 3, 3, 101},
-      Tiling{ 48,  64, 12,  8,  4,  32, 1, 3, 3, 102},
-      Tiling{ 64,  64,  8,  4,  1,  16, 1, 4, 4,  92},  // a short k
-      Tiling{ 64,  64,  8,  8,  2,  32, 1, 2, 3, 103},
-      Tiling{ 80,  64, 10,  8,  2,  32, 1, 2, 3, 108},
-      Tiling{ 96,  64, 12,  8,  2,  16, 1, 3, 3, 104},
-      Tiling{128,  64,  8,  8,  1,  16, 1, 3, 3, 102},  // the largest that a T4 has room for
-      Tiling{ 96, 128, 12,  8,  2,  32, 1, 3, 1, 108},
-      Tiling{128, 128,  8, 16,  2,  16, 1, 3, 1, 103},  // about as many blocks as multiprocessors
-      Tiling{128, 128,  8,  8,  1,  32, 1, 2, 2, 113},
+      Tiling{ 16,  16,  4,  4,  8,  64, 4, 6, 2,  88},
+      Tiling{ 24,  32,  6,  4,  4,  64, 4, 3, 4, 112},
+      Tiling{ 32,  32,  2,  2,  1,  16, 4, 2, 4,  94},  // a short k
+      Tiling{ 32,  32,  8,  4,  4,  64, 4, 2, 4, 104},
+      Tiling{ 64,  16,  4,  4,  2,  32, 4, 4, 4,  98},  // many rows of a few classes
+      Tiling{ 24,  64,  6,  4,  4,  32, 1, 5, 1,  88},
+      Tiling{ 32,  64,  8,  8,  4,  32, 1, 3, 3,  99},
+      Tiling{ 48,  48,  6,  6,  2,  32, 4, 3, 3, 107},
+      Tiling{ 48,  64, 12,  8,  4,  32, 1, 3, 3, 100},
+      Tiling{ 64,  64,  8,  4,  1,  16, 1, 4, 4,  96},
+      Tiling{ 64,  64,  8,  8,  2,  16, 1, 4, 4,  93},
+      Tiling{ 80,  64, 10,  8,  2,  32, 1, 2, 3, 102},
+      Tiling{ 96,  64, 12,  8,  2,  16, 1, 3, 3,  98},
+      Tiling{ 64, 128,  8,  8,  1,  16, 1, 3, 3, 100},
+      Tiling{ 80, 128, 10,  8,  1,  16, 1, 3, 3, 107},  // the largest that a T4 has room for
+      Tiling{ 96, 128, 12,  8,  2,  32, 1, 3, 1, 107},
+      Tiling{128, 128,  8, 16,  2,  16, 1, 3, 1, 101},  // about as many blocks as multiprocessors
+      Tiling{128, 128,  8,  8,  1,  32, 1, 2, 2, 109},
   };
   // clang-format on
 };
@@ -51,14 +53,16 @@ struct Family {
 
 Menu cuda_tiled_menu() {
   return {choices_of<Family>(),
-          {.multiply_add = 0.005,
-           .shared_read = 0.0091,
-           .load = 0.0083,
-           .partial_sum = 0.106,
-           .stage = 490,
-           .single_load = 0.0264,
-           .adding = 3620,
-           .added = 0.32}};
+          {.multiply_add = 0.0055,
+           .shared_read = 0.0067,
+           .load = 0.024,
+           .partial_sum = 0.1,
+           .stage = 400,
+           .single_load = 0.027,
+           .adding = 3200,
+           .added = 0.41,
+           .wave = 400,
+           .alone = 0.0033}};
 }
 
 }  // namespace tiled

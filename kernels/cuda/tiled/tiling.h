@@ -27,13 +27,15 @@ struct Tiling {
   }
 };
 
-// In cycles of a multiprocessor. They were fitted on Hopper, and over 1,000 random shapes
+// In cycles of a multiprocessor. They were fitted on Hopper, and over 2,000 random shapes
 // cuda_tiled's pick within 3% of the best choice on average.
 struct Costs {
   double multiply_add, shared_read, load, partial_sum;  // for each float
   double stage;            // the wait for one, which the blocks that are resident together share
   double single_load = 0;  // what a float costs on top if it is not loaded as one of four
   double adding = 0, added = 0;  // for the kernel that adds up the parts of k, and for each float
+  double wave = 0;               // to start the blocks that are resident together
+  double alone = 0;  // what a multiply-add costs on top in a small block that runs by itself
 };
 
 // Roughly what the busiest multiprocessor needs; what matters is the order of the tilings.
@@ -51,8 +53,12 @@ constexpr double estimated_cycles(const Tiling& t, const Shape& shape, int multi
   const double each_k = cells * (costs.multiply_add + reads_a_cell * costs.shared_read) +
                         (t.rows + t.cols) * costs.load + singles * costs.single_load;
   const double each_block = stages * t.depth * each_k + cells * t.slices * costs.partial_sum;
-  const double waits = static_cast<double>(ceil_div(blocks, t.resident)) * stages * costs.stage;
-  return (static_cast<double>(blocks) * each_block + waits) * t.percent / 100;
+  const double waits =
+      static_cast<double>(ceil_div(blocks, t.resident)) * (stages * costs.stage + costs.wave);
+  // If the last wave is one block of at most four warps, no other warp fills their pauses.
+  const bool alone = blocks % t.resident == 1 && t.threads() <= 128;
+  const double pauses = alone ? stages * t.depth * cells * costs.alone : 0;
+  return (static_cast<double>(blocks) * each_block + waits + pauses) * t.percent / 100;
 }
 
 constexpr double adding_cycles(const Shape& shape, int parts, int multiprocessors,
