@@ -134,7 +134,8 @@ class Gemm {
 
  private:
   // Called with m and n of at least 1; k may be 0. A GPU backend only queues work on its stream,
-  // without allocating or waiting, since the call may be captured into a graph.
+  // without waiting, since the call may be captured into a graph. It may allocate memory only at
+  // the first product of a shape.
   virtual void multiply(const Product& product) = 0;
 };
 

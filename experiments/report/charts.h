@@ -47,6 +47,8 @@ struct Series {
   int style;  // its colour and marker; kGuide for a grey, dashed line without markers
   std::vector<Point> points;
   std::vector<bool> estimates;  // which are drawn hollow; empty for none
+
+  void add(Point point, bool estimate) { points.push_back(point), estimates.push_back(estimate); }
 };
 
 inline constexpr std::size_t kMostLines = 6;  // that a reader can tell apart

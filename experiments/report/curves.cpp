@@ -65,9 +65,7 @@ std::vector<Series> series_of(const std::vector<Results>& curves, const Measure&
   for (const Results& curve : curves) {
     Series series{curve[0]->variant.label, style++};
     for (const TrainingResult* r : curve) {
-      if (!y(*r)) continue;
-      series.points.push_back({*x(*r), *y(*r)});
-      series.estimates.push_back(r->epoch.estimate);
+      if (y(*r)) series.add({*x(*r), *y(*r)}, r->epoch.estimate);
     }
     if (!series.points.empty()) all.push_back(series);
   }
@@ -163,10 +161,8 @@ void add_tile_curves(Document& document, const MachineResults& machine) {
     for (const std::vector<const Timed*>& curve : few_lines(curves, title)) {
       sentences.push_back(tile_sentence(curve));
       series.push_back({curve[0]->name(), static_cast<int>(series.size())});
-      for (const Timed* t : curve) {
-        series.back().points.push_back({*t->tile(), t->time.median});
-        series.back().estimates.push_back(t->time.estimate);
-      }
+      for (const Timed* t : curve)
+        series.back().add({*t->tile(), t->time.median}, t->time.estimate);
     }
     document.blocks.emplace_back(Heading{3, title.title});
     document.add_sentences(sentences);
@@ -193,8 +189,8 @@ void add_curves(Document& document, const MachineResults& machine) {
                  },
                  [](const TrainingResult& r) {
                    const int hidden = r.workload.architecture.layers() - 1;
-                   return fmt::format("{} hidden layer{} on {}, batch {}", hidden,
-                                      hidden == 1 ? "" : "s", dataset_of(r), r.workload.batch_size);
+                   return fmt::format("{} on {}, batch {}", counted(hidden, "hidden layer"),
+                                      dataset_of(r), r.workload.batch_size);
                  }});
   add_tile_curves(document, machine);
 }

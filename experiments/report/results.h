@@ -45,7 +45,7 @@ struct Variant {
   bool on_gpu() const { return fields.at("kind") == "cuda"; }
   std::string precision() const { return plain_text(fields.at("precision")); }
   std::string name() const { return precision() == "fp32" ? gemm() : gemm() + ' ' + precision(); }
-  bool tf32() const { return precision() == "tf32"; }
+  bool tf32() const { return precision() == "tf32"; }  // for programs written against 0.1.0
   bool peer() const { return fields.at("peer") == true; }
 };
 

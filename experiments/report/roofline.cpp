@@ -89,10 +89,7 @@ void add_roofline(Document& document, const DeviceCeilings& roof, const MachineR
                    "Each point is the GEMMs of one workload or shape"};
   for (const std::vector<Dot>& same : few_lines(curves, title)) {
     series.push_back({same[0].variant->label, static_cast<int>(series.size()) - 1});
-    for (const Dot& dot : same) {
-      series.back().points.push_back(dot.at);
-      series.back().estimates.push_back(dot.estimate);
-    }
+    for (const Dot& dot : same) series.back().add(dot.at, dot.estimate);
   }
 
   const Dot best = highest(dots);

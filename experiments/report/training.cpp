@@ -133,6 +133,7 @@ std::string accuracy_sentence(const Entrants& ours) {
 void add_race_charts(Document& document, const Race& race) {
   Figure bars = race_chart(race);
   bars.text.clear();  // a terminal has the table
+  // The answer may have shown this chart already.
   const auto is_the_same = [&](const auto& block) {
     return std::holds_alternative<Figure>(block) && std::get<Figure>(block).svg == bars.svg;
   };

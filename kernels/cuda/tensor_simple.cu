@@ -22,7 +22,7 @@ constexpr int kTile = 64, kThreads = 256;  // a block has kTile × kTile cells o
 #if !defined(__CUDA_ARCH__) || __CUDA_ARCH__ >= 800  // older cards have no TF32
 using namespace nvcuda::wmma;
 using FragmentOfA = fragment<matrix_a, 16, 16, 8, precision::tf32, row_major>;
-using FragmentOfB = fragment<matrix_b, 16, 16, 8, precision::tf32, col_major>;
+using FragmentOfB = fragment<matrix_b, 16, 16, 8, precision::tf32, col_major>;  // as its tile lies
 using FragmentOfC = fragment<accumulator, 16, 16, 8, float>;
 
 constexpr int kDepth = 32;          // the stretch of k that is in shared memory at a time
@@ -39,6 +39,7 @@ __device__ void load_tile(const Operand& x, int top, int k, float (&tile)[kTile]
   }
 }
 
+// The whole warp reads a fragment from shared memory, and each thread splits the values it got.
 template <class Fragment>
 __device__ void load_fragment(const float* from, Fragment& head, Fragment& tail) {
   load_matrix_sync(tail, from, kPitch);
@@ -56,10 +57,10 @@ __device__ void multiply_tile(const Product& p, int top, int left, bool split) {
   for (FragmentOfC& total : totals) fill_fragment(total, 0);
   for (int k = 0; k < p.k(); k += kDepth) {
     load_tile(p.a, top, k, a);
-    load_tile(transpose(p.b), left, k, b);
+    load_tile(transpose(p.b), left, k, b);  // column by column, so one function loads both
     __syncthreads();
 #pragma unroll
-    for (int half = 0; half < 2; ++half) {
+    for (int side = 0; side < 2; ++side) {
       FragmentOfC sums;
       fill_fragment(sums, 0);
 #pragma unroll
@@ -67,12 +68,12 @@ __device__ void multiply_tile(const Product& p, int top, int left, bool split) {
         FragmentOfA a_head, a_tail;
         FragmentOfB b_head, b_tail;
         load_fragment(&a[row][step], a_head, a_tail);
-        load_fragment(&b[col + 16 * half][step], b_head, b_tail);
+        load_fragment(&b[col + 16 * side][step], b_head, b_tail);
         if (split) mma_sync(sums, a_tail, b_head, sums), mma_sync(sums, a_head, b_tail, sums);
         mma_sync(sums, a_head, b_head, sums);  // sums += A · B
       }
       // Tensor cores round towards zero, which would add up over a long k. Plain additions do not.
-      for (int n = 0; n < sums.num_elements; ++n) totals[half].x[n] += sums.x[n];
+      for (int n = 0; n < sums.num_elements; ++n) totals[side].x[n] += sums.x[n];
     }
     __syncthreads();
   }

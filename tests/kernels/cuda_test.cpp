@@ -84,6 +84,10 @@ TEST_P(TilingTest, EveryTilingAddsUpThePartsOfK) {
   });
 }
 
+TEST_P(TilingTest, TellsTheMemoryCheckOfThePartsOfK) {
+  EXPECT_GE(open().gemm->scratch_bytes({64, 64, 100'000}), 16.0 * sizeof(float) * 64 * 64);
+}
+
 TEST_P(CudaTest, TuringsCodeIsWhatTheOldPathsTestsRun) {
   const Backend backend = open();
   const auto* kernel = reinterpret_cast<const void*>(turing_menu().choices[0].kernels[0].function);

@@ -126,9 +126,7 @@ class FusedSteps final : public Steps {
     // The first two rounds have no batch to learn from, and the last has none to go on to.
     for (int step = -2; step < ceil_div(std::ssize(order), shape_.batch_size); ++step) {
       const Batch now = batch(step), next = batch(step + 1);
-      team_.run(parts, [&](int part) {
-        take_loss(now, share(std::ssize(now), 8, parts - 1 - part, parts));
-      });
+      team_.run(parts, [&](int part) { take_loss(now, share(std::ssize(now), 8, part, parts)); });
       team_.run(first_lister + listers, [&](int part) {
         if (part < parts)
           train_part(parts_[part], now, next, now.empty() ? nullptr : updates + step);

@@ -69,7 +69,7 @@ HWY_INLINE void transpose_square(const Bytes& from, int top, int left, Bytes& to
 }
 
 void list_tile_for_target(const std::uint8_t* images, int inputs, int first,
-                          std::span<const int> chosen, std::span<const int> later,
+                          std::span<const int> chosen, std::span<const int> to_fetch,
                           ListedTile& tile) {
   const int rows = static_cast<int>(chosen.size()), cols = std::min(kTile, inputs + 1 - first);
   const int stored = std::min(kTile, inputs - first);
@@ -87,12 +87,12 @@ void list_tile_for_target(const std::uint8_t* images, int inputs, int first,
     for (int i = 0; i < rows; i += kSquare) transpose_square(by_image, i, j, by_pixel);
   }
   list_rows(by_image, rows, cols, tile.by_image, [&](int i) {
-    if (i < std::ssize(later))
-      __builtin_prefetch(pixels_of(later[i]), 0, 2),
-          __builtin_prefetch(pixels_of(later[i]) + stored, 0, 2);
+    if (i < std::ssize(to_fetch))
+      __builtin_prefetch(pixels_of(to_fetch[i]), 0, 2),
+          __builtin_prefetch(pixels_of(to_fetch[i]) + stored, 0, 2);
   });
   list_rows(by_pixel, cols, rows, tile.by_pixel, [&](int i) {
-    if (i < std::ssize(later)) __builtin_prefetch(pixels_of(later[i]) + stored / 2, 0, 2);
+    if (i < std::ssize(to_fetch)) __builtin_prefetch(pixels_of(to_fetch[i]) + stored / 2, 0, 2);
   });
 }
 
@@ -119,7 +119,9 @@ HWY_NOINLINE void multiply_at_width(const Lists& a, const float* b, const Matrix
         __builtin_memcpy(&place, entry + n, sizeof place);
         const auto* row = reinterpret_cast<const float*>(reinterpret_cast<const char*>(b) +
                                                          std::ptrdiff_t{place} * 2 * kLines);
-        asm("" : "+r"(row));  // one address, not sums of two, which Intel's cores split in two
+        // This keeps the address in one register. Intel's cores take two steps for a multiply-add
+        // whose address is a sum of two.
+        asm("" : "+r"(row));
         const auto value = hn::BitCast(d, hn::And(hn::Set(Words(), entry[n]), upper_half));
 #pragma GCC unroll 16
         for (int v = 0; v < kVectors; ++v)
@@ -153,8 +155,8 @@ HWY_EXPORT(list_tile_for_target);
 HWY_EXPORT(multiply_for_target);
 
 void list_tile(const std::uint8_t* images, int inputs, int first, std::span<const int> chosen,
-               std::span<const int> later, ListedTile& tile) {
-  HWY_DYNAMIC_DISPATCH(list_tile_for_target)(images, inputs, first, chosen, later, tile);
+               std::span<const int> to_fetch, ListedTile& tile) {
+  HWY_DYNAMIC_DISPATCH(list_tile_for_target)(images, inputs, first, chosen, to_fetch, tile);
 }
 
 void multiply_lists(const Lists& a, const float* b, Matrix c, bool add) {

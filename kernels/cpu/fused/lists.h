@@ -16,6 +16,7 @@ inline constexpr int kMostWidth = 4 * kLineFloats;  // of the dense matrix
 
 // A sparse matrix: a list for each row, one after another. An entry has its value in the upper half
 // (the first 16 bits of a float hold 0 to 255 exactly), and 32 times its column in the lower half.
+// One instruction can scale that by 2, 4, 6 or 8 to the byte offset of a row of the dense matrix.
 struct alignas(64) Lists {
   std::uint32_t entries[kTile * kTile + kLineFloats];
   int ends[kTile];
@@ -28,9 +29,9 @@ struct ListedTile {
 
 // Lists the tile that starts at pixel `first` of the `chosen` images, which have `inputs` pixels
 // each. One more pixel, which is always at its brightest, stands for the bias. Meanwhile the same
-// pixels of the `later` images are fetched from memory.
+// pixels of the images `to_fetch` are fetched from memory.
 void list_tile(const std::uint8_t* images, int inputs, int first, std::span<const int> chosen,
-               std::span<const int> later, ListedTile& tile);
+               std::span<const int> to_fetch, ListedTile& tile);
 
 // C = A · B / 255, or with `add`, C += that. B's rows are as long as C's: whole cache lines, and at
 // most kMostWidth.

@@ -58,6 +58,7 @@ using Sums = float[64];
 
 // Lines of a slab in shared memory, as they are described to the tensor cores: where they start,
 // how far it is to their next piece, and how far to the next eight lines, all counted in pieces.
+// The start has room for the low 18 bits of an address.
 class Lines {
  public:
   __device__ Lines(const Slab& slab, int first)

@@ -170,7 +170,8 @@ class Consumer {
   Shared& shared_;
   // The shuffle shows the compiler that the whole warp has the same index.
   int index_ = __shfl_sync(kWholeWarp, threadIdx.x / kWarpgroup, 0);
-  int warp_ = threadIdx.x / 32, lane_ = threadIdx.x % 32, g_ = lane_ / 4, t_ = lane_ % 4;
+  int warp_ = threadIdx.x / 32, lane_ = threadIdx.x % 32;
+  int g_ = lane_ / 4, t_ = lane_ % 4;  // they say which rows and columns this lane has; see Sums
   int consumed_ = 0;
   Sums stage_sums_{};
 };

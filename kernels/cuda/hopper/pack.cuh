@@ -17,7 +17,7 @@
 namespace mnisttrain::hopper {
 
 // A block packs 32 lines of a slab. Four threads share a line, and take turns at runs of four
-// values. Two runs make a piece, which shuffles k, but in the same way for A and for B.
+// values. Two runs make a piece, which reorders k. A sum does not mind, as A and B agree.
 inline constexpr int kPackLines = 32, kSharers = 4, kPackThreads = kPackLines * kSharers;
 inline constexpr int kPackBlocks = kLines / kPackLines;  // for each slab
 

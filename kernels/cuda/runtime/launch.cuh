@@ -38,9 +38,9 @@ __device__ inline void await_previous_kernel() {
 }
 
 struct Grid {
-  dim3 blocks;
-  int threads;
+  int blocks, threads;
   int shared_bytes = 0;
+  int rows = 1;  // of that many blocks each
 };
 
 class Launcher {
@@ -61,7 +61,7 @@ class Launcher {
     early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     early.val.programmaticStreamSerializationAllowed = 1;
     cudaLaunchConfig_t config{};
-    config.gridDim = grid.blocks;
+    config.gridDim = dim3(grid.blocks, grid.rows);
     config.blockDim = grid.threads;
     config.dynamicSmemBytes = grid.shared_bytes;
     config.stream = stream_;

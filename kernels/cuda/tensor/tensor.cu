@@ -47,11 +47,12 @@ Menu cuda_tensor_menu(Precision precision) {
            .load = 0.053,
            .partial_sum = 0.313,
            .stage = 177,
-           .adding = 2500,
-           .added = 0.3},
+           .add_launch = 2500,
+           .add_float = 0.3},
           one_pass ? kTf32 : kFp32,
           {{"arithmetic", "on tensor cores"}},
-          one_pass || has_fast_tensor_cores()};
+          one_pass || has_fast_tensor_cores(),
+          kUsefulParts};
 }
 
 }  // namespace tiled

@@ -4,7 +4,8 @@
 //   multiply  fragments of them, each thread into its own tile of C, while the next are being read
 //   store     the block's tile of C, summing the slices that shared out k
 //
-// The two backends differ in the multiplying, which is their ThreadTile.
+// A fragment is the values of A and B that a thread holds in its registers for one step. The two
+// backends differ in the multiplying, which is their ThreadTile.
 #pragma once
 
 #include <algorithm>
@@ -109,8 +110,8 @@ class Block {
   }
 
   // Through shared memory, so that the slices add up in a fixed order and the writes coalesce.
-  // Storing the sums without a multiplication would tie them to runs of four registers. Those lie
-  // in the same register banks as the fragments do, which slows every multiply-add.
+  // Alpha is applied first, because sums that are stored as they are must lie in runs of four
+  // registers. Registers have banks too, and in such runs the sums conflict with the fragments.
   __device__ __forceinline__ void store() {
     __syncthreads();
     float* own = shared_ + slice_ * kSumFloats;

@@ -71,7 +71,7 @@ class TiledGemm final : public Gemm {
     const int tiles = static_cast<int>(choice.tiling.blocks(p.shape()));
     const int shared_bytes = std::max(kernel.shared_bytes, fair_share(tiles * parts));
     allow_shared_bytes(kernel.function, shared_bytes);
-    launch_(kernel.function, {dim3(tiles, parts), choice.tiling.threads(), shared_bytes}, p);
+    launch_(kernel.function, {tiles, choice.tiling.threads(), shared_bytes, parts}, p);
   }
 
   // Blocks that start early would crowd onto the multiprocessors that are free at that moment. With

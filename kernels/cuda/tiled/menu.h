@@ -25,8 +25,10 @@ struct Menu {
   Precision precision = Precision::kFp32;
   Facts facts{};
   bool recommended = true;
-  std::vector<int> parts{1, 2, 3, 4, 5, 6, 8, 12, 16};  // that k may be cut into
+  std::vector<int> parts{1};  // that k may be cut into, ascending; more need kernel.cuh's kernels
 };
+
+inline constexpr std::initializer_list<int> kUsefulParts{1, 2, 3, 4, 5, 6, 8, 12, 16};
 
 Menu cuda_tiled_menu();
 Menu cuda_tensor_menu(Precision precision);

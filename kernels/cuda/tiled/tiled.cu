@@ -52,17 +52,18 @@ struct Family {
 }  // namespace
 
 Menu cuda_tiled_menu() {
-  return {choices_of<Family>(),
-          {.multiply_add = 0.0055,
-           .shared_read = 0.0067,
-           .load = 0.024,
-           .partial_sum = 0.1,
-           .stage = 400,
-           .single_load = 0.027,
-           .adding = 3200,
-           .added = 0.41,
-           .wave = 400,
-           .alone = 0.0033}};
+  return {.choices = choices_of<Family>(),
+          .costs = {.multiply_add = 0.0055,
+                    .shared_read = 0.0067,
+                    .load = 0.024,
+                    .partial_sum = 0.1,
+                    .stage = 400,
+                    .single_load = 0.027,
+                    .add_launch = 3200,
+                    .add_float = 0.41,
+                    .wave = 400,
+                    .alone = 0.0033},
+          .parts = kUsefulParts};
 }
 
 }  // namespace tiled

@@ -27,14 +27,15 @@ struct Tiling {
   }
 };
 
-// In cycles of a multiprocessor. They were fitted on Hopper, and over 2,000 random shapes
-// cuda_tiled's pick within 3% of the best choice on average.
+// In cycles of a multiprocessor. They and each tiling's `percent` were fitted to the times of all
+// choices on Hopper, for cuda_tiled over 2,000 random shapes. The choice that they then pick takes
+// 3% longer than the best one, on average.
 struct Costs {
   double multiply_add, shared_read, load, partial_sum;  // for each float
   double stage;            // the wait for one, which the blocks that are resident together share
   double single_load = 0;  // what a float costs on top if it is not loaded as one of four
-  double adding = 0, added = 0;  // for the kernel that adds up the parts of k, and for each float
-  double wave = 0;               // to start the blocks that are resident together
+  double add_launch = 0, add_float = 0;  // for the kernel that adds up the parts of k
+  double wave = 0;   // to start a wave, which is the blocks that are resident together
   double alone = 0;  // what a multiply-add costs on top in a small block that runs by itself
 };
 
@@ -64,7 +65,7 @@ constexpr double estimated_cycles(const Tiling& t, const Shape& shape, int multi
 constexpr double adding_cycles(const Shape& shape, int parts, int multiprocessors,
                                const Costs& costs) {
   const double floats = (parts + 1.0) * shape.m * shape.n / multiprocessors;
-  return parts > 1 ? costs.adding + floats * costs.added : 0;
+  return parts > 1 ? costs.add_launch + floats * costs.add_float : 0;
 }
 
 }  // namespace mnisttrain::tiled
