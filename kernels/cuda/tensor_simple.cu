@@ -101,7 +101,7 @@ class CudaTensorSimple final : public Gemm {
   explicit CudaTensorSimple(const GemmSetup& setup)
       : stream_(setup.stream), split_(setup.options.precision == Precision::kFp32) {}
 
-  Facts facts() const override { return {{"arithmetic", "on the tensor cores"}}; }
+  Facts facts() const override { return {{"arithmetic", "on tensor cores"}}; }
   Precision precision() const override { return split_ ? Precision::kFp32 : Precision::kTf32; }
 
  private:

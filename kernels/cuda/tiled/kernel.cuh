@@ -31,6 +31,7 @@ struct Span {
 // A product with too few tiles for the GPU is cut along k, into a part for each row of the grid.
 // Each part has a matrix of its own for its result, below that of the part before it.
 __device__ inline Product own_part(const Product& p, int stage_depth) {
+  if (gridDim.y == 1) return p;  // a short kernel would notice the divisions
   const unsigned stages = ceil_div(p.k(), stage_depth);
   const int first = stages * blockIdx.y / gridDim.y * stage_depth;
   const int depth = min(p.k(), stages * (blockIdx.y + 1) / gridDim.y * stage_depth) - first;
