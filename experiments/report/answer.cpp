@@ -125,6 +125,13 @@ std::vector<std::string> fairness_sentences(const std::vector<Entrant>& ours) {
   return sentences;
 }
 
+std::string copying_sentences(const ProductResult& on_gpu) {
+  std::string text = "A GPU's time leaves out launching its kernel and copying the matrices.";
+  if (!on_gpu.host_seconds.contains("round_trip_seconds")) return text;
+  return fmt::format("{} With those, {} takes {}.", text, on_gpu.variant.label,
+                     format_seconds(on_gpu.host_seconds.at("round_trip_seconds")));
+}
+
 std::vector<std::string> mishap_sentences(const std::vector<MachineResults>& machines) {
   std::size_t checks = 0;
   std::size_t passed = 0;
@@ -150,9 +157,9 @@ void add_answer(Document& document, const std::vector<MachineResults>& machines)
     document.blocks.emplace_back(race_chart(*race));
     remarks = fairness_sentences(ours);
     remarks.insert(remarks.begin(), rivals_sentence(ours));
-    if (!race->is_training() && std::ranges::any_of(ours, runs_on_gpu))
-      remarks.emplace_back(
-          "A GPU's time leaves out launching its kernel and copying the matrices.");
+    if (const auto gpu = std::ranges::find_if(ours, runs_on_gpu);
+        gpu != ours.end() && gpu->product != nullptr)
+      remarks.push_back(copying_sentences(*gpu->product));
   } else {
     document.add_sentences({"Nothing was timed, so there is nothing to compare."});
   }

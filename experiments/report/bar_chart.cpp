@@ -88,7 +88,7 @@ void draw_bars(Frame& frame, const std::vector<Bar>& bars, const std::vector<Pan
     return std::min(width, 300.0);
   };
   const bool wide = frame.width == Frame::kWide;
-  const double accuracy_width = column(&Bar::accuracy) > 0 ? 70 : 0;
+  const double accuracy_width = column(&Bar::accuracy) > 1 ? 70 : 0;
   const double time_width = column(&Bar::time) + 8;
   const double texts_end =
       wide ? std::max(column(&Bar::label) + time_width + accuracy_width, 300.0) : frame.width;

@@ -31,8 +31,6 @@ std::optional<double> hidden_width(const TrainingResult& r) {
   return hidden.size() == 1 ? std::optional<double>(*hidden.begin()) : std::nullopt;
 }
 
-std::string dataset_of(const TrainingResult& r) { return plain_text(r.workload.fields["dataset"]); }
-
 // For each chart its curves, each of one variant, with at least two results in order of `x`. The
 // curve that ends in the least `seconds` comes first.
 template <class Result>
@@ -179,7 +177,7 @@ void add_curves(Document& document, const MachineResults& machine) {
       {"batch size", [](const TrainingResult& r) { return r.workload.batch_size; },
        [](const TrainingResult& r) { return key_without(r.workload.fields, {"batch_size"}); },
        [](const TrainingResult& r) {
-         return fmt::format("{} on {}", r.workload.architecture.name(), dataset_of(r));
+         return replace_all(r.workload.label, fmt::format(", batch {}", r.workload.batch_size), "");
        }});
   add_dimension(document, machine,
                 {"width", hidden_width,
@@ -188,9 +186,9 @@ void add_curves(Document& document, const MachineResults& machine) {
                           std::to_string(r.workload.architecture.layers());
                  },
                  [](const TrainingResult& r) {
-                   const int hidden = r.workload.architecture.layers() - 1;
-                   return fmt::format("{} on {}, batch {}", counted(hidden, "hidden layer"),
-                                      dataset_of(r), r.workload.batch_size);
+                   const Architecture& model = r.workload.architecture;
+                   return counted(model.layers() - 1, "hidden layer") +
+                          r.workload.label.substr(model.name().size());
                  }});
   add_tile_curves(document, machine);
 }

@@ -174,6 +174,10 @@ std::string Document::text() const {
     if (const auto* heading = std::get_if<Heading>(&blocks[i])) shown = heading->in_terminal;
     if (!shown) pieces[i].clear();
   }
+  // A chart can be higher than the terminal, so the answer's sentence comes below it.
+  for (std::size_t i = 1; i < answer_blocks; ++i) {
+    if (std::holds_alternative<Figure>(blocks[i])) std::swap(pieces[i - 1], pieces[i]);
+  }
   std::rotate(pieces.begin(), pieces.begin() + answer_blocks, pieces.end());
   std::erase(pieces, "");
   return without_controls(join(pieces, "\n\n"));

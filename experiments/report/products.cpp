@@ -45,10 +45,12 @@ Table product_table(const std::vector<Products>& shapes, const std::string& refe
     for (const ProductResult& r : same) {
       const ProductResult& base = *bases[&r - same.data()];
       const std::string why = r.time.why_unranked(base.time);
+      const std::string name =
+          base.variant.name() == r.variant.name() ? base.variant.label : base.variant.name();
       const std::string speed = &base == &r           ? "reference"
-                                : why == Timing::kTie ? "ties " + base.variant.name()
-                                : why.empty() ? base.time.times(r.time) + ' ' + base.variant.name()
-                                              : why;
+                                : why == Timing::kTie ? "ties " + name
+                                : why.empty()         ? base.time.times(r.time) + ' ' + name
+                                                      : why;
       table.rows.push_back(
           {&r == same.data() ? r.shape.name() : "", r.variant.label, r.time.text(), r.time.spread(),
            (r.time.estimate ? "~" : "") + format_number(r.shape.flops() / r.time.median / 1e9),
@@ -138,7 +140,7 @@ void add_crossover(Document& document, const std::vector<Duel>& duels, const std
   const std::string title =
       fmt::format("CPU against GPU: M×{} times {}×{}, random values", shape.k, shape.k, shape.n);
   Table table{{">M", "best CPU", ">time", "best GPU", ">kernel", ">launch + wait", ">download",
-               ">all three", ">upload", ">all four"}};
+               ">total without upload", ">upload", ">total"}};
   std::vector<Series> series{{"best CPU backend", 0},
                              {"GPU kernel alone", 2},
                              {"GPU, with download", 1},
@@ -163,8 +165,8 @@ void add_crossover(Document& document, const std::vector<Duel>& duels, const std
        crossover_sentence(duels, "resident_seconds",
                           "With its inputs already there and the result copied back"),
        crossover_sentence(duels, "round_trip_seconds", "Counting the upload"),
-       "\"All three\" and \"all four\" are timed whole; they wait once where the parts each wait, "
-       "so they can be less than the sum."});
+       "The totals are timed whole. They wait once where the parts each wait, so they can be less "
+       "than the sum."});
   document.blocks.emplace_back(line_chart({"crossover", title, machine}, count_axis("rows, M"),
                                           seconds_axis("time"), series));
 }

@@ -48,7 +48,7 @@ std::vector<Race> product_races(const MachineResults& machine) {
   for (const auto& same : group_by(pointers_to(machine.products), key)) {
     Race& race =
         races.emplace_back(Race{key(same[0]), key(same[0]), machine.name, same[0]->shape.flops()});
-    for (const ProductResult* r : same) race.entrants.push_back({&r->variant, r->time, nullptr});
+    for (const ProductResult* r : same) race.entrants.push_back({&r->variant, r->time, nullptr, r});
     race.sort();
   }
   return races;

@@ -9,7 +9,8 @@ namespace mnisttrain {
 struct Entrant {
   const Variant* variant;
   Timing time;
-  const TrainingResult* training;  // null for a product
+  const TrainingResult* training;  // one of these two is null
+  const ProductResult* product = nullptr;
 };
 
 // It points into the MachineResults that it is from.

@@ -126,7 +126,7 @@ std::string accuracy_sentence(const Entrants& ours) {
   if (gap == 0) return "Accuracies agree: from the same seed they are equal after every epoch.";
   return fmt::format(
       "Accuracies {}: from the same seed they differ by up to {:.2f} points (after {}), and a test "
-      "set of this size cannot tell apart less than about {:.2f}.",
+      "set of this size cannot tell apart less than about {:.2f} points.",
       gap <= noise ? "agree" : "do not agree", 100 * gap, counted(epochs, "epoch"), 100 * noise);
 }
 

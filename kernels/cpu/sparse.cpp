@@ -158,7 +158,7 @@ BlockKernel sparse_kernel_for_target() {
   kernel.multiply = [dense = kernel.multiply](const Product& p, const Workspace& w) {
     pays_to_skip_zeros(p) ? skip_zeros(p, w) : dense(p, w);
   };
-  kernel.facts["arithmetic"] = "only what is not zero, so its rates are dense-equivalent";
+  kernel.facts["arithmetic"] = "only what is not zero, but its GFLOP/s count the zeros too";
   return kernel;
 }
 

@@ -89,7 +89,7 @@ void add_call_of_factory(Source& source, bool on_gpu) {
   constexpr std::string_view kFactory = "\nstd::unique_ptr<Gemm> ";
   const std::size_t at = source.text.rfind(kFactory), name = at + kFactory.size();
   if (at == std::string::npos || !source.function.empty()) return;
-  source.function = "call_the_rung";
+  source.function = "ladder_rung";
   source.text += fmt::format(R"(
 #include <stdexcept>
 namespace mnisttrain {{
@@ -97,7 +97,7 @@ void Gemm::operator()(const Product& p) {{ multiply(p); }}
 void refuse_option(const std::string& why) {{ throw std::runtime_error(why); }}
 void cannot_run(const std::string& why) {{ throw std::runtime_error(why); }}
 }}
-void call_the_rung(const mnisttrain::Product& p) {{
+void ladder_rung(const mnisttrain::Product& p) {{
   static const auto rung = mnisttrain::{}({{.stream = {}}});
   (*rung)(p);
 }}

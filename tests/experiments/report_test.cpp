@@ -103,9 +103,9 @@ TEST(Answer, OpensThePageAndEndsTheTerminalWithBars) {
   EXPECT_THAT(markdown(rows), AllOf(HasSubstr("- [Chip, 4 cores](#section-2)"),
                                     HasSubstr("\"section-2\"></a>\n\n## Chip, 4 cores")));
   const std::string text = make_report(rows).text();
-  EXPECT_THAT(text.substr(text.find(sentence)),
+  EXPECT_THAT(text.substr(text.find("to scale")),
               AllOf(testing::ContainsRegex("naive +9.00 s +97.00% +(█){27}(░){9}\n"),
-                    HasSubstr("magnified"), Not(HasSubstr("GFLOP/s"))));
+                    HasSubstr("magnified"), HasSubstr(sentence), Not(HasSubstr("GFLOP/s"))));
 }
 
 TEST(Answer, BarsAreToScaleSplitAndMagnified) {
@@ -296,6 +296,27 @@ TEST(Report, FollowsBatchSizeWidthAndTile) {
                           HasSubstr("Speed against width"),
                           HasSubstr("simple is fastest at tile 32; tile 4 takes 3.00× as long; "
                                     "tile 256 takes 1.50× as long.")));
+}
+
+TEST(Report, NamesWhatTellsTwoCurvesApart) {
+  std::vector<Json> rows;
+  for (const double lr : {0.1, 0.2}) {
+    for (const Json& change :
+         {Json{{"batch_size", 2}}, Json{{"layers", {784, 64, 10}}}, Json::object()}) {
+      rows.push_back(run_row("blocked", 1, change));
+      rows.back()["lr"] = lr;
+    }
+  }
+  EXPECT_THAT(
+      markdown(rows),
+      AllOf(HasSubstr("against batch size: 784-256-10 on mnist (1,000 examples), lr 0.2"),
+            HasSubstr("width: 1 hidden layer on mnist (1,000 examples), batch 128, lr 0.1")));
+}
+
+TEST(Answer, CountsTheCopiesOfAGpusProductAndShowsNoAccuracy) {
+  const std::vector<Json> rows{product_row("blocked", 5, 1e-3), product_row("cublas", 5, 1e-5)};
+  EXPECT_THAT(answer(rows), HasSubstr("With those, cublas takes "));
+  EXPECT_THAT(answer_chart(rows), Not(HasSubstr("accuracy")));
 }
 
 TEST(Report, FindsTheCrossoverWithAndWithoutTheUpload) {
