@@ -1,6 +1,7 @@
 #include "kernels/cpu/fused/lists.h"
 
 #include <algorithm>
+#include <array>
 
 #include "kernels/operations.h"
 
@@ -22,6 +23,24 @@ constexpr int kLanes = hn::MaxLanes(Floats());
 constexpr int kGroup = 4;    // lists are filled up with zeros to whole groups of entries
 constexpr int kSquare = 16;  // bytes are transposed in squares of this side
 
+// Moves the chosen lanes to the front. AVX-512 has an instruction for that. For shorter vectors
+// Highway 1.0 has a table, which GCC copies to the stack at every call, so this has its own.
+HWY_INLINE hn::Vec<Words> compress(hn::Vec<Words> words, hn::Mask<Words> chosen) {
+  if constexpr (kLanes > 8) return hn::Compress(words, chosen);
+  alignas(64) static constexpr auto kOrders = [] {
+    std::array<std::array<int, 8>, 256> orders{};
+    for (int mask = 0; mask < 256; ++mask) {
+      for (int lane = 0, found = 0; lane < 8; ++lane) {
+        if ((mask >> lane & 1) != 0) orders[mask][found++] = lane;
+      }
+    }
+    return orders;
+  }();
+  std::uint8_t mask[8];
+  hn::StoreMaskBits(Words(), chosen, mask);
+  return hn::TableLookupLanes(words, hn::SetTableIndices(Words(), kOrders[mask[0]].data()));
+}
+
 // Calls meanwhile(i) for each row.
 HWY_INLINE void list_rows(const Bytes& bytes, int rows, int cols, Lists& lists,
                           const auto& meanwhile) {
@@ -36,7 +55,7 @@ HWY_INLINE void list_rows(const Bytes& bytes, int rows, int cols, Lists& lists,
       const auto values = hn::PromoteTo(integers, hn::Load(narrow, &bytes[i][j]));
       const auto entries = hn::Or(hn::BitCast(d, hn::ConvertTo(Floats(), values)), places);
       const auto lit = hn::RebindMask(d, hn::Gt(values, hn::Zero(integers)));
-      hn::StoreU(hn::Compress(entries, lit), d, end);  // CompressStore is very slow on Zen 4
+      hn::StoreU(compress(entries, lit), d, end);  // CompressStore is very slow on Zen 4
       end += hn::CountTrue(d, lit);
       places = hn::Add(places, hn::Set(d, kLanes << 5));
     }
