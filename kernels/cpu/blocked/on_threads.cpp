@@ -13,11 +13,12 @@ namespace {
 // Adds the other slices' partial sums to some rows of a block, in a fixed order.
 FOR_EACH_VECTOR_WIDTH void add_slices(Matrix c, Range rows, Matrix partial, int slices,
                                       std::ptrdiff_t slice_step) {
+  const int run = c.stride == c.cols ? rows.size() : 1;  // rows without gaps fill whole vectors
   for (int slice = 1; slice < slices; ++slice) {
-    for (int i = rows.first(); i < rows.end; ++i) {
+    for (int i = rows.first(); i < rows.end; i += run) {
       float* __restrict to = c.row(i);
       const float* __restrict from = partial.row(i) + slice * slice_step;
-      for (int j = 0; j < c.cols; ++j) to[j] += from[j];
+      for (int j = 0; j < run * c.cols; ++j) to[j] += from[j];
     }
   }
 }
