@@ -174,8 +174,8 @@ void multiply_block(const Product& p, const Workspace& w) {
   constexpr double kAddingLanes = 4, kTransposingC = kLanes == 16 ? 1 : 2;
 
   if (p.a.transposed) {
-    if (idle > kTransposingC && p.m() >= kTileCols) return in_mirror_image(p, w);
-  } else if (p.k() >= 4 * kLanes) {
+    if (idle > kTransposingC && p.m() >= 2 * kLanes) return in_mirror_image(p, w);
+  } else if (p.k() >= 2 * kLanes) {
     const bool b_fits = std::ptrdiff_t{p.n()} * (p.k() + 2 * kLineFloats) <= Workspace::kFloats;
     const bool few_rows = p.m() <= 2 * kTileRows;
     if (p.b.transposed ? idle + (few_rows ? transposing_b : 0) > kAddingLanes
