@@ -45,7 +45,8 @@ std::optional<int> gemm_threads(const Json& event) {
       std::ranges::find(built_in, plain_text(event.value("gemm", Json())), &BackendEntry::name);
   if (!threads.is_number() || entry == built_in.end() || event.contains("convention"))
     return std::nullopt;
-  return std::ranges::count(entry->takes, "threads") > 0 ? threads.get<int>() : 1;
+  const bool held_to_one = event.value("backend", Json()).contains("threads");  // an unsafe BLAS
+  return !held_to_one && std::ranges::count(entry->takes, "threads") > 0 ? threads.get<int>() : 1;
 }
 
 Json setting_fields(const Settings& settings) {

@@ -1,4 +1,5 @@
 // Libraries with the faults of real ones, built from a few lines of C.
+#include "models/training/events.h"
 #include "support/program.h"
 #include "support/shared_library.h"
 #include "tests/helpers/backend_test.h"
@@ -28,11 +29,17 @@ class MockBlas : public testing::Test {
     return c[0];
   }
 
+  static Json threads_logged(const BackendOptions& options) {
+    return backend_fields(builtin_backends().open("blas", options))["gemm_threads"];
+  }
+
   TempFolder folder;
 };
 
 TEST_F(MockBlas, AnOpenBlasWithoutLocksGetsWholeProducts) {
-  EXPECT_EQ(reported_by(library_with("int openblas_get_parallel() { return 0; }")), 256);
+  const BackendOptions options = library_with("int openblas_get_parallel() { return 0; }");
+  EXPECT_EQ(reported_by(options), 256);
+  EXPECT_EQ(threads_logged(options), 1);
 }
 
 TEST_F(MockBlas, AnUnknownLibraryGetsWholeProducts) {
@@ -40,7 +47,9 @@ TEST_F(MockBlas, AnUnknownLibraryGetsWholeProducts) {
 }
 
 TEST_F(MockBlas, AnOpenBlasWithLocksGetsBlocks) {
-  EXPECT_LT(reported_by(library_with("int openblas_get_parallel() { return 1; }")), 256);
+  const BackendOptions options = library_with("int openblas_get_parallel() { return 1; }");
+  EXPECT_LT(reported_by(options), 256);
+  EXPECT_EQ(threads_logged(options), 4);
 }
 
 TEST_F(MockBlas, AnOpenMpBuildMayStartNoThreads) {
