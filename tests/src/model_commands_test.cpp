@@ -4,6 +4,7 @@
 #include <csignal>
 
 #include "data/synthetic.h"
+#include "kernels/operations.h"
 #include "models/checkpoint/safetensors.h"
 #include "support/canvas.h"
 #include "support/text.h"
