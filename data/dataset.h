@@ -36,8 +36,9 @@ struct ReadOptions {
 
   // What a model or a training split has settled already.
   std::optional<PixelScale> scale{};
-  int pixels_each = 0;       // 0 if that is unknown
-  bool images_only = false;  // labels are passed over
+  int pixels_each = 0;                // 0 if that is unknown
+  bool images_only = false;           // labels are passed over
+  std::vector<std::string> header{};  // a table with these headers is read in their order
 
   // Whether so many rows of values are one image, and not an example each.
   bool is_one_image(std::size_t rows, std::size_t columns) const;
@@ -55,6 +56,7 @@ struct Split {
   PixelScale scale{};                // that made bytes of the file's numbers
   std::vector<std::string> class_names{};  // empty if the labels are numbers
   std::vector<std::string> ids{};          // of the examples, if a table has them
+  std::vector<std::string> columns{};      // a table's header
 
   int inputs() const { return height * width; }
   int size() const {

@@ -1,6 +1,7 @@
 #include "data/pairing.h"
 
 #include <cmath>
+#include <cstring>
 #include <numeric>
 
 #include "data/formats/arrays.h"
@@ -14,11 +15,11 @@ namespace {
 
 constexpr int kLeastPixels = 4;
 
-enum class Use { kTrain, kUnsaid, kTest, kValidation };
+enum class Use { kTrain, kUnnamed, kTest, kValidation };
 
-struct Said {
-  Use use = Use::kUnsaid;
-  std::string rest;  // the letters and digits that say something else
+struct FileName {
+  Use use = Use::kUnnamed;
+  std::string rest;  // the letters and digits besides those that name the use
 
   bool images() const {
     static const std::vector<std::string> known = split("x,image,images,data,features,pixels");
@@ -27,45 +28,73 @@ struct Said {
   bool labels() const { return is_label_name(rest) || rest.find("label") != std::string::npos; }
 };
 
-Said said_by(const std::string& path) {
-  Said said{.rest = Path(plain_name(path)).stem()};
-  for (const auto& [word, use] : {std::pair("training", Use::kTrain),
-                                  {"train", Use::kTrain},
-                                  {"testing", Use::kTest},
-                                  {"test", Use::kTest},
-                                  {"validation", Use::kValidation},
-                                  {"valid", Use::kValidation},
-                                  {"val", Use::kValidation}}) {
-    if (said.use == Use::kUnsaid && said.rest.find(word) != std::string::npos)
-      said = {use, replace_all(said.rest, word, "")};
+// The words of a file's name, in lower case. A capital after a small letter starts one too.
+std::vector<std::string> words_of(const std::string& path) {
+  const std::string stem =
+      Path(path).filename().string().substr(0, Path(plain_name(path)).stem().string().size());
+  std::vector<std::string> words;
+  unsigned char previous = ' ';
+  for (const unsigned char c : stem) {
+    const bool continues = std::isalpha(previous) != 0 && std::isalpha(c) != 0 &&
+                           !(std::islower(previous) != 0 && std::isupper(c) != 0);
+    if (!continues) words.emplace_back();
+    if (std::strchr("_-. ", c) == nullptr) words.back() += static_cast<char>(std::tolower(c));
+    previous = c;
   }
-  std::erase_if(said.rest, [](char c) { return c == '_' || c == '-' || c == '.' || c == ' '; });
-  return said;
+  return words;
+}
+
+// Whether these letters are a word that people run together with "train", as in xtrain or trainset.
+bool is_companion(const std::string& letters) {
+  static const std::vector<std::string> others = split(",set,dataset,img,imgs,mnist,digits");
+  const FileName name{.rest = letters};
+  return name.images() || name.labels() || std::ranges::count(others, letters) > 0;
+}
+
+FileName parse_name(const std::string& path) {
+  std::vector<std::string> words = words_of(path);
+  for (const auto& [marker, use] : {std::pair("training", Use::kTrain),
+                                    {"train", Use::kTrain},
+                                    {"testing", Use::kTest},
+                                    {"test", Use::kTest},
+                                    {"validation", Use::kValidation},
+                                    {"valid", Use::kValidation},
+                                    {"val", Use::kValidation}}) {
+    for (std::string& word : words) {
+      const std::size_t at = word.find(marker);
+      if (at == std::string::npos || !is_companion(word.substr(0, at)) ||
+          !is_companion(word.substr(at + std::strlen(marker))))
+        continue;
+      word.erase(at, std::strlen(marker));
+      return {use, join(words, "")};
+    }
+  }
+  return {.rest = join(words, "")};
 }
 
 bool is_pairable(const std::string& path) {
   const std::string name = plain_name(path);
   if (name.ends_with(".txt"))  // most are prose
-    return said_by(path).images() || said_by(path).labels();
+    return parse_name(path).images() || parse_name(path).labels();
   return name.ends_with(".npy") || name.ends_with(".idx") || name.ends_with("ubyte") ||
          name.ends_with(".csv") || name.ends_with(".tsv");
 }
 
-struct Candidate {
+struct ArrayFile {
   const Entry* entry;
-  Said said;
+  FileName name;
   double examples = 0, width = 0;
   bool table = false;  // so one of its rows may be a header
-  const Candidate* labels = nullptr;
+  const ArrayFile* labels = nullptr;
   bool taken = false;
 
-  bool as_long_as(const Candidate& other) const {
+  bool as_long_as(const ArrayFile& other) const {
     return std::abs(examples - other.examples) <= (table || other.table ? 1 : 0);
   }
 };
 
-Candidate measure(const Entry& entry) {
-  Candidate candidate{&entry, said_by(entry.name)};
+ArrayFile measure(const Entry& entry) {
+  ArrayFile candidate{&entry, parse_name(entry.name)};
   Input input = entry.open();
   candidate.table = !holds_array(input);
   if (candidate.table) {
@@ -79,18 +108,18 @@ Candidate measure(const Entry& entry) {
 }
 
 // Among several of the right length, names decide; and else the order, if each has its images.
-void find_labels(Candidate& images, std::vector<Candidate>& others, std::ptrdiff_t rivals) {
-  std::vector<Candidate*> fitting;
-  for (Candidate& other : others) {
+void find_labels(ArrayFile& images, std::vector<ArrayFile>& others, std::ptrdiff_t rivals) {
+  std::vector<ArrayFile*> fitting;
+  for (ArrayFile& other : others) {
     if (!other.taken && other.as_long_as(images) &&
-        (other.said.use == images.said.use || other.said.use == Use::kUnsaid))
+        (other.name.use == images.name.use || other.name.use == Use::kUnnamed))
       fitting.push_back(&other);
   }
   const auto prefer = [&](const auto& condition) {
     if (std::ranges::any_of(fitting, condition)) std::erase_if(fitting, std::not_fn(condition));
   };
-  prefer([&](const Candidate* other) { return other->said.use == images.said.use; });
-  prefer([](const Candidate* other) { return other->said.labels(); });
+  prefer([&](const ArrayFile* other) { return other->name.use == images.name.use; });
+  prefer([](const ArrayFile* other) { return other->name.labels(); });
   if (std::ssize(fitting) > rivals) {
     refuse("both {} and {} could be the labels of {}\nCall the right one `labels`",
            fitting[0]->entry->name, fitting[1]->entry->name, images.entry->name);
@@ -104,43 +133,43 @@ std::optional<DatasetFiles> pair_by_shape(const std::vector<Entry>& entries) {
   constexpr std::ptrdiff_t kMostCandidates = 64;  // more are no single data set
   const auto count = std::ranges::count_if(entries, is_pairable, &Entry::name);
   if (count < 2 || count > kMostCandidates) return std::nullopt;
-  std::vector<Candidate> images, others;
+  std::vector<ArrayFile> images, others;
   double widest = kLeastPixels;
   for (const Entry& entry : entries) {
     if (!is_pairable(entry.name)) continue;
     try {
       others.push_back(measure(entry));
-      if (!others.back().said.labels()) widest = std::max(widest, others.back().width);
+      if (!others.back().name.labels()) widest = std::max(widest, others.back().width);
     } catch (const Error&) {  // such as a dictionary of settings
-      if (count == 2 || said_by(entry.name).labels()) throw;
+      if (count == 2 || parse_name(entry.name).labels()) throw;
     }
   }
   // A table of images may have a few more columns than another.
-  const auto holds_images = [&](const Candidate& one) {
-    return !one.said.labels() && one.width >= (one.table ? 0.9 * widest : widest);
+  const auto holds_images = [&](const ArrayFile& one) {
+    return !one.name.labels() && one.width >= (one.table ? 0.9 * widest : widest);
   };
   std::ranges::copy_if(others, std::back_inserter(images), holds_images);
   std::erase_if(others, holds_images);
-  for (Candidate& one : images) {
-    find_labels(one, others, std::ranges::count_if(images, [&](const Candidate& rival) {
+  for (ArrayFile& one : images) {
+    find_labels(one, others, std::ranges::count_if(images, [&](const ArrayFile& rival) {
                   return rival.labels == nullptr && rival.as_long_as(one);
                 }));
   }
 
   if (count == 2 && images.size() == 1 && !images[0].table && !others[0].as_long_as(images[0]) &&
-      others[0].said.labels()) {
+      others[0].name.labels()) {
     refuse("{} has {} images, but {} has {} labels", images[0].entry->name, images[0].examples,
            others[0].entry->name, others[0].examples);
   }
-  std::erase_if(images, [](const Candidate& one) {
-    return one.labels == nullptr && one.said.use != Use::kTest;
+  std::erase_if(images, [](const ArrayFile& one) {
+    return one.labels == nullptr && one.name.use != Use::kTest;
   });
   if (images.size() > 2)
-    std::erase_if(images, [](const Candidate& one) { return one.said.use == Use::kValidation; });
+    std::erase_if(images, [](const ArrayFile& one) { return one.name.use == Use::kValidation; });
   std::ranges::stable_sort(
-      images, {}, [](const Candidate& one) { return std::pair(one.said.use, -one.examples); });
+      images, {}, [](const ArrayFile& one) { return std::pair(one.name.use, -one.examples); });
   if (images.empty() || images[0].labels == nullptr) return std::nullopt;
-  if (images.size() > 2 || (images.size() == 2 && images[1].said.use == Use::kTrain)) {
+  if (images.size() > 2 || (images.size() == 2 && images[1].name.use == Use::kTrain)) {
     refuse(
         "{} and {} could each be the training or the test images\nKeep one of each, with `train` "
         "and `test` in their names",
@@ -149,7 +178,7 @@ std::optional<DatasetFiles> pair_by_shape(const std::vector<Entry>& entries) {
 
   DatasetFiles files;
   std::vector<std::string> parts;
-  for (const Candidate& one : images) {
+  for (const ArrayFile& one : images) {
     const bool train = &one == images.data();
     SplitFiles& split = train ? files.train : files.test;
     split.main = *one.entry;
@@ -159,13 +188,13 @@ std::optional<DatasetFiles> pair_by_shape(const std::vector<Entry>& entries) {
                                 Path(split.main->name).filename().string(), train ? "" : "test ",
                                 Path(split.labels->name).filename().string()));
   }
-  if (count > 2 || !images[0].labels->said.labels()) files.note = "Taking " + join(parts, "; and ");
+  if (count > 2 || !images[0].labels->name.labels()) files.note = "Taking " + join(parts, "; and ");
   return files;
 }
 
 bool names_labels_of(const std::string& labels, const std::string& images) {
   if (!is_pairable(labels) || !is_pairable(images)) return false;
-  const Said of_labels = said_by(labels), of_images = said_by(images);
+  const FileName of_labels = parse_name(labels), of_images = parse_name(images);
   return of_labels.use == of_images.use && is_label_name(of_labels.rest) && of_images.images();
 }
 

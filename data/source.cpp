@@ -103,6 +103,7 @@ std::optional<Split> read_split(const SplitFiles& files, const ReadOptions& opti
 ReadOptions options_for_test(ReadOptions options, const Split& train) {
   if (train.pixels.empty()) return options;
   options.scale = train.scale;
+  options.header = train.columns;
   options.pixels_each =
       train.inputs();  // so a test table may lack the label column, as Kaggle's does
   return options;

@@ -1,6 +1,7 @@
 #include "data/formats/csv.h"
 
 #include <cstring>
+#include <map>
 #include <optional>
 
 #include "data/formats/csv_columns.h"
@@ -69,8 +70,10 @@ class CsvReader {
 
   Split read(const Listener& listener) {
     read_header();
+    match_columns(listener);
     const std::vector<std::pair<std::size_t, std::int64_t>> sizes_and_lines = read_start();
     columns_ = choose_columns(table_, options_);
+    if (!targets_.empty()) needed_ = targets_.back() + 1;
     for (const std::size_t place : columns_.ends) ends_.push_back({place});
     for (const Columns::Places* used : {&columns_.pixels, &columns_.labels, &columns_.ends})
       needed_ = used->empty() ? needed_ : std::max(needed_, used->back() + 1);
@@ -82,7 +85,7 @@ class CsvReader {
       read_row(cells);
     }
     for (bool more = !table_.whole; more; more = next_row())
-      line_ = rows_.line(), read_row(rows_.cells());
+      line_ = rows_.line(), read_row(in_order(rows_.cells()));
 
     split_.pixels = pixels_.take();
     split_.scale = pixels_.scale();
@@ -124,10 +127,37 @@ class CsvReader {
     width_ = header.size();
   }
 
+  // Columns that the training table has too change places among themselves, to come in its order.
+  void match_columns(const Listener& listener) {
+    split_.columns = header_in_file_ = table_.header;
+    std::map<std::string, std::size_t> places;
+    for (std::size_t place = 0; place < header_in_file_.size(); ++place) {
+      const std::string& name = header_in_file_[place];
+      if (!name.empty() && !places.emplace(name, place).second) return;  // names tell nothing
+    }
+    for (const std::string& name : options_.header) {
+      if (const auto node = places.extract(name)) sources_.push_back(node.mapped());
+    }
+    if (std::ranges::is_sorted(sources_)) return sources_.clear();
+    targets_ = sources_;
+    std::ranges::sort(targets_);
+    split_.columns = table_.header = in_order(header_in_file_);
+    listener.notice(
+        fmt::format("{}: matching its columns to the training table's by name", input_.name()));
+  }
+
+  template <class Cell>
+  std::vector<Cell> in_order(const std::vector<Cell>& row) const {
+    std::vector<Cell> cells = row;
+    for (std::size_t i = 0; i < sources_.size() && targets_.back() < row.size(); ++i)
+      cells[targets_[i]] = row[sources_[i]];
+    return cells;
+  }
+
   // Passes over comments, and over the header, which joined files repeat.
   bool next_row() {
     while (rows_.next()) {
-      if (!rows_.commented() && !std::ranges::equal(rows_.cells(), table_.header)) return true;
+      if (!rows_.commented() && !std::ranges::equal(rows_.cells(), header_in_file_)) return true;
     }
     return false;
   }
@@ -139,13 +169,16 @@ class CsvReader {
       line_ = rows_.line();
       require_cells(rows_.cells().size());
       sizes_and_lines.emplace_back(rows_.cells().size(), line_);
-      table_.rows.emplace_back(rows_.cells().begin(), rows_.cells().end()).resize(width_);
+      const Cells cells = in_order(rows_.cells());
+      table_.rows.emplace_back(cells.begin(), cells.end()).resize(width_);
       table_.whole = !next_row();
     } while (!table_.whole && table_.rows.size() < std::min(kStartRows, kStartCells / width_));
     return sizes_and_lines;
   }
 
   std::string at_cell(std::size_t place) const {
+    if (const auto moved = std::ranges::find(targets_, place); moved != targets_.end())
+      place = sources_[moved - targets_.begin()];
     return fmt::format("{} line {}, column {}", input_.name(), line_, place + 1);
   }
 
@@ -246,6 +279,8 @@ class CsvReader {
   std::string first_bytes_;
   CsvRows rows_;
   TableStart table_{input_.name()};
+  Texts header_in_file_;
+  Columns::Places sources_, targets_;  // the cell at each source moves to that target
   Columns columns_;
   std::size_t width_ = 0, needed_ = 0;  // cells in a row, and up to the last that is read
   std::int64_t first_line_ = 0, line_ = 0;

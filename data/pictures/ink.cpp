@@ -188,7 +188,7 @@ std::vector<Stroke> strokes_of(const Plane& ink, float level) {
 }
 
 // The main mark, and those near it, as where the pen was lifted.
-std::optional<Figure> gather(Plane ink) {
+std::optional<InkFigure> gather(Plane ink) {
   // The paper's grain shows in the pixels that are surely no ink: the fainter half, or the border.
   const std::vector<float> border = border_of(ink);
   const float floor = std::min(ranked(ink.values, 0.5), ranked(border, 0.5));
@@ -242,7 +242,7 @@ std::optional<Figure> gather(Plane ink) {
       box.include({x, y, x + 1, y + 1});
     }
   }
-  return Figure{cropped(kept, box), main.cut_off, several};
+  return InkFigure{cropped(kept, box), main.cut_off, several};
 }
 
 // The inside of the largest mark if that is a rectangle, filled or not, such as a plot on its page.
@@ -273,22 +273,22 @@ std::optional<Box> frame_in(const Channels& channels) {
 
 // Lines and frames may be the digit's own strokes, in a picture that is cropped to it. So they are
 // left out only if a figure then remains that is clear of the border.
-std::optional<Figure> find_strokes(const Channels& channels, int frames) {
+std::optional<InkFigure> find_strokes(const Channels& channels, int frames) {
   if (const std::optional<Box> inside = frames > 0 ? frame_in(channels) : std::nullopt) {
     Channels inner;
     for (const Plane& channel : channels) inner.push_back(cropped(channel, *inside));
-    std::optional<Figure> figure = find_strokes(inner, frames - 1);
+    std::optional<InkFigure> figure = find_strokes(inner, frames - 1);
     if (figure && !figure->cut_off && 5 * figure->ink.side() > inner[0].side()) return figure;
   }
   const Plane ink = stroke_contrast(channels);
-  std::optional<Figure> figure = gather(without_lines(ink));
+  std::optional<InkFigure> figure = gather(without_lines(ink));
   if (figure && !figure->cut_off && 20 * figure->ink.side() > ink.side()) return figure;
   return gather(ink);
 }
 
 }  // namespace
 
-std::optional<Figure> find_figure(const Picture& picture, bool solid) {
+std::optional<InkFigure> find_figure(const Picture& picture, bool solid) {
   const Channels channels = channels_of(picture);
   return solid ? gather(distance_from_border(channels)) : find_strokes(channels, 2);
 }

@@ -8,7 +8,7 @@
 
 namespace mnisttrain {
 
-struct Figure {
+struct InkFigure {
   Plane ink;             // from 0 to 1, in its bounding box
   bool cut_off = false;  // it touches the picture's border
   bool several = false;  // the picture has another mark of its size
@@ -16,6 +16,6 @@ struct Figure {
 
 // The strokes of one digit; or with `solid`, a filled shape on a plain background, such as a shirt.
 // Empty if the picture is blank.
-std::optional<Figure> find_figure(const Picture& picture, bool solid);
+std::optional<InkFigure> find_figure(const Picture& picture, bool solid);
 
 }  // namespace mnisttrain

@@ -106,7 +106,7 @@ std::optional<Prepared> prepare_like(const Picture& picture, int height, int wid
     const Plane whole{picture.width, picture.height, picture.greys()};
     return Prepared{in_greys(resized(whole, width, height), 0, 255)};
   }
-  const std::optional<Figure> figure = find_figure(picture, look.solid);
+  const std::optional<InkFigure> figure = find_figure(picture, look.solid);
   if (!figure) return std::nullopt;
   const Plane image = centred(thickened(figure->ink), height, width, look.fill);
   return Prepared{in_greys(image, static_cast<float>(look.paper), static_cast<float>(look.ink)),

@@ -128,7 +128,10 @@ Checkpoint describe_run(const Settings& settings, const Dataset& data, int steps
           RunRecord{stored_texts(stored), data.name, data.train.hash(), steps_per_epoch},
           data.train.scale,
           data.train.class_names,
-          look_of(data.train)};
+          look_of(data.train),
+          {},
+          false,
+          data.train.columns};
 }
 
 void require_checkpoint_path(const Path& path) {

@@ -31,6 +31,7 @@ struct Checkpoint {
 
   std::vector<std::string> layer_names{};  // as a loaded file has them, in their order
   bool normalized = false;                 // a foreign model's --normalize is in its first layer
+  std::vector<std::string> columns{};      // the header of the training table
 
   std::string class_name(int label) const {
     return mnisttrain::class_name(label, first_label, class_names);

@@ -77,9 +77,10 @@ Metadata metadata_of(const Checkpoint& checkpoint) {
 
   const RunRecord& run = *checkpoint.run;
   const std::int64_t epochs_done = checkpoint.state.step / run.steps_per_epoch;
-  Json settings = Json::object(), names;
+  Json settings = Json::object(), names, columns;
   for (const auto& [name, text] : run.settings) settings[name] = as_stored(text);
   for (const std::string& name : checkpoint.class_names) names.push_back(as_stored(name));
+  for (const std::string& name : checkpoint.columns) columns.push_back(as_stored(name));
   put(kVersionKey, checkpoint.scale.usual() && names.is_null() ? 1 : kFormatVersion);
   put("settings", json_line(settings));
   put("epoch", epochs_done);
@@ -94,6 +95,7 @@ Metadata metadata_of(const Checkpoint& checkpoint) {
   put("image_width", checkpoint.width);
   put("first_label", checkpoint.first_label);
   if (!names.is_null()) put("class_names", json_line(names));
+  if (!columns.is_null()) put("columns", json_line(columns));
   if (!checkpoint.scale.usual())
     put("pixel_low", checkpoint.scale.low), put("pixel_high", checkpoint.scale.high);
   if (const std::optional<Look>& look = checkpoint.look) {
@@ -117,6 +119,8 @@ void read_metadata(const Metadata& metadata, Checkpoint& checkpoint) {
   checkpoint.first_label = read.number("first_label", 0, kMaxClasses);
   if (metadata.contains("class_names"))
     read.texts("class_names", nlohmann::json::value_t::array).get_to(checkpoint.class_names);
+  if (metadata.contains("columns"))
+    read.texts("columns", nlohmann::json::value_t::array).get_to(checkpoint.columns);
   if (metadata.contains("pixel_low") || metadata.contains("pixel_high")) {
     checkpoint.scale = {read.number("pixel_low", -1e30, 1e30),
                         read.number("pixel_high", -1e30, 1e30)};
