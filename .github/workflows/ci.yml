@@ -18,5 +18,5 @@ jobs:
           curl -fsSLO https://developer.download.nvidia.com/compute/cuda/repos/debian12/x86_64/cuda-keyring_1.1-1_all.deb
           dpkg -i cuda-keyring_1.1-1_all.deb && apt-get update
           apt-get install -y --no-install-recommends cuda-nvcc-13-0 cuda-nvtx-13-0 libcublas-dev-13-0
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
       - run: git config --global --add safe.directory "$PWD" && .ci/${{ matrix.script }}
