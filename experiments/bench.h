@@ -12,10 +12,10 @@ namespace mnisttrain {
 
 inline constexpr double kDefaultBenchBudget = 1;
 
-// One shape on each backend, with random data: verified against float64, warmed up, and then timed
-// in turns. A backend that needs more than `budget_seconds` for one product is timed on some of its
-// rows. Returns a `gemm` row for each backend, or a `failure` row. With `cold`, each product finds
-// its operands outside the caches.
+// One shape on each backend, timed in turns on random data that is new for each call, and then held
+// to float64. A backend that needs more than `budget_seconds` for one product is timed on some of
+// its rows. Returns a `gemm` row for each backend, or a `failure` row. With `cold`, each product
+// finds its operands outside the caches.
 std::vector<Json> bench_shape(const Shape& shape, std::span<const Backend> backends,
                               double budget_seconds, const Listener& listener = {},
                               bool cold = false);

@@ -1,8 +1,9 @@
 include(Backends)
 
 add_layer(kernels backends.cpp gemm.cpp registry.cpp ../released/kernels.cpp
-          check/check.cpp check/check_fusion.cpp check/diagnose.cpp check/examine.cpp
-          check/host_product.cpp check/pattern.cpp check/spot_check.cpp check/trial.cpp
+          check/check.cpp check/check_fusion.cpp check/cure.cpp check/diagnose.cpp check/examine.cpp
+          check/host_product.cpp check/judge.cpp check/pattern.cpp check/sanitizer.cpp
+          check/subject.cpp check/table.cpp check/trial.cpp worker/watch.cpp worker/worker.cpp
           cpu/runtime/ceilings.cpp cpu/runtime/device.cpp cpu/runtime/operations.cpp
           cpu/runtime/team.cpp)
 target_link_libraries(mnisttrain_kernels PUBLIC mnisttrain_support Threads::Threads

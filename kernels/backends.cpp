@@ -1,7 +1,6 @@
 // The ladder of backends. Each adds one idea to the one before it.
 #include "kernels/factories.h"
 #include "kernels/registry.h"
-#include "released/fusion.h"
 
 namespace mnisttrain {
 

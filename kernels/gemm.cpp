@@ -1,6 +1,6 @@
 #include "kernels/gemm.h"
 
-#include "kernels/watchdog.h"
+#include "kernels/worker/watch.h"
 #include "support/error.h"
 
 namespace mnisttrain {

@@ -5,10 +5,11 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 
+#include "kernels/options.h"
 #include "support/machine.h"
 
 #ifdef __CUDACC__
@@ -90,24 +91,11 @@ struct Product {
   }
 };
 
-// From the most exact down; permitting one permits those before it. Tensor cores multiply much
-// faster if the operands are rounded to fewer bits.
-enum class Precision { kFp32, kTf32, kBf16 };
-
-struct PrecisionTraits {
-  const char* name;
-  double term_error;  // what rounding both operands may add to the relative error of a product
-  double norm_error;  // the most that the check allows for a whole result
+// A product in parts that can be timed apart. `before` and `after` are empty unless the matrices
+// must be copied to and from another form.
+struct Stages {
+  std::function<void()> before, kernel, after;
 };
-
-inline constexpr PrecisionTraits kPrecisions[]{
-    {"fp32", 0, 1e-5},       // float32 stays under 2e-6
-    {"tf32", 0x1p-9, 4e-3},  // 11 bits give 3e-4, and up to 2e-3 for a single cell
-    {"bf16", 0x1p-6, 3e-2},  // 8 bits give eight times as much
-};
-
-inline const PrecisionTraits& traits_of(Precision p) { return kPrecisions[static_cast<int>(p)]; }
-inline const char* name_of(Precision p) { return traits_of(p).name; }
 
 // A backend. It is built once and owns its scratch memory. The same product must give the same
 // bits every time: no floating-point atomics, and no choice that depends on timing.
@@ -132,22 +120,16 @@ class Gemm {
   // The memory that it keeps from the first product of this shape on, for the memory check.
   virtual double scratch_bytes(const Shape& /*shape*/) const { return 0; }
 
+  // Together, the same as calling it.
+  virtual Stages stages(const Product& p) {
+    return {{}, [this, p] { (*this)(p); }, {}};
+  }
+
  private:
   // Called with m and n of at least 1; k may be 0. A GPU backend only queues work on its stream,
   // without waiting, since the call may be captured into a graph. It may allocate memory only at
   // the first product of a shape.
   virtual void multiply(const Product& product) = 0;
-};
-
-// Settings that only some backends take; their registry lines say which.
-struct GemmOptions {
-  std::optional<int> tile;
-  std::string blas;
-  Precision precision = Precision::kFp32;  // the least that is permitted
-
-  // About a user's own kernel; docs/own-kernels.md explains them.
-  std::string signature{}, pad{}, block{}, cflags{};
-  bool adds_to_c = false;
 };
 
 class Device;

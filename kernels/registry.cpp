@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "kernels/own/adapter.h"
 #include "kernels/own/own.h"
-#include "released/fusion.h"
 #include "support/error.h"
+#include "support/process_state.h"
 #include "support/text.h"
 
 namespace mnisttrain {
@@ -14,6 +15,24 @@ Facts Backend::facts() const {
   Facts all = device->facts();
   if (gemm) all.merge(gemm->facts());
   return all;
+}
+
+bool Backend::runs_users_code() const {
+  return traits_of(*gemm).users || !options.gemm.blas.empty();
+}
+
+std::vector<std::string> Backend::files() const { return traits_of(*gemm).files; }
+
+std::string Backend::padding_note(const std::vector<Shape>& shapes) const {
+  const Abilities can = traits_of(*gemm).can;
+  double asked = 0, done = 0;
+  for (const Shape& shape : shapes) {
+    asked += shape.flops();
+    done += can.native(shape).flops();
+  }
+  if (done == asked) return "";
+  return fmt::format("padding{} makes the kernel do {}× the arithmetic",
+                     can.square ? " to squares" : "", format_number(done / asked));
 }
 
 std::unique_ptr<Fused> BackendEntry::fused_on(Device& opened) const {
@@ -44,6 +63,7 @@ Backend BackendEntry::open(const BackendOptions& options) const {
   GemmSetup setup = backend.device->gemm_setup();
   setup.options = options.gemm;
   setup.device = backend.device.get();
+  const KeepProcessState kept;  // from the constructors of a library
   backend.gemm = make(setup);
   return backend;
 }

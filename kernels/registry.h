@@ -11,7 +11,10 @@
 
 namespace mnisttrain {
 
-struct Fusion;  // the released form of a fused backend: see released/fusion.h
+// The first form of a fused backend, which released/ defines for programs that still use it.
+struct Fusion;
+extern const Fusion kCudaFusion;
+std::unique_ptr<Fused> as_fused(const Fusion& fusion, Device& device);
 
 struct BackendOptions {
   DeviceOptions device;
@@ -28,7 +31,12 @@ struct Backend {
   FusedFactory* make_fused = nullptr;
   std::string partner{};
 
-  Facts facts() const;  // the device's and the GEMM's
+  Facts facts() const;                     // the device's and the GEMM's
+  bool runs_users_code() const;            // a kernel, or the library of --blas
+  std::vector<std::string> files() const;  // that a user's kernel was built from
+
+  // What padding costs on these products, as a sentence; empty if none of them is padded.
+  std::string padding_note(const std::vector<Shape>& shapes) const;
 
   // Null for a layered backend. A fused one trains through this, and its GEMM only evaluates.
   std::unique_ptr<Fused> fused() const;
@@ -54,7 +62,7 @@ struct BackendEntry {
   FusedFactory* make_fused = nullptr;
   std::string partner{};  // of a fused backend: the layered one whose GEMM `make` builds
 
-  std::string version{};  // of a user's kernel: a hash that changes when it is edited
+  std::string version{};  // of a user's kernel: a hash of its file
 
   bool is_users() const { return !version.empty(); }
   bool layered() const { return fusion == nullptr && make_fused == nullptr; }
@@ -74,6 +82,8 @@ struct Registry {
   mutable std::map<std::string, BackendEntry> files{};  // users' kernels that have been named
   std::function<BackendEntry(const std::string& file, const std::string& function)>
       python_file{};  // set by the Python package
+
+  std::vector<std::string> program{};  // the command that starts this program again, if known
 
   // Also takes a user's FILE[:FUNCTION], without reading it. Refuses an unknown name, listing the
   // known ones.

@@ -3,7 +3,8 @@ add_layer(models classify.cpp model.cpp network.cpp optimizer.cpp weight_images.
           checkpoint/metadata.cpp checkpoint/resume.cpp checkpoint/safetensors.cpp
           settings/backend_choice.cpp settings/config.cpp settings/settings.cpp
           training/background_load.cpp training/engine.cpp training/events.cpp
-          training/layered_steps.cpp training/log.cpp training/product_check.cpp training/run.cpp
+          training/layered_steps.cpp training/log.cpp training/audit.cpp training/audit_steps.cpp
+          training/run.cpp
           training/step_timer.cpp training/trainer.cpp)
 target_link_libraries(mnisttrain_models PUBLIC mnisttrain_data mnisttrain_kernels
                                         PRIVATE $<BUILD_INTERFACE:toml11::toml11>)

@@ -2,8 +2,6 @@
 
 #include <numeric>
 
-#include "kernels/own/adapter.h"
-
 namespace mnisttrain {
 
 Network::Network(const Architecture& architecture, int max_rows, bool adamw, Backend& backend)
@@ -107,19 +105,18 @@ Matrix Network::delta(int index, int rows) const {
   return {deltas_[index].data(), rows, architecture_.widths[index]};
 }
 
-// An adapter's copies are calls of their own, so that they do not count as the kernel's time.
+// A GEMM's copies are calls of their own, so that they do not count as its kernel's time.
 // `meanwhile` comes right after the kernel, so that it can run beside any backend's alike.
 void Network::multiply(Pass& pass, const char* name, int layer, const Product& p,
                        const Pass& meanwhile) const {
-  auto* adapter = dynamic_cast<Adapter*>(&gemm_);
-  if (adapter != nullptr)
-    pass.push_back({kAdapterCall.data(), layer, {}, [=](int) { adapter->before(p); }});
-  pass.push_back({name, layer, p.shape(), [=, gemm = &gemm_](int) {
-                    adapter != nullptr ? adapter->kernel(p) : (*gemm)(p);
-                  }});
+  const Stages stages = gemm_.stages(p);
+  const auto add = [&](const char* title, std::optional<Shape> shape, const Work& work) {
+    if (work) pass.push_back({title, layer, shape, [work](int) { work(); }});
+  };
+  add(kAdapterCall.data(), {}, stages.before);
+  add(name, p.shape(), stages.kernel);
   pass.insert(pass.end(), meanwhile.begin(), meanwhile.end());
-  if (adapter != nullptr)
-    pass.push_back({kAdapterCall.data(), layer, {}, [=](int) { adapter->after(p); }});
+  add(kAdapterCall.data(), {}, stages.after);
 }
 
 }  // namespace mnisttrain

@@ -14,8 +14,7 @@ namespace mnisttrain {
 
 inline constexpr int kTestBatchSize = 1024;
 
-inline constexpr std::string_view kAdapterCall =
-    "adapter";  // the name of those around a user's kernel
+inline constexpr std::string_view kAdapterCall = "adapter";  // the name of a GEMM's copies
 
 // One call to the GEMM or to a device operation.
 struct Call {
@@ -62,10 +61,12 @@ class Network {
   void load(const TrainingState& state);
   TrainingState state() const;  // but for the step, which a network does not count
 
- private:
+  // In the device's memory.
   ParameterArrays parameters() const;
   Matrix activation(int index, int rows) const;  // index 0 is the pixels, and the last the logits
   Matrix delta(int index, int rows) const;       // the loss's gradient with respect to it
+
+ private:
   void multiply(Pass& pass, const char* name, int layer, const Product& product,
                 const Pass& meanwhile = {}) const;
 

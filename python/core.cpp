@@ -7,12 +7,12 @@
 #include <nanobind/stl/vector.h>
 
 #include "experiments/report/report.h"
+#include "kernels/worker/worker.h"
 #include "models/checkpoint/inputs.h"
 #include "python/function.h"
 #include "src/cli.h"
 #include "src/command.h"
 #include "src/commands/check_printer.h"
-#include "support/worker.h"
 
 namespace mnisttrain {
 namespace {
@@ -79,7 +79,9 @@ void run(const std::string& name, const SettingTexts& flags,
 
 // The program itself.
 int run_program_with(const std::vector<std::string>& arguments, const nb::object& load) {
-  const Registry registry = backends_with(load);
+  Registry registry = backends_with(load);
+  const auto python = nb::cast<std::string>(nb::module_::import_("sys").attr("executable"));
+  registry.program = {python, "-m", "mnisttrain"};
   const nb::gil_scoped_release released;
   return run_command_line(arguments, registry);
 }
@@ -140,7 +142,11 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
       .def("__init__",
            [](Backend* self, const SettingTexts& flags) {
              forbid_forks();
-             Backend backend = open_backend(builtin_backends(), parse_settings(flags));
+             // These two skip the zeros of A, and with them a NaN or an infinity in B.
+             Registry registry = builtin_backends();
+             std::erase(registry.ranking, "tensor");
+             std::ranges::replace(registry.ranking, std::string("sparse"), "blocked");
+             Backend backend = open_backend(registry, parse_settings(flags));
              backend.require_layered("multiply");
              new (self) Backend(std::move(backend));
            })

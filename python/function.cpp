@@ -1,6 +1,7 @@
 #include "python/function.h"
 
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include "kernels/cuda/runtime/recording.h"
 #include "kernels/own/adapter.h"
@@ -74,12 +75,14 @@ std::unique_ptr<Gemm> make_function(const nb::object& kernel, const GemmSetup& s
   const Facts facts{{"convention", nb::cast<std::string>(opened.attr("convention")) +
                                        (pad.empty() ? "" : "; sizes padded to " + pad)},
                     {"source_sha256", nb::cast<std::string>(kernel.attr("sha256"))}};
-  return std::make_unique<Adapter>(call,
-                                   Abilities{.transposes = strided,
-                                             .strides = strided,
-                                             .adds = setup.options.adds_to_c,
-                                             .multiple = parse_pad(pad)},
-                                   facts, setup);
+  const KernelTraits traits{
+      .can = {.transposes = strided,
+              .strides = strided,
+              .adds = setup.options.adds_to_c,
+              .multiple = parse_pad(pad)},
+      .files = nb::cast<std::vector<std::string>>(kernel.attr("files")),
+      .version = nb::cast<std::string>(kernel.attr("sha256_of_all")).substr(0, 12)};
+  return std::make_unique<Adapter>(call, traits, facts, setup);
 }
 
 }  // namespace

@@ -1,7 +1,7 @@
 // The first form of a fused backend. New code derives from Fused, in kernels/steps.h.
 #pragma once
 
-#include "kernels/steps.h"
+#include "kernels/registry.h"
 
 namespace mnisttrain {
 
@@ -10,9 +10,5 @@ struct Fusion {
   std::string (*obstacle)(const StepShape&);  // the limit that the shape is past; empty if none
   std::unique_ptr<Steps> (*make)(const StepShape&, const StepMemory&, Device&);
 };
-
-extern const Fusion kCudaFusion;
-
-std::unique_ptr<Fused> as_fused(const Fusion& fusion, Device& device);
 
 }  // namespace mnisttrain

@@ -1,12 +1,12 @@
 #include "released/isolate.h"
 
-#include "support/worker.h"
+#include "kernels/worker/worker.h"
 
 namespace mnisttrain {
 
 Json isolated(const std::function<Json()>& work, const std::function<void()>& while_waiting) {
   const auto print = [](const std::string& text) { fmt::print(stderr, "{}\n", text); };
-  Worker worker([&](const std::string&, const Listener&) { return work(); },
+  Worker worker([&](const Json&, const Listener&) { return work(); },
                 {.notice = print, .may_stop = while_waiting});
   Json result = worker.ask();
   worker.show_output("The child process");

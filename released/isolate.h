@@ -6,8 +6,8 @@
 
 namespace mnisttrain {
 
-// One piece of work for a Worker (support/worker.h). `while_waiting` is called many times a second,
-// and may throw to abandon it.
+// One piece of work for a Worker (kernels/worker/worker.h). `while_waiting` is called many times a
+// second, and may throw to abandon it.
 Json isolated(const std::function<Json()>& work, const std::function<void()>& while_waiting);
 
 }  // namespace mnisttrain

@@ -118,7 +118,10 @@ std::vector<Command> all_commands() {
           predict_command(), weights_command(),  data_command()};
 }
 
-int run_command_line(std::vector<std::string> arguments, const Registry& registry) {
+int run_command_line(std::vector<std::string> arguments, const Registry& backends) {
+  Registry registry = backends;
+  if (std::error_code ignored; registry.program.empty())
+    registry.program = {std::filesystem::read_symlink("/proc/self/exe", ignored)};
   // The next file to be opened would take the place of a closed stream, and get its text.
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (::fcntl(stream, F_GETFD) < 0) ::open("/dev/null", O_RDONLY);

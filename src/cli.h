@@ -8,6 +8,6 @@
 namespace mnisttrain {
 
 // The whole program, on the backends of `registry`. Returns the exit status.
-int run_command_line(std::vector<std::string> arguments, const Registry& registry);
+int run_command_line(std::vector<std::string> arguments, const Registry& backends);
 
 }  // namespace mnisttrain

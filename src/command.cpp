@@ -4,9 +4,8 @@
 #include <array>
 
 #include "kernels/own/own.h"
-#include "support/json.h"
+#include "kernels/worker/worker.h"
 #include "support/text.h"
-#include "support/worker.h"
 
 namespace mnisttrain {
 
@@ -62,7 +61,7 @@ BackendChoice Invocation::choose_backends() {
   }
   // In a worker, since this process could start no other once it had started CUDA.
   const Json names = Worker(
-                         [&](const std::string&, const Listener& listener) {
+                         [&](const Json&, const Listener& listener) {
                            return Json(available(listed, choice.settings, registry, listener));
                          },
                          terminal.listener())

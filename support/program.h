@@ -16,7 +16,8 @@ struct ProgramResult {
   std::string output;  // stdout and stderr
 };
 
-// The first word of `command` is a path. It runs in `folder`, and is killed after `seconds`.
+// `command` starts with a path, or with variables as NAME=VALUE before that. It runs in `folder`,
+// and is killed after `seconds`.
 ProgramResult run_program(std::vector<std::string> command, const Path& folder = ".",
                           double seconds = 120, std::size_t max_bytes = kMaxOutputBytes);
 

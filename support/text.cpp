@@ -7,6 +7,8 @@
 #include <array>
 #include <cctype>
 
+#include "support/json.h"
+
 namespace mnisttrain {
 
 std::string_view trim(std::string_view text) {
@@ -80,6 +82,14 @@ std::string printable(std::string_view text) {
 std::string without_controls(std::string text) {
   std::ranges::replace_if(
       text, [](unsigned char c) { return std::iscntrl(c) != 0 && c != '\n' && c != '\t'; }, '?');
+  return text;
+}
+
+std::string as_utf8(const std::string& name) {
+  if (parse_json(json_line(name)) == name) return name;
+  std::string text;
+  for (const unsigned char c : name)
+    text += c < 128 ? std::string(1, c) : fmt::format("\\x{:x}", c);
   return text;
 }
 

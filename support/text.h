@@ -23,6 +23,9 @@ std::string printable(std::string_view text);
 // With ? for each character that would steer a terminal. Line ends and tabs stay.
 std::string without_controls(std::string text);
 
+// A name that is not UTF-8 gets escapes such as \xe9, so that it stays distinct in JSON.
+std::string as_utf8(const std::string& name);
+
 // As one word for a shell, in a command that is shown to the user.
 std::string shell_word(const std::string& text);
 

@@ -104,6 +104,11 @@ std::vector<std::string> notes_of(const Rows& rows) {
     if (const Json* facts = &row->at("backend"); facts->contains("no_graph"))
       notes.push_back(
           fmt::format("{} runs without a graph, since {}.", name, text(facts, "no_graph")));
+    if (const Json checked = row->value("checked_rows", Json());
+        row->contains("convention") && checked.is_number() && checked < row->at("m"))
+      notes.push_back(
+          fmt::format("{} is too slow for all of {}, so only {} rows of it are checked.", name,
+                      shape_of(*row).name(), plain_text(checked)));
     if (row->contains("padding"))
       notes.push_back(
           fmt::format("For {} on {}, {}.", name, shape_of(*row).name(), text(row, "padding")));

@@ -5,10 +5,26 @@
 #include "experiments/rows.h"
 #include "experiments/sweep/sweep_plan.h"
 #include "kernels/check/examine.h"
+#include "kernels/check/subject.h"
 #include "models/settings/backend_choice.h"
-#include "support/error.h"
+#include "support/text.h"
 
 namespace mnisttrain {
+namespace {
+
+// Only building a kernel shows all that goes into it.
+std::string version_now(const BackendEntry& entry, const Settings& settings,
+                        const Listener& listener) {
+  try {
+    Subject subject(entry, settings.backend_options(), settings.timeout.value_or(0), listener);
+    return subject.open().traits.version;
+  } catch (const Error& error) {
+    if (error.status() == Status::kInterrupted || error.status() == Status::kUnavailable) throw;
+    return "broken";
+  }
+}
+
+}  // namespace
 
 KernelChecks::KernelChecks(const std::vector<Json>& earlier, LineFile& log) : log_(log) {
   for (const Json& row : current_rows(earlier)) {
@@ -25,26 +41,25 @@ void KernelChecks::check(const SettingTexts& texts, const Registry& registry,
                          const Listener& listener) {
   const std::string kernel = kernel_of(texts);
   const Settings settings = parse_settings(texts);
-  const std::string version = registry.find(settings.gemm).version;
-  if (latest_.contains(kernel) && latest_[kernel]["version"] == version) return;
+  if (latest_.contains(kernel) || settings.no_check) {
+    versions_[kernel] = version_now(registry.find(settings.gemm), settings, listener);
+    if (latest_.contains(kernel) && latest_[kernel]["version"] == versions_[kernel]) return;
+  }
   latest_.erase(kernel);
   if (settings.no_check) return;
   Json row = new_row("check");
-  row.update({{"kernel", kernel}, {"version", version}});
-  try {
-    row.update(examine(registry, settings.gemm, settings.backend_options(), {},
-                       settings.timeout.value_or(0), listener));
-  } catch (const Error& error) {  // a compiler is missing
-    if (error.status() != Status::kUnavailable) throw;
-    row.update({{"gemm", settings.gemm},
-                {"passed", false},
-                {"outcome", "not_compiled"},
-                {"diagnosis", "other"},
-                {"explanation", error.what()}});
-  }
+  row["kernel"] = kernel;
+  row.update(examine(registry, settings.gemm, settings.backend_options(), {},
+                     settings.timeout.value_or(0), listener));
+  versions_[kernel] = row["version"];
   record(row);
   listener.notice(fmt::format("{}: {}{}", kernel, plain_text(row["outcome"]),
                               row["passed"] ? "" : ", " + plain_text(row["diagnosis"])));
+}
+
+std::string KernelChecks::version(const SettingTexts& texts) const {
+  const auto found = versions_.find(kernel_of(texts));
+  return found == versions_.end() ? "" : found->second;
 }
 
 bool KernelChecks::failed(const SettingTexts& texts) const {
@@ -54,7 +69,8 @@ bool KernelChecks::failed(const SettingTexts& texts) const {
 
 void KernelChecks::link(Json& row, const std::vector<SettingTexts>& runs) {
   const auto texts = std::ranges::find_if(runs, [&](const SettingTexts& run) {
-    return row.value("gemm", row.value("what", Json())) == run.at("gemm") || runs.size() == 1;
+    return row.value("gemm", row.value("what", Json())) == as_utf8(run.at("gemm")) ||
+           runs.size() == 1;
   });
   if (texts == runs.end() || !latest_.contains(kernel_of(*texts))) return;
   Json checked = latest_[kernel_of(*texts)];
@@ -63,8 +79,8 @@ void KernelChecks::link(Json& row, const std::vector<SettingTexts>& runs) {
   checked.update({{"passed", false},
                   {"outcome", row["outcome"]},
                   {"diagnosis", "other"},
-                  {"explanation",
-                   "It passed the check, but failed in training: " + plain_text(row["reason"])}});
+                  {"explanation", "It passed the check, but failed while it was timed: " +
+                                      plain_text(row["reason"])}});
   record(checked);
 }
 

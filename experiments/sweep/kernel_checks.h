@@ -17,10 +17,13 @@ class KernelChecks {
   // Gives the run's kernel the whole check, unless this version of it has passed.
   void check(const SettingTexts& texts, const Registry& registry, const Listener& listener);
 
+  // A hash of all that went into the kernel; empty for a built-in backend.
+  std::string version(const SettingTexts& texts) const;
+
   bool failed(const SettingTexts& texts) const;
 
-  // Ties a row to the check of its kernel, which is that of one of `runs`. A kernel that fails in
-  // training has failed that check.
+  // Ties a row to the check of its kernel, which is that of one of `runs`. A kernel that fails
+  // while it is timed has failed that check.
   void link(Json& row, const std::vector<SettingTexts>& runs);
 
  private:
@@ -28,6 +31,7 @@ class KernelChecks {
 
   LineFile& log_;
   std::map<std::string, Json> latest_;  // by kernel
+  std::map<std::string, std::string> versions_;
 };
 
 }  // namespace mnisttrain

@@ -4,12 +4,11 @@
 #include <set>
 
 #include "experiments/bench.h"
-#include "experiments/bench_worker.h"
+#include "experiments/bench/workers.h"
 #include "experiments/rows.h"
 #include "experiments/sweep/folder_lock.h"
 #include "experiments/sweep/kernel_checks.h"
 #include "experiments/sweep/timed_run.h"
-#include "kernels/check/accident.h"
 #include "models/settings/backend_choice.h"
 #include "models/training/events.h"
 #include "support/outputs.h"
@@ -105,9 +104,9 @@ class Sweep {
 
   Json in_child(const std::function<Json(const Listener&)>& work,
                 const std::string& title = "starting", double timeout = 0) const {
-    return Worker([&](const std::string&, const Listener& inner) { return work(inner); },
+    return Worker([&](const Json&, const Listener& inner) { return work(inner); },
                   waiting_for(title))
-        .ask("", timeout);
+        .ask({}, timeout);
   }
 
   // Takes the users' kernels that fail their check out of the jobs, and returns how many they are.
@@ -284,8 +283,8 @@ class Sweep {
 
   // An edited file is another backend.
   std::string identify(const SettingTexts& texts) const {
-    const BackendEntry& entry = registry_.find(texts.at("gemm"));
-    return describe_settings(texts) + (entry.is_users() ? " @" + entry.version : "");
+    const std::string version = checks_->version(texts);
+    return describe_settings(texts) + (version.empty() ? "" : " @" + version);
   }
 
   Json bench(const Job& job, const Listener& listener) const {
@@ -299,8 +298,8 @@ class Sweep {
             unavailable_row(texts.at("gemm") + " for single products", kWhyFusedHasNoRow));
     }
     const double budget = plan_.budget_seconds.value_or(kDefaultBenchBudget);
-    BenchWorker worker(registry_, backends, budget, false, {.may_stop = listener.may_stop});
-    for (const Json& row : worker.run(*job.shape)) rows.push_back(row);
+    BenchWorkers workers(registry_, backends, budget, false, {.may_stop = listener.may_stop});
+    for (const Json& row : workers.run(*job.shape)) rows.push_back(row);
     return rows;
   }
 
@@ -311,10 +310,12 @@ class Sweep {
       rows = in_child(
           task.rows, task.title,
           task.settings.empty() ? 0 : parse_settings(task.settings[0]).timeout.value_or(0));
-    } catch (const Error& error) {
-      if (error.status() == Status::kInterrupted) throw;
+    } catch (const KernelError& error) {
       rows = Json::array({failure_row(task.title, error.what())});
-      if (const auto accident = accident_of(error)) rows[0]["outcome"] = *accident;
+      rows[0]["outcome"] = error.fault.outcome();
+    } catch (const Error& error) {
+      if (error.status() == Status::kInterrupted || error.status() == Status::kUnavailable) throw;
+      rows = Json::array({failure_row(task.title, error.what())});
     }
     std::vector<std::string> lines;
     std::string outcome;

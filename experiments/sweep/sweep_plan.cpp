@@ -178,7 +178,7 @@ std::string describe_settings(const SettingTexts& texts) {
     if (name != "gemm" && !name.ends_with("data") && name != "offline")
       text += fmt::format(" --{} {}", name, value);
   }
-  return text;
+  return as_utf8(text);
 }
 
 std::vector<Job> expand(const SweepPlan& plan, const Registry& registry) {

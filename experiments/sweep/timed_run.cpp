@@ -1,17 +1,16 @@
 #include "experiments/sweep/timed_run.h"
 
 #include "experiments/rows.h"
-#include "kernels/check/spot_check.h"
 #include "models/classify.h"
 #include "models/settings/backend_choice.h"
+#include "models/training/audit.h"
 #include "models/training/events.h"
-#include "models/training/product_check.h"
 #include "support/timing.h"
 
 namespace mnisttrain {
 
 Json timed_run(const Settings& settings, const LoadedData& loaded, const Registry& registry,
-               double budget, double first_epoch_budget, const Listener& listener) try {
+               double budget, double first_epoch_budget, const Listener& listener) {
   const Stopwatch setup;
   Backend backend = open_backend(registry, settings);
   if (const std::string obstacle = backend.obstacle(settings.step_shape(loaded.data));
@@ -19,21 +18,20 @@ Json timed_run(const Settings& settings, const LoadedData& loaded, const Registr
     const std::string model = settings.architecture(loaded.data).name();
     return unavailable_row(fmt::format("{} for {}", backend.name, model), obstacle);
   }
-  const ProductCheck check(settings, loaded.data, backend, 0.1);
+  const Audit audit(settings, loaded.data, backend);
   Trainer trainer(settings, loaded.data, backend);
   const double setup_seconds = setup.seconds();
 
   const Listener stoppable{.progress = [&](const std::string&, double) { listener.may_stop(); }};
-  std::vector<EpochResult> epochs;
-  check.around([&] {
-    epochs = {trainer.train_epoch(stoppable, first_epoch_budget)};
-    double spent = epochs[0].train_seconds;
-    while (epochs[0].test && !trainer.finished() && spent + epochs.back().train_seconds <= budget) {
-      listener.may_stop();
-      epochs.push_back(trainer.train_epoch(stoppable));
-      spent += epochs.back().train_seconds;
-    }
-  });
+  std::vector<EpochResult> epochs{audit.epoch(trainer, stoppable, first_epoch_budget)};
+  double spent = epochs[0].train_seconds;
+  while (epochs[0].test && !trainer.finished() && spent + epochs.back().train_seconds <= budget) {
+    listener.may_stop();
+    epochs.push_back(audit.epoch(trainer, stoppable));
+    spent += epochs.back().train_seconds;
+  }
+  if (epochs[0].test) audit.evaluation(trainer);
+  audit.steps(trainer);
 
   Json row = start_event(settings, loaded.data, backend);
   for (const char* local : {"data", "test_data", "data_source", "offline"}) row.erase(local);
@@ -58,10 +56,6 @@ Json timed_run(const Settings& settings, const LoadedData& loaded, const Registr
     row["history"].push_back(epoch_event(epoch));
     row["history"].back().erase("event");
   }
-  return row;
-} catch (const WrongProduct& wrong) {
-  Json row = failure_row(settings.gemm, wrong.what());
-  row["outcome"] = "wrong";
   return row;
 }
 

@@ -3,109 +3,154 @@
 #include <algorithm>
 #include <set>
 
-#include "support/arithmetic.h"
 #include "support/text.h"
 #include "support/timing.h"
 
 namespace mnisttrain {
 namespace {
 
-constexpr double kSearchSeconds = 1.5;  // for shrinking, and twice that for the period
-constexpr double kSmallFlops = 2e8;     // up to which a case is cheap to try again
+constexpr double kShrinkSeconds = 1.5;
+constexpr double kSmallFlops = 2e8;  // up to which a case is cheap to try again
 
-class Doctor {
+class Investigation {
  public:
-  Doctor(const Probe& probe, const Trial& failed, const Observation& seen, bool mirrored)
-      : probe_(probe),
-        trial_(failed),
-        first_(seen),
-        mirrored_(mirrored),
-        lesson_{.outcome = seen.outcome, .smallest = seen} {}
+  Investigation(Subject& subject, const Failure& failure)
+      : subject_(subject),
+        traits_(subject.open().traits),
+        trial_(failure.trial),
+        first_(failure.seen),
+        lesson_{.outcome = first_.outcome(), .smallest = first_} {}
 
-  Lesson run() {
-    if (lesson_.outcome != "timed_out") reproduce();
+  Lesson run(const std::vector<Shape>& shapes) {
+    const Failure first{trial_, first_};
+    if (stack_overflows() || needs_its_graph_off() || threads_race()) return lesson_;
+    const bool repeatable = hangs() || reproduce();
     simplify();
     shrink();
-    if (lesson_.diagnosis == "not_repeatable") return lesson_;
-    find_period();
+    if (!repeatable) return lesson_;
+    if (traits_.users && !hangs()) lesson_.cure = find_cure(subject_, first, shapes);
+    if (lesson_.cure && lesson_.cure->multiple > 1) period_ = lesson_.cure->multiple;
     const std::vector<Observation> wrong = study();
-    const bool found = out_of_bounds(wrong) || changes_input() || has_pattern(wrong) || varies() ||
-                       low_precision(wrong) || large_sizes();
+    const bool found = misaligned() || out_of_bounds(wrong) || changes_input() ||
+                       has_pattern(wrong) || launch_refused() || varies() || low_precision() ||
+                       large_sizes();
     for (const Observation& seen : wrong) {
       if (lesson_.map.empty()) lesson_.map = seen.pattern.map;
     }
-    if (period_ > 0) {
-      lesson_.holds = fmt::format(
-          "It was right whenever all sizes were multiples of {0}, so --pad {0} lets it run as it "
-          "is.",
-          period_);
-    } else if (!trial_.plain()) {
-      lesson_.holds = "It is right on this shape with dense rows, alpha 1 and beta 0.";
-    } else if (const int n = std::max({first_.shape.m, first_.shape.n, first_.shape.k});
-               !found && n <= 256 &&
-               passes_on({{n, n, n}, {3, 3, 3}, {17, 17, 17}, {64, 64, 64}})) {
-      lesson_.holds =
-          "It was right whenever the three sizes were equal, so one may stand in another's place.";
-    }
+    if (!lesson_.cure && lesson_.holds.empty()) lesson_.holds = where_it_is_right(found);
     return lesson_;
   }
 
  private:
+  bool hangs() const { return first_.fault.kind == Fault::kTimedOut; }
+  bool cheap() const { return trial_.product.shape.flops() <= kSmallFlops; }
+  int many_calls() const { return cheap() ? 10 : 2; }
+
   // The failed trial, with a change. A hang is given less time on a small product.
   Observation vary(const std::function<void(Trial&)>& change, bool anew = false) const {
     Trial trial = trial_;
     change(trial);
-    if (first_.outcome == "timed_out") trial.timeout = 0.25 + trial.product.shape.flops() / 2e7;
-    return probe_(trial, anew);
-  }
-
-  static void resize(Trial& trial, const Shape& sizes) {
-    Shape& shape = trial.product.shape;
-    shape = {sizes.m, sizes.n, sizes.k, shape.transpose_a, shape.transpose_b};
+    if (hangs()) trial.timeout = 0.25 + trial.product.shape.flops() / 2e7;
+    return subject_.run(trial, anew);
   }
 
   bool passes_on(const std::vector<Shape>& shapes) const {
     return std::ranges::all_of(
-        shapes, [&](const Shape& s) { return vary([&](Trial& t) { resize(t, s); }).passed(); });
+        shapes, [&](const Shape& s) { return vary([&](Trial& t) { t = t.resized(s); }).passed(); });
   }
 
-  bool conclude(const char* diagnosis, const std::string& cause) {
-    lesson_.diagnosis = diagnosis, lesson_.cause = cause;
+  bool passes_with(const BackendOptions& options) const {
+    Trial trial = trial_;
+    trial.calls = std::max(trial.calls, many_calls());
+    return subject_.with(options).run(trial).passed();
+  }
+
+  bool conclude(const std::string& diagnosis, const std::string& cause) {
+    lesson_.diagnosis = diagnosis;
+    lesson_.cause = cause;
     return true;
+  }
+
+  bool stack_overflows() {
+    if (first_.fault.kind != Fault::kCrashed || subject_.entry().device != DeviceKind::kCpu ||
+        vary([](Trial&) {}, true).passed() ||
+        !vary([](Trial& t) { t.large_stack = true; }, true).passed())
+      return false;
+    return conclude("stack_overflow",
+                    "It is right with a larger stack, so a local array or a recursion is too large "
+                    "for the usual 8 MiB. Take large buffers from the heap.");
+  }
+
+  // A user's kernel runs from a graph from its second call on.
+  bool needs_its_graph_off() {
+    BackendOptions options = subject_.options();
+    options.device.graph = false;
+    if (!traits_.users || subject_.entry().device != DeviceKind::kCuda || first_.failed_call == 0 ||
+        !trial_.fresh || !cheap() || !passes_with(options) || passes_with(subject_.options()))
+      return false;
+    return conclude(
+        "not_repeatable",
+        "It is right without a CUDA graph, and wrong when it is replayed from one. Some "
+        "of its work is on another stream, or on the host; --no-graph trains with it.");
+  }
+
+  // Unlike most bugs, a race goes away on one thread.
+  bool threads_race() {
+    BackendOptions options = subject_.options();
+    options.device.threads = 1;
+    if (!traits_.openmp || hangs() || subject_.options().device.threads == 1 ||
+        !passes_with(options))
+      return false;
+    Trial repeated = trial_;
+    repeated.calls = many_calls();
+    repeated.fresh = false;
+    const bool varies = subject_.run(repeated).variation > 1e-4;
+    if (!varies && !traits_.shares_no_work && !subject_.options().gemm.unoptimised) return false;
+    return conclude("not_repeatable",
+                    traits_.shares_no_work
+                        ? "It is right on one thread. Its parallel region has no `omp for`, so "
+                          "every thread does all the work, and they write the same cells."
+                        : "It is right on one thread, so its threads race. A variable that is "
+                          "declared outside a parallel loop is shared by all of them.");
+  }
+
+  // Returns whether the failure comes back at once, in this process and in a new one.
+  bool reproduce() {
+    if (trial_.calls == 1 || first_.failed_call == 0) {
+      const auto once = [](Trial& t) { t.calls = 1; };
+      if (!vary(once).passed() && !vary(once).passed() && !vary(once, true).passed()) {
+        trial_.calls = 1;
+        return true;
+      }
+    }
+    trial_.calls = std::max(trial_.calls, many_calls());
+    const bool by_chance = !vary([](Trial& t) { t.fresh = false; }, true).passed();
+    const bool remembers =
+        !by_chance && vary([](Trial& t) { t.fresh = true; }, true).failed_call > 0;
+    trial_.fresh = !by_chance;
+    conclude("not_repeatable",
+             remembers ? "It is right the first time, and wrong when the same memory holds new "
+                         "values: it keeps something from an earlier call."
+                       : "The same product is sometimes right and sometimes not, so its result "
+                         "depends on chance or on earlier calls.");
+    return false;
   }
 
   // Takes the change if the kernel still fails in the same way.
   bool keep_if_failing(const std::function<void(Trial&)>& change) {
-    if (first_.outcome == "timed_out" && trial_.product.shape.flops() > kSmallFlops) return false;
+    if (hangs() && !cheap()) return false;
     const Observation seen = vary(change);
-    if (seen.outcome != lesson_.smallest.outcome) return false;
+    if (seen.outcome() != lesson_.smallest.outcome()) return false;
     change(trial_);
     lesson_.smallest = seen;
     return true;
-  }
-
-  // A failure that does not come back in a first call depends on chance, or on earlier calls.
-  void reproduce() {
-    if (!vary([](Trial& t) { t.calls = 1; }, true).passed()) {
-      trial_.calls = 1;
-      return;
-    }
-    trial_.calls = trial_.product.shape.flops() > kSmallFlops ? 2 : 10;
-    const bool by_chance = !vary([](Trial& t) { t.fresh = false; }, true).passed();
-    const bool remembers =
-        !by_chance && vary([](Trial& t) { t.fresh = true; }, true).failed_call == 1;
-    trial_.fresh = !by_chance;
-    conclude("not_repeatable", remembers
-                                   ? "It is right the first time, and wrong when the same memory "
-                                     "holds new values: it keeps something from an earlier call."
-                                   : "The same product is sometimes right and sometimes not: "
-                                     "threads race, or something is left from an earlier call.");
   }
 
   void simplify() {
     const GemmCase& c = trial_.product;
     if (c.values != Values::kRandom)
       keep_if_failing([](Trial& t) { t.product.values = Values::kRandom; });
+    if (c.stale_c) keep_if_failing([](Trial& t) { t.product.stale_c = false; });
     if (c.layout != Layout::kDense)
       keep_if_failing([](Trial& t) { t.product.layout = Layout::kDense; });
     if (c.alpha != 1 || c.beta != 0)
@@ -121,100 +166,99 @@ class Doctor {
     for (bool smaller = true; smaller;) {
       smaller = false;
       for (int Shape::*size : {&Shape::m, &Shape::n, &Shape::k}) {
-        const int now = trial_.product.shape.*size;
-        for (int value = 1; value < now && stopwatch.seconds() < kSearchSeconds;
-             value = value < 9 || value % 2 == 0 ? value + 1 : 2 * value - 2) {
-          if (keep_if_failing([&](Trial& t) { t.product.shape.*size = value; }))
-            smaller = true, value = now;
-        }
+        for (int value = 1;
+             value < trial_.product.shape.*size && stopwatch.seconds() < kShrinkSeconds;
+             value = value < 9 || value % 2 == 0 ? value + 1 : 2 * value - 2)
+          smaller |= keep_if_failing([&](Trial& t) { t.product.shape.*size = value; });
       }
     }
   }
 
-  // Shapes with one size at a time off a multiple of p.
-  static std::vector<Shape> ragged(int p) {
-    const int whole = p * (p < 16 ? 2 : 1), more = whole + std::min(3, p - 1);
+  // Shapes with one size at a time off a multiple of the period.
+  std::vector<Shape> ragged() const {
+    if (period_ == 0) return {};
+    const int whole = period_ * (period_ < 16 ? 2 : 1), more = whole + std::min(3, period_ - 1);
     return {{more, whole, whole}, {whole, more, whole}, {whole, whole, more}};
-  }
-
-  void find_period() {
-    const Stopwatch stopwatch;
-    const Shape& s = first_.shape;
-    for (const int p : {2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 128}) {
-      if (s.flops() > kSmallFlops || stopwatch.seconds() > 2 * kSearchSeconds) return;
-      if (!passes_on({{round_up(s.m, p), round_up(s.n, p), round_up(s.k, p)},
-                      {p, 3 * p, 5 * p},
-                      {5 * p, p, 3 * p},
-                      {3 * p, 5 * p, p}}))
-        continue;
-      period_ = passes_on(ragged(p)) ? 0 : p;
-      return;
-    }
   }
 
   // Wrong results to look at: off the period, and then with odd sizes.
   std::vector<Observation> study() const {
-    std::vector<Shape> shapes = period_ > 0 ? ragged(period_) : std::vector<Shape>();
+    std::vector<Shape> shapes = ragged();
     shapes.insert(shapes.end(), {{7, 19, 11}, {7, 11, 19}, {37, 41, 35}, trial_.product.shape});
     std::vector<Observation> wrong;
     for (const Shape& shape : shapes) {
-      if (shape.flops() > kSmallFlops || shape.flops() == 0 || first_.outcome == "timed_out")
-        continue;
-      const Observation seen = vary([&](Trial& t) {
-        resize(t, shape), t.study = t.product.stale_c = true, t.product.guarded = 0;
-      });
       // Several bugs look alike on a tiny product, so that counts only if no other is wrong.
-      if (&shape == &shapes.back() && !wrong.empty()) break;
-      if (seen.outcome == "wrong")
-        wrong.push_back(seen);
-      else if (!seen.passed())
-        break;
+      if (hangs() || (&shape == &shapes.back() && !wrong.empty())) break;
+      if (shape.flops() > kSmallFlops || shape.flops() == 0) continue;
+      const Observation seen = vary([&](Trial& t) {
+        t = t.resized(shape);
+        t.study = t.product.stale_c = true;
+        t.product.guarded = 0;
+      });
+      if (seen.fault.fatal()) break;
+      if (!seen.passed() && seen.fault.kind != Fault::kLaunchRefused) wrong.push_back(seen);
     }
     return wrong;
   }
 
+  bool misaligned() {
+    const bool certain = subject_.entry().device == DeviceKind::kCuda;
+    return lesson_.smallest.fault.kind == Fault::kMisaligned &&
+           (certain || passes_on({{64, 64, 64}, {128, 192, 64}})) &&
+           conclude("misaligned",
+                    "It loads or stores a vector at an address that is no multiple of the vector's "
+                    "size. Only a matrix's first row is sure to start at one.");
+  }
+
   // A matrix is overrun if its guard makes a difference: a page that faults, or NaN for zeros.
+  std::set<std::string> overruns(const Shape& shape) const {
+    const auto guarding = [&](unsigned mask) {
+      return vary([&](Trial& t) {
+        t = t.resized(shape);
+        t.product.guarded = mask;
+        t.product.stale_c = true;
+      });
+    };
+    const Observation loose = guarding(0);
+    if (loose.fault.fatal()) return {};
+    std::set<std::string> found;
+    for (const int which : {0, 1}) {
+      const Observation seen = guarding(1U << (traits_.can.column_major ? 1 - which : which));
+      if (seen.fault.fatal() || (seen.has_nan && !loose.has_nan))
+        found.insert(fmt::format("reads outside {}", "AB"[which]));
+    }
+    if (loose.fault.kind == Fault::kWroteOutside)
+      found.insert("writes outside C");
+    else if (guarding(4).fault.fatal())
+      found.insert("reaches outside C");
+    return found;
+  }
+
   bool out_of_bounds(const std::vector<Observation>& wrong) {
-    std::string& failure = lesson_.smallest.failure;
-    if (failure.find("illegal memory access") != std::string::npos)
+    if (lesson_.smallest.fault.kind == Fault::kBadAddress)
       return conclude("out_of_bounds",
                       "It reads or writes memory that belongs to none of its matrices.");
-    if (first_.outcome == "timed_out" || trial_.product.shape.flops() > kSmallFlops) return false;
-    std::set<std::string> deeds;
-    for (const Shape& shape :
-         {trial_.product.shape, wrong.empty() ? trial_.product.shape : wrong[0].shape,
-          wrong.size() < 2 ? trial_.product.shape : wrong[1].shape}) {
-      const auto guarding = [&](unsigned mask) {
-        return vary([&](Trial& t) {
-          resize(t, shape), t.product.guarded = mask, t.product.stale_c = true;
-        });
-      };
-      const Observation loose = guarding(0);
-      if (loose.outcome == "crashed") return false;
-      for (const int which : {0, 1}) {
-        const Observation seen = guarding(1U << (mirrored_ ? 1 - which : which));
-        if (seen.outcome == "crashed" || (seen.has_nan && !loose.has_nan))
-          deeds.insert(fmt::format("reads outside {}", "AB"[which]));
-      }
-      if (loose.failure.ends_with("outside C"))
-        deeds.insert("writes outside C");
-      else if (guarding(4).outcome == "crashed")
-        deeds.insert("reaches outside C");
-    }
-    if (deeds.empty()) return false;
-    if (lesson_.outcome == "crashed")
-      failure = "it touched a guard page" + failure.substr(failure.find(')') + 1);
+    if (hangs() || !cheap()) return false;
+    std::set<std::string> found = overruns(trial_.product.shape);
+    for (std::size_t i = 0; i < std::min<std::size_t>(wrong.size(), 2); ++i)
+      found.merge(overruns(wrong[i].shape));
+    if (found.empty()) return false;
+    if (found.contains("writes outside C")) found.erase("reaches outside C");
     lesson_.outcome = "wrong";
     return conclude("out_of_bounds",
-                    fmt::format("It {}: a loop or an index goes past the end of a matrix.",
-                                join_in_prose({deeds.begin(), deeds.end()})));
+                    fmt::format("It {}: a loop or an index goes past the end of a matrix.{}",
+                                join_in_prose({found.begin(), found.end()}),
+                                lesson_.smallest.fault.fatal()
+                                    ? " The crash is from a guard page that the check put there."
+                                    : ""));
   }
 
   bool changes_input() {
-    const std::string& failure = lesson_.smallest.failure;
-    return failure.starts_with("it changed") &&
-           conclude("changes_input", fmt::format("It writes to {}, which training needs again.",
-                                                 failure.ends_with('A') != mirrored_ ? 'A' : 'B'));
+    const Fault& fault = lesson_.smallest.fault;
+    return fault.kind == Fault::kChangedInput &&
+           conclude("changes_input",
+                    fmt::format("It writes to {}, which training needs again.",
+                                (fault.operand == 'A') != traits_.can.column_major ? 'A' : 'B'));
   }
 
   bool has_pattern(const std::vector<Observation>& wrong) {
@@ -223,69 +267,81 @@ class Doctor {
     if (seen == wrong.end() || lesson_.outcome != "wrong") return false;
     const auto& [diagnosis, cause, map] = seen->pattern;
     lesson_.map = map;
-    if (diagnosis == "adds_to_c")
-      lesson_.holds =
-          "It is right if C starts as zeros. If that is meant, say so with --adds-to-c.";
-    const bool tail = period_ > 0 &&
-                      std::ranges::count(ragged(period_),
-                                         Shape{seen->shape.m, seen->shape.n, seen->shape.k}) > 0 &&
-                      diagnosis.starts_with("missing_");
-    return conclude(
-        diagnosis.c_str(),
-        tail ? fmt::format("{} It leaves out the {} past the last multiple of {}.", cause,
-                           diagnosis == "missing_k" ? "terms" : diagnosis.substr(8), period_)
-             : cause);
+    const std::map<std::string, const char*> parts{
+        {"missing_k", "terms"}, {"missing_rows", "rows"}, {"missing_columns", "columns"}};
+    const Shape sizes{seen->shape.m, seen->shape.n, seen->shape.k};
+    if (!parts.contains(diagnosis) || std::ranges::count(ragged(), sizes) == 0)
+      return conclude(diagnosis, cause);
+    return conclude(diagnosis, fmt::format("{} It leaves out the {} past the last multiple of {}.",
+                                           cause, parts.at(diagnosis), period_));
+  }
+
+  bool launch_refused() {
+    return lesson_.smallest.fault.kind == Fault::kLaunchRefused &&
+           conclude("launch_refused", "The kernel never ran.");
   }
 
   bool varies() {
-    return lesson_.outcome == "wrong" &&
-           vary([](Trial& t) {
-             t.calls = t.product.shape.flops() > kSmallFlops ? 2 : 10, t.fresh = false;
-           }).variation > 1e-4 &&
+    const auto repeat = [&](Trial& t) {
+      t.calls = many_calls();
+      t.fresh = false;
+    };
+    return lesson_.outcome == "wrong" && vary(repeat).variation > 1e-4 &&
            conclude("not_repeatable",
                     "The same product gives different results: threads race, or a variable is read "
                     "before it is set.");
   }
 
-  bool low_precision(std::vector<Observation> wrong) {
-    wrong.push_back(first_);
-    for (const Precision precision : {Precision::kTf32, Precision::kBf16}) {
-      const auto passes = [&](const Observation& o) {
-        return vary([&](Trial& t) { resize(t, o.shape), t.lenience = precision; }).passed();
-      };
-      if (lesson_.outcome != "wrong" || !std::ranges::all_of(wrong, passes)) continue;
-      lesson_.holds = fmt::format("It meets the bounds of --precision {}.", name_of(precision));
-      return conclude("low_precision",
-                      "It is nearly right, but keeps fewer bits than float32 has, as tensor cores "
-                      "and 16-bit types do.");
-    }
-    return false;
+  bool low_precision() {
+    return lesson_.cure && lesson_.cure->precision != Precision::kFp32 &&
+           conclude(
+               "low_precision",
+               "It is nearly right, but keeps fewer bits than float32 has, as tensor cores and "
+               "16-bit types do.");
   }
 
   bool large_sizes() {
     const Shape& s = trial_.product.shape;
-    if (first_.outcome == "timed_out" ||
-        (s.flops() < kSmallFlops && std::max({s.m, s.n, s.k}) <= 1024))
+    if (hangs() || (cheap() && std::max({s.m, s.n, s.k}) <= 1024) || trial_.product.stale_c ||
+        !passes_on({{std::min(s.m, 256), std::min(s.n, 256), std::min(s.k, 256)}}))
       return false;
-    if (!passes_on({{std::min(s.m, 256), std::min(s.n, 256), std::min(s.k, 256)}})) return false;
     lesson_.holds = "It is right on the same product cut down to sizes of at most 256.";
-    return conclude(
-        "large_sizes",
-        "It fails only on large products: an int overflows, or a buffer or a grid is too small.");
+    if (lesson_.outcome == "wrong" &&
+        vary([](Trial& t) { t.lenience = Precision::kTf32; }).passed())
+      return conclude("large_sizes", "On large products it is nearly right, but rounds too much.");
+    // The same product with just few enough rows for an int to count its multiply-adds.
+    const int rows = static_cast<int>(std::min<double>(s.m, INT32_MAX / (1.0 * s.n * s.k)));
+    const bool overflows = rows < s.m && rows > 0 && passes_on({{rows, s.n, s.k}}) &&
+                           !passes_on({{rows + 1, s.n, s.k}});
+    return conclude("large_sizes", overflows ? "It fails once m·n·k reaches 2³¹: an int overflows."
+                                             : "It fails only on large products.");
   }
 
-  const Probe& probe_;
+  std::string where_it_is_right(bool diagnosed) const {
+    const GemmCase& c = trial_.product;
+    if (!trial_.plain()) return "It is right on this shape with dense rows, alpha 1 and beta 0.";
+    if (c.stale_c) return "It is right when C starts as NaN, and not when it starts with numbers.";
+    if (c.values == Values::kTiny || c.values == Values::kScaled || c.values == Values::kWideRange)
+      return "It is right on values near 1, and not on very small or very large ones.";
+    const int n = std::max({first_.shape.m, first_.shape.n, first_.shape.k});
+    if (diagnosed || n > 256 || traits_.can.square ||
+        !passes_on({{n, n, n}, {3, 3, 3}, {17, 17, 17}, {64, 64, 64}}))
+      return "";
+    return "It was right whenever the three sizes were equal, so one may stand in another's place.";
+  }
+
+  Subject& subject_;
+  KernelTraits traits_;
   Trial trial_;  // the simplest that is known to fail
   Observation first_;
-  bool mirrored_;
-  int period_ = 0;  // it is right if all sizes are multiples of this, and not otherwise
+  int period_ = 0;  // it needs all sizes to be multiples of this
   Lesson lesson_;
 };
 
 }  // namespace
 
-Lesson diagnose(const Probe& probe, const Trial& failed, const Observation& seen, bool mirrored) {
-  return Doctor(probe, failed, seen, mirrored).run();
+Lesson diagnose(Subject& subject, const Failure& failure, const std::vector<Shape>& shapes) {
+  return Investigation(subject, failure).run(shapes);
 }
 
 }  // namespace mnisttrain

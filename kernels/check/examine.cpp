@@ -1,293 +1,270 @@
 #include "kernels/check/examine.h"
 
 #include <algorithm>
-#include <cstring>
 
-#include "kernels/check/accident.h"
-#include "kernels/check/check_fusion.h"
 #include "kernels/check/diagnose.h"
-#include "kernels/own/adapter.h"
+#include "kernels/check/sanitizer.h"
 #include "kernels/own/own.h"
-#include "kernels/watchdog.h"
 #include "support/text.h"
 
 namespace mnisttrain {
 namespace {
 
-// A case that would take longer, at the best speed so far, is left out.
-constexpr double kCaseSeconds = 0.3, kHugeCaseSeconds = 1.5;
+constexpr Shape kThreadedProduct{256, 256, 256}, kRacecheckProduct{96, 80, 112};
 
-// Its multiply-adds are past 2³¹, and twice as many overflow an int to below 0 too. B fits a cache.
-constexpr Shape kHuge{13000, 512, 520};
-
-// The cases that a kernel gets as they are come first, since an adapter's copies have no guards.
-// Within those, small ones come first, so that the first failure is a simple one.
-std::vector<Trial> table_of_trials(bool adapted) {
-  const std::vector<GemmCase> cases = gemm_cases();
-  std::vector<Trial> trials;
-  for (std::size_t i = 0; i < cases.size(); ++i) {
-    const GemmCase& c = cases[i];
-    const bool small = c.shape.flops() < 3e6;
-    if (c.shape.op() == "NN" && c.layout == Layout::kDense && c.values == Values::kRandom)
-      trials.push_back({{c.shape}, small ? 2 : 1, true});
-    // What an adapter does for its kernel needs few cases.
-    if (adapted && c.values <= Values::kIntegers && !(small && i % 7 == 0)) continue;
-    trials.push_back({c});
-    trials.back().product.seed = static_cast<int>(i / 2 % 2);
-  }
-  // Large enough for threads, and repeated so that a race between them shows.
-  trials.push_back({{{97, 131, 67}}, 10});
-  trials.push_back({{{384, 320, 272}}, 2});
-  // And large enough for the paths that a tuned backend keeps for large products.
-  for (const Values values : {Values::kPositive, Values::kScaled, Values::kWideRange}) {
-    if (!adapted) trials.push_back({{.shape = {640, 520, 530}, .values = values}});
-  }
-  std::ranges::stable_sort(trials, {}, [](const Trial& t) {
-    return std::tuple(t.product.shape.flops() == 0, !t.plain(), t.product.shape.flops());
-  });
-  trials.push_back({{kHuge}});
-  return trials;
+std::string shapes_text(const std::vector<Shape>& shapes) {
+  std::vector<std::string> names(shapes.size());
+  std::ranges::transform(shapes, names.begin(), &Shape::name);
+  return replace_all(join(names, ","), ":NN", "");
 }
 
-std::vector<Trial> trials_of(const std::vector<Shape>& shapes) {
-  std::vector<Trial> trials;
-  for (const Shape& s : shapes) {
-    const double bytes = sizeof(float) * (1.0 * s.m * s.k + 1.0 * s.k * s.n + 1.0 * s.m * s.n);
-    if (8 * bytes > static_cast<double>(free_memory_bytes()))
-      refuse("the matrices of {} take {}, which is too much to check", s.name(),
-             format_bytes(bytes));
-    trials.insert(trials.end(), {{{s}},
-                                 {{.shape = s, .values = Values::kIntegers, .seed = 1}},
-                                 {{s}, 2, true},
-                                 {{s}, s.flops() < 1e8 ? 10 : 2},
-                                 {{s, 2, -0.25, Layout::kPadded}},
-                                 {{s, 1, 1, Layout::kMisaligned}}});
-    for (const Values values : {Values::kPositive, Values::kScaled, Values::kWideRange})
-      trials.push_back({{.shape = s, .values = values}});
+// The command line of a check, from `check` on.
+std::vector<std::string> check_arguments(const std::string& name, const BackendOptions& options,
+                                         const std::vector<Shape>& shapes) {
+  const GemmOptions& o = options.gemm;
+  std::vector<std::string> words{"check", "--gemm", name};
+  const std::string cflags(trim(o.cflags + (o.unoptimised ? " -O0" : "")));
+  for (const auto& [flag, value] :
+       {std::pair("--shapes", shapes_text(shapes)),
+        {"--signature", o.signature},
+        {"--pad", o.pad},
+        {"--block", o.block},
+        {"--cflags", cflags},
+        {"--blas", o.blas},
+        {"--precision", o.precision == Precision::kFp32 ? "" : name_of(o.precision)},
+        {"--tile", o.tile ? std::to_string(*o.tile) : ""},
+        {"--device", options.device.index > 0 ? std::to_string(options.device.index) : ""}}) {
+    if (!value.empty()) words.insert(words.end(), {flag, value});
   }
-  return trials;
+  if (o.adds_to_c) words.emplace_back("--adds-to-c");
+  return words;
 }
 
-// The backend, in a worker that is replaced whenever a trial ends it.
-class Subject {
+Json blank_event(const BackendEntry& entry, const BackendOptions& options) {
+  return {{"event", "check"},
+          {"gemm", as_utf8(entry.name)},
+          {"precision", name_of(options.gemm.precision)},
+          {"passed", true},
+          {"cases", 0},
+          {"failed", 0},
+          {"worst_error", 0},
+          {"first_failure", nullptr},
+          {"outcome", "passed"},
+          {"diagnosis", nullptr},
+          {"smallest_failure", nullptr},
+          {"convention", nullptr},
+          {"explanation", nullptr},
+          {"retry", nullptr},
+          {"skipped", 0},
+          {"left_out", Json::array()},
+          {"remarks", Json::array()},
+          {"same_bits", true},
+          {"no_graph", nullptr},
+          {"source_sha256", is_kernel_file(entry.name) ? Json(source_sha256(entry.name)) : Json()},
+          {"version", entry.is_users() ? Json(entry.version) : Json()}};
+}
+
+// Fills in the event of one check, stage by stage.
+class Examination {
  public:
-  Subject(const BackendEntry& entry, BackendOptions options, double timeout,
-          const Listener& listener)
-      : entry_(entry),
-        options_(std::move(options)),
-        timeout_(timeout),
-        worker_([this](const std::string& request, const Listener&) { return serve(request); },
-                listener) {}
+  Examination(const Registry& registry, Subject& subject, const std::vector<Shape>& shapes)
+      : registry_(registry), subject_(subject), shapes_(shapes) {}
 
-  // Returns what there is to know about it, and for a fused backend the result of its check.
-  Json open() {
-    try {
-      return worker_.ask("", timeout_);
-    } catch (const Error& error) {
-      // A GPU has to run that experiment in the worker itself, where a fault ends it.
-      if (error.status() != Status::kFailed || !worker_.activity().experimenting) throw;
-      worker_.end();
-      options_.gemm.signature = kByNames;
-      return worker_.ask("", timeout_);
+  Json run() {
+    if (!open()) return finish();
+    if (!subject_.entry().layered()) {
+      event_.update(subject_.check_steps());
+    } else if (under_sanitizer()) {
+      subject_.run({{shapes_.at(0)}});
+    } else if (passes_table()) {
+      check_without_optimisation();
+      check_shared_memory();
     }
+    return finish();
   }
-
-  Observation run(const Trial& trial, bool anew) {
-    if (anew) worker_.end();
-    try {
-      const double timeout = timeout_ > 0 && trial.timeout > 0 ? std::min(timeout_, trial.timeout)
-                                                               : timeout_ + trial.timeout;
-      return Observation::from_json(
-          worker_.ask({reinterpret_cast<const char*>(&trial), sizeof trial}, timeout));
-    } catch (const Error& error) {
-      if (error.status() != Status::kFailed) throw;
-      worker_.end();
-      const Shape given = shape_of(worker_.activity());
-      return {accident_of(error).value_or("crashed"), given.m > 0 ? given : trial.product.shape,
-              error.what()};
-    }
-  }
-
-  void show_output() { worker_.show_output(entry_.name); }
 
  private:
-  Json serve(const std::string& request) {
-    if (!backend_) backend_ = entry_.open(options_);
-    if (Trial trial{}; !request.empty()) {
-      std::memcpy(&trial, request.data(), sizeof trial);
-      return run_trial(*backend_, trial).to_json();
+  bool open() {
+    const auto not_opened = [&](const char* outcome, const Error& error) {
+      event_.update({{"outcome", outcome},
+                     {"first_failure", split(error.what(), '\n')[0]},
+                     {"explanation", error.what()}});
+      return false;
+    };
+    try {
+      const Subject::Description& about = subject_.open();
+      event_["precision"] = name_of(about.precision);
+      if (!about.traits.version.empty()) event_["version"] = about.traits.version;
+      for (const char* fact : {"convention", "no_graph"}) {
+        if (about.facts.contains(fact)) event_[fact] = about.facts.at(fact);
+      }
+      return true;
+    } catch (const KernelError& error) {
+      return not_opened(error.fault.outcome(), error);
+    } catch (const Error& error) {
+      if (error.status() != Status::kBadInput || !subject_.entry().is_users()) throw;
+      return not_opened("not_compiled", error);
     }
-    const auto* adapter = dynamic_cast<const Adapter*>(backend_->gemm.get());
-    Json about{{"precision", name_of(backend_->gemm->precision())},
-               {"facts", backend_->gemm->facts()},
-               {"adapted", adapter != nullptr && !adapter->abilities().everything},
-               {"square", adapter != nullptr && adapter->abilities().square},
-               {"mirrored", adapter != nullptr && adapter->abilities().column_major}};
-    if (const auto fused = backend_->fused()) {
-      const CheckResult result = check_fusion(*fused, *backend_->device);
-      about["fused"] = {
-          {"cases", result.cases}, {"failed", result.failed}, {"worst_error", result.worst_error}};
-      if (result.failed > 0)
-        about["fused"].update({{"outcome", "wrong"},
-                               {"first_failure", result.first_failure},
-                               {"explanation", result.first_failure}});
-    }
-    return about;
   }
 
-  const BackendEntry& entry_;
-  BackendOptions options_;
-  double timeout_;
-  std::optional<Backend> backend_;
-  Worker worker_;
+  bool passes_table() {
+    const TableResult result = run_table(subject_, shapes_);
+    subject_.show_output();
+    event_.update({{"cases", result.counts.cases},
+                   {"failed", result.counts.failed},
+                   {"worst_error", result.counts.worst_error},
+                   {"skipped", result.skipped},
+                   {"same_bits", !result.varies}});
+    if (result.failure) {
+      explain(subject_, *result.failure);
+      return false;
+    }
+    name_left_out("It is too slow for some cases of", result.too_slow_for);
+    name_left_out("Its grid passes CUDA's limit of 65,535 blocks on", result.too_large_for_grid);
+    if (result.lost_small_cells)
+      remark("Small cells of C lose accuracy beside large ones, as with Strassen's method.");
+    if (subject_.open().traits.shares_no_work)
+      remark("Its parallel region has no `omp for`, so every thread does all the work.");
+    return true;
+  }
+
+  void name_left_out(const char* reason, std::vector<std::string> shapes) {
+    constexpr std::size_t kMostNamed = 6;
+    if (shapes.empty()) return;
+    for (const std::string& shape : shapes) event_["left_out"].push_back(shape);
+    if (const std::size_t count = shapes.size(); count > kMostNamed) {
+      shapes.resize(kMostNamed - 1);
+      shapes.push_back(fmt::format("{} other shapes, which --json lists", count - shapes.size()));
+    }
+    remark(fmt::format("{} {}.", reason, join_in_prose(shapes)));
+  }
+
+  // The optimiser keeps a variable in a register, even if threads share it by mistake.
+  void check_without_optimisation() {
+    const KernelTraits& traits = subject_.open().traits;
+    if (!traits.openmp || !shapes_.empty()) return;
+    BackendOptions options = subject_.options();
+    options.device.threads = std::max(options.device.threads, 2);
+    options.gemm.unoptimised = true;
+    try {
+      Subject plain = subject_.with(options);
+      const Trial trial{{kThreadedProduct}, 2};
+      const Observation seen = plain.run(trial);
+      event_["cases"] = event_["cases"].get<int>() + 1;
+      if (seen.passed()) return;
+      event_["failed"] = 1;
+      explain(plain, {trial, seen});
+    } catch (const Error& error) {
+      if (error.status() != Status::kBadInput) throw;
+      remark("It does not compile with -O0, so a race that optimising hides would go unseen.");
+    }
+  }
+
+  void check_shared_memory() {
+    if (!subject_.open().traits.shared_memory || registry_.program.empty()) return;
+    const std::string race = find_shared_memory_race(command_for(kRacecheckProduct));
+    if (race.empty()) return;
+    event_.update(
+        {{"outcome", "wrong"},
+         {"diagnosis", "not_repeatable"},
+         {"first_failure", race},
+         {"explanation", "Its results were right, but only by luck.\n" + race_text(race)}});
+  }
+
+  static std::string race_text(const std::string& race) {
+    return "Threads race on shared memory, so a __syncthreads() is missing.\n"
+           "compute-sanitizer found: " +
+           race;
+  }
+
+  // What compute-sanitizer adds to a lesson about a kernel on a GPU.
+  std::string sanitizer_text(Lesson& lesson, const Shape& shape) {
+    if (subject_.entry().device != DeviceKind::kCuda || registry_.program.empty()) return "";
+    if (lesson.outcome == "crashed" || lesson.diagnosis == "out_of_bounds") {
+      const std::string access = find_bad_access(command_for(shape));
+      return access.empty() ? "" : "compute-sanitizer found: " + access;
+    }
+    if (!subject_.open().traits.shared_memory || lesson.cure || lesson.outcome != "wrong")
+      return "";
+    const std::string race = find_shared_memory_race(command_for(kRacecheckProduct));
+    if (race.empty()) return "";
+    if (lesson.diagnosis == "other" || lesson.diagnosis == "large_sizes")
+      lesson = {"wrong", "not_repeatable", lesson.smallest};
+    return race_text(race);
+  }
+
+  std::vector<std::string> command_for(const Shape& shape) {
+    subject_.close();
+    std::vector<std::string> command = registry_.program;
+    std::ranges::copy(check_arguments(subject_.entry().name, subject_.options(), {shape}),
+                      std::back_inserter(command));
+    return command;
+  }
+
+  void explain(Subject& failing, const Failure& failure) {
+    Lesson lesson = diagnose(failing, failure, shapes_);
+    const KernelTraits& traits = failing.open().traits;
+    const std::string& name = failing.entry().name;
+    const Shape given = lesson.smallest.shape;
+    const Shape s{std::max(given.m, 1), std::max(given.n, 1), std::max(given.k, 1),
+                  given.transpose_a, given.transpose_b};
+    const std::string finding = sanitizer_text(lesson, s);
+    std::vector<std::string> lines{
+        failing.options().gemm.unoptimised ? "It fails when it is compiled with -O0." : "",
+        fmt::format("The smallest product that fails is {}×{} times {}×{}{}: {}.", given.m, given.k,
+                    given.k, given.n, s.op() == "NN" ? "" : " (" + s.op() + ")",
+                    lesson.smallest.failure),
+        traits.can.column_major ? "To this column-major kernel, that is the transposes in the "
+                                  "other order. What follows is as it sees them."
+                                : "",
+        lesson.map,
+        lesson.cause,
+        finding,
+        lesson.holds};
+    if (lesson.cure) {
+      lines.push_back(fmt::format("It passes with {}.", join(lesson.cure->flags(), " ")));
+      event_["retry"] = check_arguments(name, lesson.cure->applied_to(failing.options()), shapes_);
+    } else if (traits.in_doubt) {
+      lines.emplace_back(
+          "No reading came near a product, so this one goes by the parameters' "
+          "names. If it is not what you meant, say how with --signature.");
+    }
+    if (lesson.diagnosis != "not_repeatable" || failing.options().gemm.unoptimised)
+      lines.push_back("To run that case again: " +
+                      command_text(check_arguments(name, failing.options(), {s})));
+    std::erase(lines, "");
+    event_.update({{"outcome", lesson.outcome},
+                   {"diagnosis", lesson.diagnosis},
+                   {"first_failure", failure.trial.product.name() + ": " + failure.seen.failure},
+                   {"smallest_failure", {{"op", s.op()}, {"m", s.m}, {"n", s.n}, {"k", s.k}}},
+                   {"explanation", join(lines, "\n")}});
+  }
+
+  void remark(const std::string& text) { event_["remarks"].push_back(text); }
+
+  Json finish() {
+    event_["passed"] = event_["outcome"] == "passed";
+    if (!event_["passed"] && event_["diagnosis"].is_null()) event_["diagnosis"] = "other";
+    return event_;
+  }
+
+  const Registry& registry_;
+  Subject& subject_;
+  const std::vector<Shape>& shapes_;
+  Json event_ = blank_event(subject_.entry(), subject_.options());
 };
-
-std::string rerun_command(const std::string& name, const GemmOptions& o, const Shape& shape) {
-  std::string command = fmt::format("mnisttrain check --gemm {} --shapes {}", shell_word(name),
-                                    replace_all(shape.name(), ":NN", ""));
-  const std::string precision = o.precision == Precision::kFp32 ? "" : name_of(o.precision);
-  for (const auto& [flag, value] : {std::pair("signature", o.signature),
-                                    {"pad", o.pad},
-                                    {"block", o.block},
-                                    {"cflags", o.cflags},
-                                    {"blas", o.blas},
-                                    {"precision", precision},
-                                    {"tile", o.tile ? std::to_string(*o.tile) : ""}}) {
-    if (!value.empty()) command += fmt::format(" --{}={}", flag, shell_word(value));
-  }
-  return command + (o.adds_to_c ? " --adds-to-c" : "");
-}
-
-Json lesson_fields(const Lesson& lesson, const Json& about, const std::string& name,
-                   const GemmOptions& options) {
-  Shape s = lesson.smallest.shape;
-  std::vector<std::string> lines{
-      fmt::format("The smallest product that fails is {}×{} times {}×{}{}: {}.", s.m, s.k, s.k, s.n,
-                  s.op() == "NN" ? "" : " (" + s.op() + ")", lesson.smallest.failure),
-      about["mirrored"] ? "To this column-major kernel, that is the transposes in the other order. "
-                          "What follows is as it sees them."
-                        : "",
-      lesson.map, lesson.cause, lesson.holds};
-  if (about["adapted"] && (lesson.diagnosis == "other" || lesson.diagnosis == "out_of_bounds") &&
-      lesson.holds.empty())
-    lines.push_back(fmt::format("If it was not read as you meant, say how with --signature{}.",
-                                name.find(".cu") != std::string::npos ? " or --block" : ""));
-  s.m = std::max(s.m, 1), s.n = std::max(s.n, 1), s.k = std::max(s.k, 1);
-  lines.push_back("To run that case again: " + rerun_command(name, options, s));
-  if (lesson.diagnosis == "not_repeatable")
-    lines.emplace_back("It may pass by chance; the whole check gives it more occasions to fail.");
-  std::erase(lines, "");
-  return {{"outcome", lesson.outcome},
-          {"diagnosis", lesson.diagnosis},
-          {"smallest_failure", {{"op", s.op()}, {"m", s.m}, {"n", s.n}, {"k", s.k}}},
-          {"explanation", join(lines, "\n")}};
-}
-
-// Returns the fields of the event.
-Json run_trials(Subject& subject, const Json& about, const std::vector<Shape>& shapes,
-                const std::function<Json(const Trial&, const Observation&)>& explain) {
-  CheckResult result;
-  std::optional<std::pair<Trial, Observation>> failure;
-  int skipped = 0;
-  bool varies = false;
-  double speed = 0;
-  Shape last{};
-  for (Trial trial : shapes.empty() ? table_of_trials(about["adapted"]) : trials_of(shapes)) {
-    const Shape& s = trial.product.shape;
-    const double side = std::max({s.m, s.n, s.k}),
-                 flops = about["square"] ? 2 * side * side * side : s.flops();
-    const bool huge = shapes.empty() && s == kHuge, demanded = !shapes.empty() && s != last;
-    if (huge && failure) continue;
-    // An overflow usually ends a call at once, so a slow kernel is still tried for a moment.
-    const bool too_slow = huge && flops > speed * kHugeCaseSeconds;
-    if (too_slow) trial.timeout = kCaseSeconds;
-    if (huge && about["square"]) trial.product.shape = {1512, 1512, 1512};
-    if (!huge && !demanded && speed > 0 &&
-        (flops * trial.calls > speed * kCaseSeconds || (about["square"] && side > 1500))) {
-      ++skipped;
-      continue;
-    }
-    if (too_slow && !can_fork()) {
-      ++skipped;
-      continue;
-    }
-    last = s;
-    const Observation seen = subject.run(trial, false);
-    if (trial.timeout > 0 && seen.outcome == "timed_out") {
-      ++skipped;
-      continue;
-    }
-    trial.timeout = 0;
-    result.add(trial.product.name(), [&] { return Verdict{seen.failure, seen.error}; });
-    speed = std::max(speed, seen.shape.flops() / std::max(seen.seconds, 1e-6));
-    varies |= seen.variation > 0;
-    if (!seen.passed() && !failure) failure = {trial, seen};
-    if (!seen.passed() && seen.outcome != "wrong") break;
-  }
-  subject.show_output();
-  Json fields{{"cases", result.cases},
-              {"failed", result.failed},
-              {"worst_error", result.worst_error},
-              {"skipped", skipped},
-              {"same_bits", !varies}};
-  if (!failure) return fields;
-  fields["first_failure"] = result.first_failure;
-  fields.update(explain(failure->first, failure->second));
-  return fields;
-}
 
 }  // namespace
 
 Json examine(const Registry& registry, const std::string& name, const BackendOptions& options,
              const std::vector<Shape>& shapes, double timeout, const Listener& listener) {
-  Json event{{"event", "check"},
-             {"gemm", name},
-             {"precision", name_of(options.gemm.precision)},
-             {"passed", true},
-             {"cases", 0},
-             {"failed", 0},
-             {"worst_error", 0},
-             {"first_failure", nullptr},
-             {"outcome", "passed"},
-             {"diagnosis", nullptr},
-             {"smallest_failure", nullptr},
-             {"convention", nullptr},
-             {"explanation", nullptr},
-             {"skipped", 0},
-             {"same_bits", true},
-             {"no_graph", nullptr},
-             {"source_sha256", is_kernel_file(name) ? Json(source_sha256(name)) : Json()}};
   Subject subject(registry.find(name), options, timeout, listener);
-  Json about;
-  try {
-    about = subject.open();
-  } catch (const Error& error) {
-    const bool bad_file = error.status() == Status::kBadInput && registry.find(name).is_users();
-    if (error.status() != Status::kFailed && !bad_file) throw;
-    event.update({{"outcome", bad_file ? "not_compiled" : accident_of(error).value_or("crashed")},
-                  {"first_failure", split(error.what(), '\n')[0]},
-                  {"explanation", error.what()}});
-  }
-  if (about.contains("fused")) {
-    event.update(about["fused"]);
-  } else if (!about.is_null()) {
-    event.update(
-        run_trials(subject, about, shapes, [&](const Trial& failed, const Observation& seen) {
-          const Probe probe = [&](const Trial& trial, bool anew) {
-            return subject.run(trial, anew);
-          };
-          return lesson_fields(diagnose(probe, failed, seen, about["mirrored"]), about, name,
-                               options.gemm);
-        }));
-  }
-  if (!about.is_null()) {
-    event["precision"] = about["precision"];
-    for (const char* fact : {"convention", "no_graph"})
-      event[fact] = about["facts"].value(fact, Json());
-  }
-  event["passed"] = event["outcome"] == "passed";
-  if (!event["passed"] && event["diagnosis"].is_null()) event["diagnosis"] = "other";
-  return event;
+  return Examination(registry, subject, shapes).run();
+}
+
+std::string command_text(std::vector<std::string> arguments) {
+  std::ranges::transform(arguments, arguments.begin(), shell_word);
+  return "mnisttrain " + join(arguments, " ");
 }
 
 }  // namespace mnisttrain

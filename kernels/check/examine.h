@@ -10,8 +10,11 @@
 namespace mnisttrain {
 
 // Returns the `check` event of docs/formats.md. Without `shapes` it takes the table of check.h.
-// `timeout` replaces the usual limit on a call. Throws Status::kUnavailable if the backend is.
+// `timeout` replaces the usual limit on a call. A fault of the machine is Status::kUnavailable.
 Json examine(const Registry& registry, const std::string& name, const BackendOptions& options,
              const std::vector<Shape>& shapes, double timeout, const Listener& listener);
+
+// The program with these arguments, as a shell takes it.
+std::string command_text(std::vector<std::string> arguments);
 
 }  // namespace mnisttrain

@@ -8,31 +8,22 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/check/judge.h"
 #include "support/arithmetic.h"
 #include "support/random.h"
-#include "support/vectorise.h"
 
 namespace mnisttrain {
 namespace {
 
 constexpr std::uint32_t kGuardBits = 0x7fc0beef;  // a NaN that no arithmetic produces unprompted
-constexpr double kMaxReferenceFlops = 4e8;
 
 bool is_guard(float x) { return std::bit_cast<std::uint32_t>(x) == kGuardBits; }
-
-FOR_EACH_VECTOR_WIDTH void add_terms(double scale, const float* from, int count,
-                                     double* __restrict sums, double* __restrict magnitudes) {
-  for (int j = 0; j < count; ++j) {
-    sums[j] += scale * from[j];
-    magnitudes[j] += std::abs(scale * from[j]);
-  }
-}
 
 }  // namespace
 
 std::string GemmCase::name() const {
   constexpr std::array kLayouts{"dense", "padded", "misaligned"};
-  constexpr std::array kValues{"random", "integers", "positive", "scaled", "wide range"};
+  constexpr std::array kValues{"random", "integers", "positive", "scaled", "wide range", "tiny"};
   return fmt::format("{}, alpha {}, beta {}, {}, {}", shape.name(), alpha, beta,
                      kLayouts[static_cast<int>(layout)], kValues[static_cast<int>(values)]);
 }
@@ -47,18 +38,7 @@ HostProduct::HostProduct(const GemmCase& gemm_case)
     : case_(gemm_case),
       a_(store(case_.shape.m, case_.shape.k, case_.shape.transpose_a, 0)),
       b_(store(case_.shape.k, case_.shape.n, case_.shape.transpose_b, 1)),
-      c_(store(case_.shape.m, case_.shape.n, false, 2)) {
-  const Operand b = b_.in(b_.floats.data());
-  std::vector<float> dense_b;
-  dense_b.reserve(static_cast<std::size_t>(b.rows) * b.cols);
-  for (int k = 0; k < b.rows; ++k) {
-    for (int j = 0; j < b.cols; ++j) dense_b.push_back(b(k, j));
-  }
-  // An odd step meets every position within a tile, and this start meets the last edge.
-  const int step = static_cast<int>(case_.shape.flops() / kMaxReferenceFlops) | 1;
-  for (int i = (case_.shape.m - 1) % step; i >= 0 && i < case_.shape.m; i += step)
-    expected_.push_back(expect_row(i, dense_b));
-}
+      c_(store(case_.shape.m, case_.shape.n, false, 2)) {}
 
 HostProduct::Stored HostProduct::store(int rows, int cols, bool transposed, int which) const {
   const int height = transposed ? cols : rows;
@@ -72,9 +52,10 @@ HostProduct::Stored HostProduct::store(int rows, int cols, bool transposed, int 
   stored.floats.assign(
       stored.offset + height * stored.shape.stride + kGuardFloats,
       which == 2 || (case_.guarded >> which & 1) != 0 ? std::bit_cast<float>(kGuardBits) : 0);
-  if (which == 2 && case_.beta == 0 && !case_.stale_c) return stored;
+  if (which == 2 && case_.beta == 0 && !case_.stale_c && !case_.zero_c) return stored;
   Random random(which + 3 * case_.seed, Purpose::kMatrices, stored.floats.size());
   const auto draw = [&](int row, int col) -> float {
+    if (which == 2 && case_.zero_c) return 0;
     switch (case_.values) {
       case Values::kIntegers:
         return which == 0 && random.below(4) > 0 ? 0 : static_cast<float>(random.below(9) - 4);
@@ -86,6 +67,8 @@ HostProduct::Stored HostProduct::store(int rows, int cols, bool transposed, int 
       case Values::kWideRange:
         return std::ldexp(random.within(1) < 0 ? -1.0F : 1.0F, -random.below(20)) *
                (0.75F + random.within(0.25F));
+      case Values::kTiny:
+        return random.within(0x1p-30F);
       default:
         return random.within(1);
     }
@@ -94,21 +77,9 @@ HostProduct::Stored HostProduct::store(int rows, int cols, bool transposed, int 
     float* line = &stored.floats[stored.offset + i * stored.shape.stride];
     for (int j = 0; j < width; ++j) line[j] = transposed ? draw(j, i) : draw(i, j);
   }
+  if (which < 2 && case_.nudged && height * width > 0)
+    stored.floats[stored.offset + height / 2 * stored.shape.stride + width / 2] += 1;
   return stored;
-}
-
-HostProduct::Expected HostProduct::expect_row(int row, const std::vector<float>& dense_b) const {
-  const Operand a = a_.in(a_.floats.data());
-  const Operand c = c_.in(c_.floats.data());
-  Expected expected{row, std::vector<double>(c.cols), std::vector<double>(c.cols)};
-  const auto add_row = [&](double scale, const float* from) {
-    add_terms(scale, from, c.cols, expected.values.data(), expected.magnitudes.data());
-  };
-  for (int k = 0; k < a.cols; ++k) {
-    add_row(double{case_.alpha} * a(row, k), dense_b.data() + std::ptrdiff_t{k} * c.cols);
-  }
-  if (case_.beta != 0) add_row(case_.beta, &c(row, 0));
-  return expected;
 }
 
 HostProduct::Copy HostProduct::copy_to(Device& device) const {
@@ -148,38 +119,17 @@ bool HostProduct::guards_intact(const std::vector<float>& c) const {
 
 Verdict HostProduct::judge(const Copy& copy, Precision precision, int first_row) const {
   const std::vector<float> floats = copy.c.download();
-  if (!guards_intact(floats)) return {"it wrote outside C"};
-  const Operand c = c_.in(floats.data());
-  const double terms = case_.shape.k + 1;
-  const PrecisionTraits& limits = traits_of(precision);
-  const double relative_bound =
-      case_.values == Values::kIntegers ? 0 : (terms + 15) * 0x1p-24 + limits.term_error;
-  double squared_error = 0;
-  double squared_size = 0;
-  for (const Expected& expected : expected_) {
-    if (expected.row < first_row) continue;
-    for (int j = 0; j < c.cols; ++j) {
-      const double value = expected.values[j];
-      const double error = std::abs(c(expected.row, j) - value);
-      if (!(error <= relative_bound * expected.magnitudes[j])) {
-        return {
-            fmt::format("C({}, {}) is {}, not {:.8g}", expected.row, j, c(expected.row, j), value)};
-      }
-      squared_error += error * error;
-      // A sum that cancels by chance counts at the size that such sums typically have.
-      squared_size += std::max(value * value, std::pow(expected.magnitudes[j] / 4, 2) / terms);
-    }
-  }
-  for (int i = first_row; i < c.rows; ++i) {  // also in the rows without a reference
-    const float* cell =
-        std::find_if(&c(i, 0), &c(i, 0) + c.cols, [](float x) { return std::isnan(x); });
-    if (cell != &c(i, 0) + c.cols) return {fmt::format("C({}, {}) is nan", i, cell - &c(i, 0))};
-  }
-  const double error = squared_error == 0 ? 0 : std::sqrt(squared_error / squared_size);
-  const double long_sum_error = std::sqrt(terms) * 0x1p-24;  // the larger past k = 28,000
-  const double bound = std::max(limits.norm_error, long_sum_error);
-  if (error <= bound) return {"", error};
-  return {fmt::format("its norm-wise error is {:.1e}, over {:.0e}", error, bound), error};
+  if (!guards_intact(floats)) return {"it wrote outside C", 0, {Fault::kWroteOutside, 'C'}};
+  const Operand before = c();
+  const Product whole{a(),
+                      b(),
+                      {const_cast<float*>(before.data), before.rows, before.cols, before.stride},
+                      case_.alpha,
+                      case_.beta};
+  const int rows = whole.m() - first_row;
+  return judge_product(whole.block(first_row, 0, rows, whole.n()),
+                       c(floats).block(first_row, 0, rows, whole.n()),
+                       {precision, case_.values == Values::kIntegers});
 }
 
 }  // namespace mnisttrain

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/device.h"
+#include "kernels/fault.h"
 #include "kernels/gemm.h"
 
 namespace mnisttrain {
@@ -21,6 +22,7 @@ enum class Values {
   kPositive,  // uniform from 0 to 1, so that errors of one sign add up
   kScaled,  // each row of A and column of B is scaled by its own power of two, from 2⁻³⁰ to 2³⁰
   kWideRange,  // each value is, from 2⁻²⁰ to 1
+  kTiny,       // all are under 2⁻³⁰
 };
 
 struct GemmCase {
@@ -31,6 +33,8 @@ struct GemmCase {
   int seed = 0;
   bool stale_c = false;  // C starts with numbers even if beta is 0, and not with NaN
   unsigned guarded = 7;  // a bit each for A, B and C. Around A or B without it lie zeros, not NaN
+  bool zero_c = false;   // C starts as zeros
+  bool nudged = false;   // one cell in the middle of A, and one of B, is larger by 1
 
   std::string name() const;
 };
@@ -39,6 +43,7 @@ struct GemmCase {
 struct Verdict {
   std::string failure;  // empty if it passed
   double error = 0;     // norm-wise and relative
+  Fault fault{};
 };
 
 // The matrices of a case. Each lies amid guard values that would poison any sum that read them,
@@ -81,18 +86,12 @@ class HostProduct {
     Operand shape;  // without data
     Operand in(const float* base) const;
   };
-  struct Expected {
-    int row;
-    std::vector<double> values, magnitudes;  // the cells, and Σ|terms| for each
-  };
 
   Stored store(int rows, int cols, bool transposed, int which) const;
-  Expected expect_row(int row, const std::vector<float>& dense_b) const;
   bool guards_intact(const std::vector<float>& c) const;
 
   GemmCase case_;
   Stored a_, b_, c_;
-  std::vector<Expected> expected_;  // every row, or of a very large product an even sample
 };
 
 }  // namespace mnisttrain

@@ -15,6 +15,18 @@ Operand misread(const Operand& x) {
   return {x.data, x.rows, x.cols, x.transposed ? x.cols : x.rows, !x.transposed};
 }
 
+// Equal lines of a map become one, which names its rows. Each line has `step` of them.
+std::vector<std::string> folded(const std::vector<std::string>& lines, int step, int rows) {
+  std::vector<std::string> result;
+  for (int first = 0, end = 0; first < std::ssize(lines); first = end) {
+    while (end < std::ssize(lines) && lines[end] == lines[first]) ++end;
+    const int top = first * step, bottom = std::min(end * step, rows) - 1;
+    result.push_back(top == bottom ? fmt::format("{}  row {}", lines[first], top)
+                                   : fmt::format("{}  rows {} to {}", lines[first], top, bottom));
+  }
+  return result;
+}
+
 // A guess at what the kernel did.
 struct Guess {
   Operand a, b, got;
@@ -42,6 +54,14 @@ class Study {
     if (explains_all({a, b, got, 1, 0, k}))
       return {"adds_to_c",
               "It adds the product to what C held before, where it should replace that."};
+    if (partly_cleared())
+      return {"adds_to_c",
+              "It clears only a part of C, and adds the product to what the rest held before. A "
+              "memset counts bytes, and not floats."};
+    if (running_sum(got) || running_sum(transpose(got)))
+      return {"sum_not_reset",
+              "Each cell also holds the sum of the cell before it, so the sum is not set to 0 for "
+              "each cell."};
     const auto transposed = [](const char* name) {
       return std::pair<std::string, std::string>(
           "transposed_operand",
@@ -64,7 +84,8 @@ class Study {
     return missing_lines();
   }
 
-  // Each character stands for a square of cells, and shows the worst of them.
+  // Each character stands for a square of cells, and shows the worst of them. Empty if all are
+  // alike.
   std::string map(const std::string& outside) const {
     const int step = ceil_div(before_.rows, 20);
     const int across = ceil_div(before_.cols, 80);
@@ -74,9 +95,12 @@ class Study {
       for (int j = 0; j < before_.cols; ++j)
         lines[i / step][j / across] = std::max(lines[i / step][j / across], cells_[i][j]);
     }
-    for (std::size_t at = 0; at < std::min(outside.size(), 3 * lines[0].size());
-         at += lines[0].size())
-      lines.push_back(outside.substr(at, lines[0].size()));
+    const std::size_t width = lines[0].size();
+    if (outside.empty() && join(lines, "").find_first_not_of(lines[0][0]) == std::string::npos)
+      return "";
+    lines = folded(lines, step, before_.rows);
+    for (std::size_t at = 0; at < std::min(outside.size(), 3 * width); at += width)
+      lines.push_back(outside.substr(at, width));
     return fmt::format(
         "C, {}×{}{}:  . right  x wrong  0 zero  ? never written  ! written outside\n  {}",
         before_.rows, before_.cols,
@@ -85,8 +109,8 @@ class Study {
   }
 
  private:
-  bool explains(const Guess& g, int i, int j) const {
-    double sum = g.beta * before_(i, j), size = std::abs(sum);
+  bool explains(const Guess& g, int i, int j, double carried = 0) const {
+    double sum = carried + g.beta * before_(i, j), size = std::abs(sum);
     for (int k = g.first_k; k < g.end_k; ++k) {
       const double term = alpha_ * g.a(i, k) * g.b(k, j);
       sum += term, size += std::abs(term);
@@ -99,6 +123,31 @@ class Study {
       if (!explains(guess, cell / before_.cols, cell % before_.cols)) return false;
     }
     return true;
+  }
+
+  // A memset may end within one cell.
+  bool partly_cleared() const {
+    Guess added = right_;
+    added.beta = 1;
+    int cleared = 0, kept = 0;
+    for (int i = 0; i < before_.rows; ++i) {
+      for (int j = 0; j < before_.cols; ++j) {
+        cleared += cells_[i][j] == '.' ? 1 : 0;
+        kept += cells_[i][j] != '.' && explains(added, i, j) ? 1 : 0;
+      }
+    }
+    return cleared > 0 && kept > 1 && cleared + kept + 1 >= before_.rows * before_.cols;
+  }
+
+  // Whether each cell of `x`, which is C or its transpose, is its left neighbour plus its own sum.
+  bool running_sum(const Operand& x) const {
+    const bool flipped = x.transposed != right_.got.transposed;
+    for (int i = 0; i < x.rows; ++i) {
+      for (int j = 1; j < x.cols; ++j) {
+        if (!explains(right_, flipped ? j : i, flipped ? i : j, x(i, j - 1))) return false;
+      }
+    }
+    return x.cols > 2;
   }
 
   // Whether the cells that are not right are exactly some whole rows and columns, never written or

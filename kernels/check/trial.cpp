@@ -1,17 +1,20 @@
 #include "kernels/check/trial.h"
 
+#include <pthread.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 
 #include "kernels/check/pattern.h"
+#include "kernels/kernel_error.h"
 #include "kernels/own/adapter.h"
+#include "kernels/worker/watch.h"
 #include "support/arithmetic.h"
-#include "support/error.h"
+#include "support/process_state.h"
 #include "support/timing.h"
-#include "support/watch.h"
 
 namespace mnisttrain {
 namespace {
@@ -68,88 +71,136 @@ double variation_between(const std::vector<float>& x, const std::vector<float>& 
   return std::min(1.0, difference / largest);
 }
 
-}  // namespace
+// The calls of one trial, on one copy of its matrices.
+class TrialRun {
+ public:
+  TrialRun(const Backend& backend, const Trial& trial)
+      : backend_(backend), device_(*backend.device), trial_(trial) {
+    const GemmCase& c = trial.product;
+    if (device_.kind() != DeviceKind::kCpu || c.shape.flops() >= kMostFencedFlops) return;
+    const bool contained = current_watch() != nullptr;  // or a fault would end the caller
+    const auto fence = [&](const Buffer<float>& buffer, const Operand& x) {
+      const bool faults = contained && (c.guarded >> fences_.size() & 1) != 0;
+      return fences_.emplace_back(device_, buffer, x, c.seed % 2 == 1, faults).data;
+    };
+    product_.a.data = fence(copy_.a, product_.a);
+    product_.b.data = fence(copy_.b, product_.b);
+    product_.c.data = fence(copy_.c, product_.c);
+  }
 
-Json Observation::to_json() const {
-  return {outcome,           shape.m,           shape.n,    shape.k,
-          shape.transpose_a, shape.transpose_b, failure,    std::min(1e30, error),
-          seconds,           failed_call,       has_nan,    variation,
-          pattern.diagnosis, pattern.cause,     pattern.map};
+  Observation run() {
+    for (int call = 0; call < trial_.calls && (seen_.passed() || !trial_.fresh); ++call) {
+      if (call > 0) refill(call);
+      const Verdict verdict = call_and_judge(call);
+      seen_.error = std::max(seen_.error, verdict.error);
+      if (verdict.fault.kind != Fault::kNone && seen_.passed()) describe_failure(verdict, call);
+      if (trial_.calls > 1 && !trial_.fresh) compare_with_last_call();
+    }
+    return seen_;
+  }
+
+ private:
+  void refill(int call) {
+    if (trial_.fresh) {
+      trial_.product.nudged = call % 2 == 0;
+      trial_.product.seed += trial_.product.nudged ? 0 : 2;
+      host_ = HostProduct(trial_.product);
+    }
+    host_.upload_operands(copy_, device_);
+    host_.upload_c(copy_, device_);
+  }
+
+  // On a GPU a graph catches a launch on the wrong stream. A user's kernel first needs a plain
+  // call, as in training.
+  void multiply(int call) {
+    const Work plain = [&] { (*backend_.gemm)(product_); };
+    const Work work = traits_.users && call == 0 ? plain : device_.record(plain);
+    const Stopwatch stopwatch;
+    work();
+    device_.wait();
+    seen_.seconds = call == 0 ? stopwatch.seconds() : std::min(seen_.seconds, stopwatch.seconds());
+  }
+
+  Verdict call_and_judge(int call) {
+    for (const Fence& fence : fences_) fence.fill();
+    try {
+      multiply(call);
+    } catch (const KernelError& error) {
+      if (error.fault.fatal()) throw;
+      device_.wait();
+      return {error.what(), 0, error.fault};
+    }
+    for (const Fence& fence : fences_) fence.drain();
+    if (const std::string operand = host_.changed_operand(copy_); !operand.empty())
+      return {"it changed " + operand, 0, {Fault::kChangedInput, operand[0]}};
+    Verdict verdict = host_.judge(copy_, precision_);
+    if (verdict.fault.kind != Fault::kSmallCells || !traits_.users) return verdict;
+    seen_.lost_small_cells = true;
+    return {"", verdict.error};
+  }
+
+  void describe_failure(const Verdict& verdict, int call) {
+    seen_.fault = verdict.fault;
+    seen_.failure = verdict.failure;
+    seen_.failed_call = call;
+    const std::vector<float> floats = copy_.c.download();
+    const Operand got = host_.c(floats);
+    for (int i = 0; i < got.rows; ++i)
+      seen_.has_nan |=
+          std::any_of(&got(i, 0), &got(i, got.cols), [](float x) { return std::isnan(x); });
+    if (trial_.study)
+      seen_.pattern =
+          find_pattern(host_, trial_.product, got, precision_, traits_.can.column_major);
+  }
+
+  void compare_with_last_call() {
+    std::vector<float> floats = copy_.c.download();
+    seen_.variation = std::max(seen_.variation, variation_between(floats, last_c_));
+    last_c_ = std::move(floats);
+  }
+
+  const Backend& backend_;
+  Device& device_;
+  Trial trial_;
+  const KernelTraits& traits_ = traits_of(*backend_.gemm);
+  Precision precision_ = std::max(trial_.lenience, backend_.gemm->precision());
+  HostProduct host_{trial_.product};
+  HostProduct::Copy copy_ = host_.copy_to(device_);
+  Product product_ = copy_.product;
+  std::vector<Fence> fences_;
+  Observation seen_{trial_.product.shape};
+  std::vector<float> last_c_;
+};
+
+// Runs it on a new thread. That thread, and those that the kernel starts, get a gigabyte of stack.
+Observation with_large_stack(const std::function<Observation()>& work) {
+  pthread_attr_t attributes;
+  ::pthread_attr_init(&attributes);
+  ::pthread_attr_setstacksize(&attributes, std::size_t{1} << 30);
+  ::pthread_setattr_default_np(&attributes);
+  return std::async(std::launch::async, work).get();
 }
 
-Observation Observation::from_json(const Json& j) {
-  return {j[0],  {j[1], j[2], j[3], j[4], j[5]}, j[6], j[7], j[8], j[9], j[10],
-          j[11], {j[12], j[13], j[14]}};
+}  // namespace
+
+Trial Trial::resized(const Shape& sizes) const {
+  Trial other = *this;
+  Shape& shape = other.product.shape;
+  shape = {sizes.m, sizes.n, sizes.k, shape.transpose_a, shape.transpose_b};
+  return other;
 }
 
 Observation run_trial(const Backend& backend, Trial trial) {
-  Device& device = *backend.device;
-  GemmCase& gemm_case = trial.product;
-  const auto* adapter = dynamic_cast<const Adapter*>(backend.gemm.get());
-  if (adapter != nullptr && trial.plain() && gemm_case.shape.flops() > 0)
-    gemm_case.shape = adapter->native(gemm_case.shape);
-  const Precision precision = std::max(trial.lenience, backend.gemm->precision());
+  Shape& shape = trial.product.shape;
+  if (trial.plain() && shape.flops() > 0) shape = traits_of(*backend.gemm).can.native(shape);
+  const KeepProcessState kept;
+  const auto run = [&] { return TrialRun(backend, trial).run(); };
+  return trial.large_stack ? with_large_stack(run) : run();
+}
 
-  HostProduct host(gemm_case);
-  const HostProduct::Copy copy = host.copy_to(device);
-  Product product = copy.product;
-  std::vector<Fence> fences;
-  if (device.kind() == DeviceKind::kCpu && gemm_case.shape.flops() < kMostFencedFlops) {
-    const bool contained = current_watch() != nullptr;  // or a fault would end the caller
-    const auto fence = [&](const Buffer<float>& buffer, const Operand& x) {
-      return fences
-          .emplace_back(device, buffer, x, gemm_case.seed % 2 == 1,
-                        contained && (gemm_case.guarded >> fences.size() & 1) != 0)
-          .data;
-    };
-    product.a.data = fence(copy.a, product.a), product.b.data = fence(copy.b, product.b),
-    product.c.data = fence(copy.c, product.c);
-  }
-
-  Observation seen{"passed", gemm_case.shape};
-  std::vector<float> previous;
-  for (int call = 0; call < trial.calls && (seen.passed() || !trial.fresh); ++call) {
-    if (call > 0) {
-      if (trial.fresh) gemm_case.seed += 2, host = HostProduct(gemm_case);
-      host.upload_operands(copy, device), host.upload_c(copy, device);
-    }
-    for (const Fence& fence : fences) fence.fill();
-    Verdict verdict;
-    try {
-      // On a GPU a graph catches a launch on the wrong stream. An adapter first needs a plain call,
-      // as in training.
-      const Work multiply = [&] { (*backend.gemm)(product); };
-      const Work work = adapter != nullptr && call == 0 ? multiply : device.record(multiply);
-      const Stopwatch stopwatch;
-      work();
-      device.wait();
-      seen.seconds = stopwatch.seconds();
-    } catch (const Error& error) {
-      device.wait();  // throws again if the GPU has faulted, and not if it only refused a launch
-      verdict.failure = error.what();
-    }
-    for (const Fence& fence : fences) fence.drain();
-    if (verdict.failure.empty()) verdict = host.judge(copy, precision);
-    if (const std::string operand = host.changed_operand(copy); !operand.empty())
-      verdict.failure = "it changed " + operand;
-    seen.error = std::max(seen.error, verdict.error);
-    if (trial.calls == 1 && verdict.failure.empty()) break;
-
-    const std::vector<float> floats = copy.c.download();
-    if (!trial.fresh)
-      seen.variation = std::max(seen.variation, variation_between(floats, previous));
-    previous = floats;
-    if (verdict.failure.empty() || !seen.passed()) continue;
-    seen.outcome = "wrong", seen.failure = verdict.failure, seen.failed_call = call;
-    const Operand got = host.c(floats);
-    for (int i = 0; i < got.rows; ++i)
-      seen.has_nan |=
-          std::any_of(&got(i, 0), &got(i, got.cols), [](float x) { return std::isnan(x); });
-    if (trial.study)
-      seen.pattern = find_pattern(host, gemm_case, got, precision,
-                                  adapter != nullptr && adapter->abilities().column_major);
-  }
-  return seen;
+void require_right(const Backend& backend, const Shape& shape) {
+  if (const Observation seen = run_trial(backend, {{shape}}); !seen.passed())
+    throw KernelError(seen.fault, seen.failure, shape);
 }
 
 }  // namespace mnisttrain

@@ -4,9 +4,9 @@
 #include <bit>
 
 #include "kernels/cpu/runtime/threads.h"
+#include "kernels/kernel_error.h"
 #include "kernels/own/gpu.h"
-#include "kernels/watchdog.h"
-#include "support/text.h"
+#include "kernels/worker/watch.h"
 #include "support/vectorise.h"
 
 namespace mnisttrain {
@@ -34,38 +34,78 @@ FOR_EACH_VECTOR_WIDTH void blend_rows(Operand from, Matrix to, float alpha, floa
   }
 }
 
+// Gives a kernel its own floating-point mode for one call, and keeps what it makes of that.
+class SwapFloatMode {
+ public:
+  explicit SwapFloatMode(femode_t& its) : its_(its) {
+    ::fegetmode(&ours_);
+    ::fesetmode(&its_);
+  }
+  SwapFloatMode(const SwapFloatMode&) = delete;
+  SwapFloatMode& operator=(const SwapFloatMode&) = delete;
+  ~SwapFloatMode() {
+    ::fegetmode(&its_);
+    ::fesetmode(&ours_);
+  }
+
+ private:
+  femode_t& its_;
+  femode_t ours_{};
+};
+
 }  // namespace
 
-Shape Adapter::native(const Shape& shape) const {
-  if (can_.everything && can_.multiple == 1) return shape;
+Shape Abilities::native(const Shape& shape) const {
+  if (everything && multiple == 1) return shape;
   const auto padded = [&](int size) {
-    if (can_.square) size = std::max({shape.m, shape.n, shape.k});
-    return can_.multiple == 0 ? static_cast<int>(std::bit_ceil<unsigned>(size))
-                              : round_up(size, can_.multiple);
+    if (square) size = std::max({shape.m, shape.n, shape.k});
+    return multiple == 0 ? static_cast<int>(std::bit_ceil<unsigned>(size))
+                         : round_up(size, multiple);
   };
   Shape whole{padded(shape.m), padded(shape.n), padded(shape.k)};
-  whole.transpose_a =
-      can_.transposes && shape.transpose_a && whole.m == shape.m && whole.k == shape.k;
-  whole.transpose_b =
-      can_.transposes && shape.transpose_b && whole.k == shape.k && whole.n == shape.n;
+  whole.transpose_a = transposes && shape.transpose_a && whole.m == shape.m && whole.k == shape.k;
+  whole.transpose_b = transposes && shape.transpose_b && whole.k == shape.k && whole.n == shape.n;
   return whole;
 }
 
+const KernelTraits& traits_of(const Gemm& gemm) {
+  static const KernelTraits built_in{.users = false, .can = {.everything = true}};
+  const auto* adapter = dynamic_cast<const Adapter*>(&gemm);
+  return adapter != nullptr ? adapter->traits() : built_in;
+}
+
+Adapter::Adapter(Kernel kernel, KernelTraits traits, Facts facts, const GemmSetup& setup)
+    : kernel_(std::move(kernel)),
+      traits_(std::move(traits)),
+      facts_(std::move(facts)),
+      setup_(setup) {
+  ::fegetmode(&float_mode_);  // as its library's constructors have left it
+}
+
+Stages Adapter::stages(const Product& p) {
+  return {[this, p] { before(p); }, [this, p] { kernel(p); }, [this, p] { after(p); }};
+}
+
+void Adapter::multiply(const Product& p) {
+  before(p);
+  kernel(p);
+  after(p);
+}
+
 double Adapter::scratch_bytes(const Shape& shape) const {
-  const auto [m, n, k, transpose_a, transpose_b] = native(shape);
+  const auto [m, n, k, transpose_a, transpose_b] = can_.native(shape);
   return 2 * sizeof(float) * (1.0 * m * k + 1.0 * k * n + 1.0 * m * n);
 }
 
 // The operands that the kernel cannot take where they are lie in scratch memory.
 Product Adapter::inner(const Product& p) {
-  const Shape s = native(p.shape());
+  const Shape s = can_.native(p.shape());
   if (can_.everything && s == p.shape()) return p;
   const auto takes = [&](const Operand& x, int rows, int cols) {
     return x.rows == rows && x.cols == cols && (can_.transposes || !x.transposed) &&
            (can_.strides || x.stride == cols) && reinterpret_cast<std::uintptr_t>(x.data) % 64 == 0;
   };
-  const bool scales =
-      (can_.alpha || p.alpha == 1) && (can_.beta || p.beta == 0 || (can_.adds && p.beta == 1));
+  const bool scales = (can_.alpha || p.alpha == 1) && (can_.beta || p.beta == 0);
   const bool in_place = scales && p.k() > 0 && takes(p.c, s.m, s.n);
   return {takes(p.a, s.m, s.k) ? p.a : scratch(0, s.m, s.k),
           takes(p.b, s.k, s.n) ? p.b : scratch(1, s.k, s.n), in_place ? p.c : scratch(2, s.m, s.n),
@@ -85,10 +125,16 @@ void Adapter::before(const Product& p) {
 void Adapter::kernel(const Product& p) {
   const Watchdog watchdog(p.shape());
   try {
+    const SwapFloatMode swap(float_mode_);
     if (p.k() > 0) kernel_(inner(p));
   } catch (const NotRecordable& refusal) {
     facts_.try_emplace("no_graph", refusal.reason);
     throw;
+  } catch (const Error&) {
+    throw;
+  } catch (const std::exception& error) {
+    if (current_watch() == nullptr) throw;  // for Python's caller to see
+    throw KernelError({Fault::kCrashed}, error.what());
   }
 }
 
@@ -111,16 +157,6 @@ void Adapter::blend(const Operand& from, const Matrix& to, float alpha, float be
   const int parts = worthwhile_parts(setup_.threads, 1.0 * to.rows * to.cols, kLeastCells);
   setup_.team->run(
       parts, [&](int part) { blend_rows(from, to, alpha, beta, share(to.rows, 16, part, parts)); });
-}
-
-std::string padding_note(const Gemm& gemm, const std::vector<Shape>& shapes) {
-  const auto* adapter = dynamic_cast<const Adapter*>(&gemm);
-  double asked = 0, done = 0;
-  for (const Shape& shape : shapes)
-    asked += shape.flops(), done += (adapter != nullptr ? adapter->native(shape) : shape).flops();
-  if (done == asked) return "";
-  return fmt::format("padding{} makes the kernel do {}× the arithmetic",
-                     adapter->abilities().square ? " to squares" : "", format_number(done / asked));
 }
 
 }  // namespace mnisttrain

@@ -2,11 +2,11 @@
 
 #include <algorithm>
 
-#include "kernels/watchdog.h"
+#include "kernels/worker/watch.h"
+#include "kernels/worker/worker.h"
 #include "support/arithmetic.h"
 #include "support/random.h"
 #include "support/text.h"
-#include "support/worker.h"
 
 namespace mnisttrain::own {
 namespace {
@@ -154,12 +154,12 @@ Adapter::Kernel Loaded::bind(const Reading& reading) const {
 Finding find_reading(const std::vector<Candidate>& candidates, int unit, Device& device) {
   const double trial_seconds = 2 + std::pow(unit, 3) / 2e7;
   Watch* const watch = current_watch();
-  if (watch != nullptr) watch->activity.experimenting = true;
+  if (watch != nullptr) watch->experimenting = true;
   Experiment experiment(unit, device);
   // On a CPU, a wrong reading may crash in this worker. On a GPU the work stays in this process.
   Worker worker(
-      [&](const std::string& place, const Listener&) {
-        const auto& [loaded, reading] = candidates[std::stoul(place)];
+      [&](const Json& place, const Listener&) {
+        const auto& [loaded, reading] = candidates[place.get<std::size_t>()];
         return experiment.score(loaded, reading);
       },
       {});
@@ -167,13 +167,13 @@ Finding find_reading(const std::vector<Candidate>& candidates, int unit, Device&
   double best_score = 0.2;  // which chance does not reach
   for (std::size_t i = 0; i < candidates.size() && best_score < 1 && !found.cut_short; ++i) {
     try {
-      if (const double score = worker.ask(std::to_string(i), trial_seconds); score > best_score)
+      if (const double score = worker.ask(i, trial_seconds); score > best_score)
         found.place = i, best_score = score;
-    } catch (const WorkerDied& death) {
-      found.cut_short = death.timed_out;
+    } catch (const KernelError& death) {
+      found.cut_short = death.fault.kind == Fault::kTimedOut;
     }
   }
-  if (watch != nullptr) watch->activity.experimenting = false;
+  if (watch != nullptr) watch->experimenting = false;
   return found;
 }
 

@@ -7,11 +7,10 @@
 
 #include "kernels/own/gpu.h"
 #include "kernels/own/library.h"
-#include "kernels/watchdog.h"
+#include "kernels/worker/watch.h"
 #include "support/arithmetic.h"
 #include "support/sha256.h"
 #include "support/text.h"
-#include "support/watch.h"
 
 namespace mnisttrain {
 namespace own {
@@ -226,7 +225,8 @@ std::unique_ptr<Gemm> make_adapter(const std::string& name, GemmSetup setup) {
   const Candidate chosen = choose_reading(forms, options, memo, *setup.device);
   const Abilities abilities = abilities_of(chosen.reading, options);
   facts.insert({{"convention", describe(chosen, abilities)}, {"signature", chosen.reading.text()}});
-  return std::make_unique<Adapter>(chosen.loaded.bind(chosen.reading), abilities, facts, setup);
+  return std::make_unique<Adapter>(chosen.loaded.bind(chosen.reading),
+                                   KernelTraits{.can = abilities}, facts, setup);
 }
 
 }  // namespace

@@ -6,7 +6,7 @@ if(MNISTTRAIN_HAS_CUDA)
 endif()
 
 # A file in our own form is compiled against these, so the program carries them.
-foreach(header kernels/gemm.h support/arithmetic.h support/machine.h support/vectorise.h)
+foreach(header kernels/gemm.h kernels/options.h support/arithmetic.h support/machine.h support/vectorise.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${header})
   file(READ ${PROJECT_SOURCE_DIR}/${header} text)
   string(APPEND entries "{\"${header}\", R\"header(${text})header\"},\n")

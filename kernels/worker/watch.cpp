@@ -1,8 +1,9 @@
-#include "support/watch.h"
+#include "kernels/worker/watch.h"
 
 #include <execinfo.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <new>
@@ -16,7 +17,10 @@ namespace {
 Watch* watch_of_process = nullptr;  // a signal handler can reach nothing but globals
 
 // The first two frames are this handler's and the system's.
-void record_crash(int signal) {
+// An x86 reports a misaligned vector as a fault that has no address.
+void record_crash(int signal, siginfo_t* info, void* /*context*/) {
+  watch_of_process->misaligned = (signal == SIGSEGV && info->si_code == SI_KERNEL) ||
+                                 (signal == SIGBUS && info->si_code == BUS_ADRALN);
   ::backtrace(watch_of_process->frames.data(), static_cast<int>(watch_of_process->frames.size()));
   ::raise(signal);
 }
@@ -41,8 +45,8 @@ void Watch::adopt() {
   const stack_t stack{.ss_sp = room.data(), .ss_size = room.size()};
   ::sigaltstack(&stack, nullptr);
   struct sigaction action {};
-  action.sa_handler = record_crash;
-  action.sa_flags = static_cast<int>(SA_ONSTACK | SA_RESETHAND);
+  action.sa_sigaction = record_crash;
+  action.sa_flags = static_cast<int>(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND);
   for (const int signal : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT})
     ::sigaction(signal, &action, nullptr);
 }
@@ -66,10 +70,22 @@ std::string Watch::crash_line() const {
 
 Watch* current_watch() { return watch_of_process; }
 
-void note_backend(const std::string& name) {
-  if (watch_of_process == nullptr) return;
-  auto& text = watch_of_process->activity.backend;
-  text[name.copy(text.data(), text.size() - 1)] = 0;
+double usual_timeout(const Shape& shape) { return std::max(10.0, shape.flops() / 2e7); }
+
+Watchdog::Watchdog(const Shape& shape) {
+  if (watch_ == nullptr) return;
+  watch_->product = shape;
+  watch_->limit = watch_->timeout > 0 ? watch_->timeout : usual_timeout(shape);
+  watch_->deadline = Watch::now() + watch_->limit;
+}
+
+Watchdog::Watchdog() {
+  if (watch_ != nullptr && watch_->limit > 0)
+    watch_->deadline = Watch::now() + std::max(watch_->limit, 1.0);
+}
+
+Watchdog::~Watchdog() {
+  if (watch_ != nullptr) watch_->deadline = outer_deadline_;
 }
 
 }  // namespace mnisttrain

@@ -6,22 +6,20 @@
 #include <memory>
 #include <string>
 
+#include "kernels/gemm.h"
+
 namespace mnisttrain {
 
-struct Activity {
-  std::array<char, 512> backend;  // where it runs several in turns
-  bool experimenting;             // with the meaning of a kernel's parameters
-  std::array<int, 5> product;     // the latest: m, n, k and the transposes
-};
-
 struct Watch {
-  Activity activity;
+  Shape product;                 // the latest that a kernel was given
+  bool experimenting;            // with the meaning of a kernel's parameters
   std::atomic<double> deadline;  // on the clock of now(); 0 while no kernel is running
   double timeout;                // the user's limit on a call, or 0
   double limit;                  // that the deadline was set from
   std::atomic<bool> stop;
 
-  // Where it crashed, and the user's library with the address that it was loaded at.
+  // How and where it crashed, and the user's library with the address that it was loaded at.
+  bool misaligned;  // as far as the signal tells
   std::array<void*, 24> frames;
   std::array<char, 4096> library;
   const char* library_base;
@@ -39,6 +37,21 @@ struct Watch {
 // Null outside a worker.
 Watch* current_watch();
 
-void note_backend(const std::string& name);
+// The usual limit on a call, which leaves room for three plain loops on a slow machine.
+double usual_timeout(const Shape& shape);
+
+// Runs against the clock while it lives. It takes effect in a worker, whose parent ends it.
+class Watchdog {
+ public:
+  explicit Watchdog(const Shape& shape);  // for a call of a kernel
+  Watchdog();                             // for a wait on a GPU, which may have calls in its queue
+  Watchdog(const Watchdog&) = delete;
+  Watchdog& operator=(const Watchdog&) = delete;
+  ~Watchdog();
+
+ private:
+  Watch* watch_ = current_watch();
+  double outer_deadline_ = watch_ != nullptr ? watch_->deadline.load() : 0;
+};
 
 }  // namespace mnisttrain

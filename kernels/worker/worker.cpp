@@ -1,4 +1,4 @@
-#include "support/worker.h"
+#include "kernels/worker/worker.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -9,6 +9,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <optional>
 #include <utility>
 
 #include "support/program.h"
@@ -19,29 +20,61 @@ namespace {
 
 std::atomic<bool> forks_forbidden = false;
 
-void send_all(int socket, std::string_view bytes) {
-  for (ssize_t sent = 0; !bytes.empty() && sent >= 0;
-       bytes.remove_prefix(std::max<ssize_t>(sent, 0)))
+// A message is its size and then its CBOR, which unlike JSON's text holds any bytes and any number.
+void send_message(int socket, const Json& message) {
+  std::string bytes;
+  Json::to_cbor(message, bytes);
+  const std::size_t size = bytes.size();
+  bytes.insert(0, reinterpret_cast<const char*>(&size), sizeof size);
+  for (ssize_t sent = 0; !bytes.empty() && sent >= 0; bytes.erase(0, std::max<ssize_t>(sent, 0)))
     sent = ::send(socket, bytes.data(), bytes.size(), MSG_NOSIGNAL);
 }
 
-Json answer(const Worker::Serve& serve, const std::string& request, const Listener& listener) {
+bool receive_all(int socket, void* data, std::size_t size) {
+  for (std::size_t done = 0; done < size;) {
+    const ssize_t count = ::recv(socket, static_cast<char*>(data) + done, size - done, 0);
+    if (count == 0 || (count < 0 && errno != EINTR)) return false;
+    done += std::max<ssize_t>(count, 0);
+  }
+  return true;
+}
+
+// None if the other side has ended.
+std::optional<Json> receive_message(int socket) {
+  std::size_t size = 0;
+  if (!receive_all(socket, &size, sizeof size)) return std::nullopt;
+  std::string bytes(size, '\0');
+  if (!receive_all(socket, bytes.data(), size)) return std::nullopt;
+  return Json::from_cbor(bytes);
+}
+
+Json answer(const Worker::Serve& serve, const Json& request, const Listener& listener) {
   try {
-    return {"result", serve(request, listener)};
+    return Json::array({"result", serve(request, listener)});
+  } catch (const KernelError& error) {
+    return {"error", error.what(), error.status(), error.fault, error.product};
   } catch (const Error& error) {
     return {"error", error.what(), error.status()};
   } catch (const std::bad_alloc&) {
-    return {"error", "out of memory", Status::kFailed};
+    return {"error", "out of memory", Status::kUnavailable};
   } catch (const std::exception& error) {
     return {"error", error.what(), Status::kFailed};
   }
 }
 
-// A request is its size and its bytes. Messages to the parent are JSON arrays, one a line.
+// The parent decides what a Ctrl-C means. However it ends, it takes the child with it, and the
+// child the programs that it has started, such as a compiler.
+void follow_parent(pid_t parent) {
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_IGN);
+  std::signal(SIGHUP, [](int) { ::kill(0, SIGKILL); });
+  ::prctl(PR_SET_PDEATHSIG, SIGHUP);
+  if (::getppid() != parent) ::_exit(1);
+}
+
 // NOLINTNEXTLINE(bugprone-exception-escape): it must end the child, not unwind the parent's frames
 [[noreturn]] void serve_parent(const Worker::Serve& serve, int socket,
                                const Watch& watch) noexcept {
-  const auto tell = [=](const Json& message) { send_all(socket, json_line(message) + '\n'); };
+  const auto tell = [=](const Json& message) { send_message(socket, message); };
   const auto may_stop = [&] {
     if (watch.stop) fail(Status::kInterrupted, "interrupted");
   };
@@ -55,10 +88,8 @@ Json answer(const Worker::Serve& serve, const std::string& request, const Listen
                           [=](const Json& event) {
                             tell(Json::array({"event", event}));
                           }};
-  for (std::size_t size = 0; ::recv(socket, &size, sizeof size, MSG_WAITALL) > 0;) {
-    std::string request(size, '\0');
-    if (size > 0) ::recv(socket, request.data(), size, MSG_WAITALL);
-    const Json reply = answer(serve, request, listener);
+  while (const std::optional<Json> request = receive_message(socket)) {
+    const Json reply = answer(serve, *request, listener);
     std::fflush(stdout);
     tell(reply);
   }
@@ -79,14 +110,11 @@ void Worker::start() {
   if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0 ||
       ::pipe2(pipe.data(), O_CLOEXEC) != 0 || (child_ = ::fork()) < 0) {
     child_ = 0;
-    fail(Status::kFailed, "cannot start a process: {}", std::strerror(errno));
+    fail(Status::kUnavailable, "cannot start a process: {}", std::strerror(errno));
   }
   ::setpgid(child_, child_);  // a group of its own, which end() kills whole
   if (child_ == 0) {
-    // The parent decides what a Ctrl-C means, and takes the child with it however it ends.
-    for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, SIG_IGN);
-    ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (::getppid() != parent) ::_exit(1);
+    follow_parent(parent);
     // Reading the terminal would stop it, but --data may name a pipe on stdin.
     if (::isatty(STDIN_FILENO) == 1)
       ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
@@ -100,12 +128,14 @@ void Worker::start() {
   ::fcntl(printed_, F_SETFL, O_NONBLOCK);
 }
 
-Json Worker::ask(const std::string& request, double timeout, bool patient) {
-  if (child_ == 0 && !can_fork()) return listener_.may_stop(), serve_(request, listener_);
+Json Worker::ask(const Json& request, double timeout, bool patient) {
+  if (child_ == 0 && !can_fork()) {
+    listener_.may_stop();
+    return serve_(request, listener_);
+  }
   if (child_ == 0) start();
   watch_->timeout = timeout;
-  const std::size_t size = request.size();
-  send_all(socket_, std::string(reinterpret_cast<const char*>(&size), sizeof size) + request);
+  send_message(socket_, request);
 
   const auto pass_on = [&](const auto& tell_listener) {
     try {
@@ -115,30 +145,39 @@ Json Worker::ask(const std::string& request, double timeout, bool patient) {
       watch_->stop = true;
     }
   };
-  for (std::string received;; pass_on(listener_.may_stop)) {
-    std::array<pollfd, 2> ready{{{socket_, POLLIN}, {printed_, POLLIN}}};
-    ::poll(ready.data(), ready.size(), 50);
-    keep_output();
-    if (const double deadline = watch_->deadline; deadline > 0 && Watch::now() > deadline)
-      report_death(true);
-    if (ready[0].revents == 0) {
-      // A process that the child started may keep its socket open after it has died.
-      siginfo_t ended{};
-      ::waitid(P_PID, child_, &ended, WEXITED | WNOHANG | WNOWAIT);
-      if (ended.si_pid != 0 && ::poll(ready.data(), 1, 0) == 0) report_death(false);
-      continue;
-    }
-    if (!read_some(socket_, received)) report_death(false);
-    for (std::size_t end = 0; (end = received.find('\n')) != std::string::npos;
-         received.erase(0, end + 1)) {
-      const Json message = Json::parse(received.substr(0, end));
-      if (message[0] == "result") return message[1];
-      if (message[0] == "error") throw Error(message[2].get<Status>(), message[1]);
-      if (message[0] == "notice") listener_.notice(message[1]);
-      if (message[0] == "event") listener_.event(message[1]);
-      if (message[0] == "progress") pass_on([&] { listener_.progress(message[1], message[2]); });
-    }
+  for (;; pass_on(listener_.may_stop)) {
+    if (!has_message()) continue;
+    const std::optional<Json> received = receive_message(socket_);
+    if (!received) report_death(false);
+    const Json& message = *received;
+    if (message[0] == "result") return message[1];
+    if (message[0] == "error") rethrow(message);
+    if (message[0] == "notice") listener_.notice(message[1]);
+    if (message[0] == "event") listener_.event(message[1]);
+    if (message[0] == "progress") pass_on([&] { listener_.progress(message[1], message[2]); });
   }
+}
+
+// Waits a moment for one, and notices a child that has died or is late.
+bool Worker::has_message() {
+  std::array<pollfd, 2> ready{{{socket_, POLLIN}, {printed_, POLLIN}}};
+  ::poll(ready.data(), ready.size(), 50);
+  keep_output();
+  if (const double deadline = watch_->deadline; deadline > 0 && Watch::now() > deadline)
+    report_death(true);
+  if (ready[0].revents != 0) return true;
+  // A process that the child started may keep its socket open after it has died.
+  siginfo_t ended{};
+  ::waitid(P_PID, child_, &ended, WEXITED | WNOHANG | WNOWAIT);
+  if (ended.si_pid != 0 && ::poll(ready.data(), 1, 0) == 0) report_death(false);
+  return false;
+}
+
+void Worker::rethrow(const Json& error) {
+  if (error.size() == 3) throw Error(error[2].get<Status>(), error[1]);
+  end();
+  const auto product = error[4].get<Shape>();
+  throw KernelError(error[3].get<Fault>(), error[1], product.m > 0 ? product : watch_->product);
 }
 
 void Worker::keep_output() {
@@ -148,15 +187,20 @@ void Worker::keep_output() {
 
 void Worker::report_death(bool timed_out) {
   const int status = end();
-  std::string how = fmt::format("it exited with status {}", WEXITSTATUS(status));
-  if (timed_out) {
-    how = fmt::format("it did not finish within {}", format_seconds(watch_->limit));
-  } else if (WIFSIGNALED(status)) {
-    const std::string line = watch_->crash_line();
-    how = fmt::format("it crashed: {} (signal {}){}", ::strsignal(WTERMSIG(status)),
-                      WTERMSIG(status), line.empty() ? "" : " at " + line);
-  }
-  throw WorkerDied(how, timed_out);
+  const auto died = [&](Fault::Kind kind, const std::string& how) {
+    return KernelError({kind}, how, watch_->product);
+  };
+  if (timed_out)
+    throw died(Fault::kTimedOut, "it did not finish within " + format_seconds(watch_->limit));
+  if (!WIFSIGNALED(status))
+    throw died(Fault::kCrashed, fmt::format("it exited with status {}", WEXITSTATUS(status)));
+  if (WTERMSIG(status) == SIGKILL && watch_->deadline == 0)
+    fail(Status::kUnavailable,
+         "a process of ours was killed while no kernel ran, as happens when memory runs out");
+  const std::string line = watch_->crash_line();
+  throw died(watch_->misaligned ? Fault::kMisaligned : Fault::kCrashed,
+             fmt::format("it crashed: {} (signal {}){}", ::strsignal(WTERMSIG(status)),
+                         WTERMSIG(status), line.empty() ? "" : " at " + line));
 }
 
 int Worker::end() {

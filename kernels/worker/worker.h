@@ -7,24 +7,17 @@
 #include <functional>
 #include <string>
 
-#include "support/error.h"
-#include "support/json.h"
+#include "kernels/kernel_error.h"
+#include "kernels/worker/messages.h"
+#include "kernels/worker/watch.h"
 #include "support/listener.h"
-#include "support/watch.h"
 
 namespace mnisttrain {
-
-// The child ended without an answer. The message says how, and where if that is known.
-struct WorkerDied : Error {
-  WorkerDied(const std::string& how, bool late) : Error(Status::kFailed, how), timed_out(late) {}
-
-  bool timed_out;
-};
 
 class Worker {
  public:
   // Runs in the child. What it tells its listener, and what it throws, reach the parent.
-  using Serve = std::function<Json(const std::string& request, const Listener&)>;
+  using Serve = std::function<Json(const Json& request, const Listener&)>;
 
   Worker(Serve serve, Listener listener)
       : serve_(std::move(serve)), listener_(std::move(listener)) {}
@@ -34,13 +27,14 @@ class Worker {
 
   // Starts a child if there is none. `timeout` replaces the usual limit on one call of a kernel.
   // When the listener interrupts, the child is killed, or if `patient` it is asked to stop.
-  Json ask(const std::string& request = "", double timeout = 0, bool patient = false);
+  // A child that dies is a KernelError. After any KernelError the child is gone, so that the next
+  // request finds a new one.
+  Json ask(const Json& request = {}, double timeout = 0, bool patient = false);
 
   // Ends the child and the processes that it started. Returns its status, as waitpid gives it.
   int end();
 
-  // What the latest child was doing when it last answered, or died.
-  Activity activity() const { return watch_ ? watch_->activity : Activity{}; }
+  bool was_experimenting() const { return watch_ && watch_->experimenting; }
 
   // Shows what the children have printed since the last time, as a notice.
   void show_output(const std::string& who);
@@ -48,6 +42,8 @@ class Worker {
  private:
   void start();
   void keep_output();
+  bool has_message();
+  [[noreturn]] void rethrow(const Json& error);
   [[noreturn]] void report_death(bool timed_out);
 
   Serve serve_;

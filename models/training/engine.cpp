@@ -59,6 +59,7 @@ Engine::Engine(const Settings& settings, const Dataset& data, Backend& backend)
       shuffle_seed_(settings.no_shuffle ? std::nullopt : std::optional(settings.seed)),
       distortion_(settings.distortion(data.train, 0)),
       batch_size_(std::min(settings.batch_size, data.train.size())),
+      label_smoothing_(static_cast<float>(settings.label_smoothing)),
       network_(make_network(settings, data, backend)),
       train_(make_resident(data.train)),
       test_(make_resident(data.test)),
@@ -69,8 +70,8 @@ Engine::Engine(const Settings& settings, const Dataset& data, Backend& backend)
       stored_order_(device_, in_order(std::max(test_.size, validation_.size))),
       updates_(device_, steps_per_epoch()) {
   const Phase phase(device_, "warm up");
-  Examples examples = train_.examples();
-  if (distortion_) examples.pixels = distorted_.data();
+  if (distortion_) distorted_.upload({train_.examples().pixels, distorted_.size()});
+  const Examples examples = training_feed().examples;
   const StepShape shape = settings.step_shape(data);
   if (const auto fused = backend.fused()) {
     steps_ = fused->make(shape, network_.memory(examples));
@@ -82,6 +83,16 @@ Engine::Engine(const Settings& settings, const Dataset& data, Backend& backend)
 
 Examples Engine::Resident::examples() const {
   return {static_cast<const std::uint8_t*>(pixels.get()), static_cast<const int*>(labels.get())};
+}
+
+Feed Engine::training_feed() const {
+  Examples examples = train_.examples();
+  if (distortion_) examples.pixels = distorted_.data();
+  return {examples, order_.data(), batch_size_, updates_.data(), label_smoothing_};
+}
+
+Feed Engine::test_feed() const {
+  return {test_.examples(), stored_order_.data(), std::min(kTestBatchSize, test_.size)};
 }
 
 Engine::Resident Engine::make_resident(const Split& split) const {

@@ -46,6 +46,12 @@ class Engine {
   enum class Held { kTest, kValidation };
   Tally evaluate(Held which, const std::function<void(double)>& progress);
 
+  // For steps and passes between two epochs, as an audit makes them.
+  int full_steps() const { return train_.size / batch_size_; }
+  void set_updates(std::span<const Update> updates) { updates_.upload(updates); }
+  Feed training_feed() const;
+  Feed test_feed() const;
+
  private:
   struct Resident {
     int size;
@@ -62,6 +68,7 @@ class Engine {
   std::optional<std::uint64_t> shuffle_seed_;
   std::optional<Distortion> distortion_;
   int batch_size_;
+  float label_smoothing_;
   Network network_;
   Resident train_, test_, validation_;
   Buffer<std::uint8_t> distorted_;

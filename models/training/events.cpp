@@ -17,7 +17,7 @@ Json backend_fields(const Backend& backend) {
   };
   const auto text = [](const std::string& value) { return value.empty() ? Json() : Json(value); };
   const GemmOptions& own = backend.options.gemm;
-  Json fields{{"gemm", backend.name},
+  Json fields{{"gemm", as_utf8(backend.name)},
               {"threads", on_cpu ? Json(options.threads) : Json()},
               {"device", on_cpu ? Json() : Json(options.index)},
               {"no_graph", !on_cpu && (!options.graph || facts.contains("no_graph"))},

@@ -3,16 +3,16 @@
 #include <cmath>
 #include <optional>
 
-#include "kernels/own/adapter.h"
 #include "models/checkpoint/inputs.h"
 #include "models/checkpoint/resume.h"
 #include "models/settings/backend_choice.h"
+#include "models/training/audit.h"
 #include "models/training/background_load.h"
 #include "models/training/events.h"
 #include "models/training/log.h"
-#include "models/training/product_check.h"
 #include "models/weight_images.h"
 #include "support/outputs.h"
+#include "support/process_state.h"
 #include "support/text.h"
 #include "support/timing.h"
 
@@ -22,6 +22,8 @@ namespace {
 struct Start {
   Settings settings;
   std::optional<Checkpoint> checkpoint;  // of --resume or --init
+
+  const TrainingState* state() const { return checkpoint ? &checkpoint->state : nullptr; }
 };
 
 Start gather_start(SettingTexts given, const Registry& registry, const Listener& listener) {
@@ -43,6 +45,7 @@ Dataset load_data(const Start& start, const Listener& listener) {
   const Settings& settings = start.settings;
   DataRequest request = settings.data;
   if (!settings.resume.empty()) request.read.scale = start.checkpoint.value().scale;
+  if (start.checkpoint) request.read.header = start.checkpoint->columns;
   Dataset data = load_dataset(request, listener);
   if (settings.no_shuffle && data.train.sorted_by_class()) {
     listener.notice(
@@ -84,40 +87,130 @@ Outputs outputs_of(const Settings& settings) {
   return outputs;
 }
 
-// Saves and draws after each epoch, and saves when interrupted.
-std::vector<EpochResult> train_epochs(const Settings& settings, const Dataset& data,
-                                      Trainer& trainer, const std::function<Checkpoint()>& snapshot,
-                                      const Listener& listener) {
-  WeightDump dump(settings.dump_weights, data.train.width, data.train.first_label);
-  const auto draw = [&] {
-    const TrainingState state = trainer.state();
-    dump.add(state.model, static_cast<int>(state.step / trainer.steps_per_epoch()));
+Listener with_log(const Listener& caller, const Settings& settings) {
+  Listener listener = caller;
+  if (settings.log.empty()) return listener;
+  listener.event = [&caller, log = std::make_shared<Log>(settings.log)](const Json& event) {
+    log->write(event);
+    caller.event(event);
   };
-
-  if (!settings.dump_weights.empty() && settings.resume.empty()) draw();
-  std::vector<EpochResult> epochs;
-  try {
-    while (!trainer.finished()) {
-      listener.may_stop();
-      epochs.push_back(trainer.train_epoch(listener));
-      if (!settings.save.empty()) save_checkpoint(settings.save, snapshot());
-      listener.event(epoch_event(epochs.back()));
-      if (!settings.dump_weights.empty()) draw();
-    }
-  } catch (const Error& error) {
-    if (error.status() != Status::kInterrupted || settings.save.empty()) throw;
-    save_checkpoint(settings.save, snapshot());
-    fail(Status::kInterrupted, "interrupted; continue with --resume {0} --save {0}", settings.save);
-  }
-  return epochs;
+  return listener;
 }
+
+// A run whose data and backend are ready.
+class Run {
+ public:
+  Run(const Start& start, const Dataset& data, Backend& backend, const Listener& listener)
+      : settings_(start.settings),
+        data_(data),
+        backend_(backend),
+        listener_(listener),
+        audit_(settings_, data, backend, start.state()),
+        trainer_(checked_trainer(start)) {}
+
+  // `stopwatch` has run since the command began.
+  void train(const Registry& registry, const Stopwatch& stopwatch) {
+    if (trainer_.finished()) return listener_.notice(why_finished());
+    audit_.steps(trainer_);
+    const double setup_seconds = stopwatch.seconds();
+    announce(registry);
+    const Json first = start_event(settings_, data_, backend_);
+    listener_.event(first);
+
+    const std::vector<EpochResult> epochs = train_epochs();
+    if (epochs.back().train_loss > 10 * std::log(data_.classes + 1))
+      listener_.notice("Warning: the loss is far above that of guessing; try a lower --lr");
+    const double epoch_seconds = epochs.back().train_seconds;
+    for (const OperationTime& operation :
+         settings_.profile ? trainer_.profile() : std::vector<OperationTime>())
+      listener_.event(profile_event(operation, epoch_seconds));
+    Json summary = summary_event(first, epochs, setup_seconds, 0);
+    summary.update(largest_other_fields(trainer_, summary, epoch_seconds));
+
+    audit_.evaluation(trainer_);
+    audit_.steps(trainer_);
+    summary["total_seconds"] = stopwatch.seconds();
+    listener_.event(summary);
+  }
+
+  Checkpoint snapshot() {
+    if (!blank_) blank_ = describe_run(settings_, data_, trainer_.steps_per_epoch());
+    Checkpoint checkpoint = *blank_;
+    checkpoint.state = trainer_.state();
+    return checkpoint;
+  }
+
+ private:
+  Trainer checked_trainer(const Start& start) const {
+    audit_.guarded_products();
+    const KeepProcessState kept;  // from the steps that warm a GPU up
+    return {settings_, data_, backend_, start.state()};
+  }
+
+  std::string why_finished() const {
+    if (trainer_.reached_target())
+      return settings_.resume +
+             " has reached its target already; to train on, raise --target-accuracy";
+    const bool can_go_on = settings_.schedule == "constant" && settings_.warmup == 0;
+    return fmt::format("{} has done its {} epoch{} already; to train on, {}", settings_.resume,
+                       settings_.epochs, settings_.epochs == 1 ? "" : "s",
+                       can_go_on ? "raise --epochs" : "start a new run with --init");
+  }
+
+  void announce(const Registry& registry) const {
+    if (settings_.gemm == "auto")
+      listener_.notice(explain_auto(backend_, registry, settings_, data_));
+    if (!settings_.resume.empty() && settings_.save.empty())
+      listener_.notice("Without --save, what follows is not kept");
+    const int rows = settings_.step_shape(data_).batch_size;
+    if (const std::string note = backend_.padding_note(trainer_.architecture().products(rows));
+        !note.empty())
+      listener_.notice("In each step, " + note);
+  }
+
+  // Saves and draws after each epoch, and saves when interrupted.
+  std::vector<EpochResult> train_epochs() {
+    WeightDump dump(settings_.dump_weights, data_.train.width, data_.train.first_label);
+    const auto draw = [&] {
+      if (settings_.dump_weights.empty()) return;
+      const TrainingState state = trainer_.state();
+      dump.add(state.model, static_cast<int>(state.step / trainer_.steps_per_epoch()));
+    };
+
+    if (settings_.resume.empty()) draw();
+    std::vector<EpochResult> epochs;
+    try {
+      while (!trainer_.finished()) {
+        listener_.may_stop();
+        epochs.push_back(audit_.epoch(trainer_, listener_));
+        if (!settings_.save.empty()) save_checkpoint(settings_.save, snapshot());
+        listener_.event(epoch_event(epochs.back()));
+        draw();
+      }
+    } catch (const Error& error) {
+      if (error.status() != Status::kInterrupted || settings_.save.empty()) throw;
+      save_checkpoint(settings_.save, snapshot());
+      fail(Status::kInterrupted, "interrupted; continue with --resume {0} --save {0}",
+           settings_.save);
+    }
+    return epochs;
+  }
+
+  const Settings& settings_;
+  const Dataset& data_;
+  Backend& backend_;
+  const Listener& listener_;
+  Audit audit_;
+  Trainer trainer_;
+  std::optional<Checkpoint> blank_;  // made when first needed, since it hashes the data
+};
 
 }  // namespace
 
 void run_training(const SettingTexts& given, const Registry& registry, const Listener& caller,
                   Checkpoint* result) {
   const Stopwatch stopwatch;
-  Start start = gather_start(given, registry, caller);
+  const Start start = gather_start(given, registry, caller);
   const Settings& settings = start.settings;
   const Outputs outputs = outputs_of(settings);
   if (!settings.save.empty()) require_checkpoint_path(settings.save);
@@ -125,65 +218,16 @@ void run_training(const SettingTexts& given, const Registry& registry, const Lis
     registry.find(settings.gemm);  // which may set a variable, so before any thread
   BackgroundLoad loading([&](const Listener& l) { return load_data(start, l); }, caller);
   Backend backend = open_backend(registry, settings);
+  outputs.spare(backend.files());
   if (settings.profile) backend.require_layered("take --profile");
   if (!settings.dump_weights.empty()) prepare_folder(settings.dump_weights);
-  Listener listener = caller;
-  if (!settings.log.empty()) {
-    listener.event = [&, log = std::make_shared<Log>(settings.log)](const Json& event) {
-      log->write(event);
-      caller.event(event);
-    };
-  }
-
+  const Listener listener = with_log(caller, settings);
   const Dataset data = loading.get();
   outputs.spare(data.files);
-  const ProductCheck check(settings, data, backend, 1);
-  const TrainingState* state = start.checkpoint ? &start.checkpoint->state : nullptr;
-  Trainer trainer(settings, data, backend, state);
-  std::optional<Checkpoint> blank;  // made when first needed, since it hashes the data
-  const auto snapshot = [&] {
-    if (!blank) blank = describe_run(settings, data, trainer.steps_per_epoch());
-    Checkpoint checkpoint = *blank;
-    checkpoint.state = trainer.state();
-    return checkpoint;
-  };
-  if (trainer.finished()) {
-    listener.notice(
-        trainer.reached_target()
-            ? fmt::format("{} has reached its target already; to train on, raise --target-accuracy",
-                          settings.resume)
-            : fmt::format("{} has done its {} epoch{} already; to train on, {}", settings.resume,
-                          settings.epochs, settings.epochs == 1 ? "" : "s",
-                          settings.schedule == "constant" && settings.warmup == 0
-                              ? "raise --epochs"
-                              : "start a new run with --init"));
-    if (result != nullptr) *result = snapshot();
-    return;
-  }
-  const double setup_seconds = stopwatch.seconds();
-  if (settings.gemm == "auto") listener.notice(explain_auto(backend, registry, settings, data));
-  if (!settings.resume.empty() && settings.save.empty())
-    listener.notice("Without --save, what follows is not kept");
-  if (const std::string note = padding_note(
-          *backend.gemm, trainer.architecture().products(settings.step_shape(data).batch_size));
-      !note.empty())
-    listener.notice("In each step, " + note);
 
-  const Json first = start_event(settings, data, backend);
-  listener.event(first);
-  std::vector<EpochResult> epochs;
-  check.around([&] { epochs = train_epochs(settings, data, trainer, snapshot, listener); },
-               listener, state);
-  if (epochs.back().train_loss > 10 * std::log(data.classes + 1)) {
-    listener.notice("Warning: the loss is far above that of guessing; try a lower --lr");
-  }
-  for (const OperationTime& operation :
-       settings.profile ? trainer.profile() : std::vector<OperationTime>())
-    listener.event(profile_event(operation, epochs.back().train_seconds));
-  Json summary = summary_event(first, epochs, setup_seconds, stopwatch.seconds());
-  summary.update(largest_other_fields(trainer, summary, epochs.back().train_seconds));
-  listener.event(summary);
-  if (result != nullptr) *result = snapshot();
+  Run run(start, data, backend, listener);
+  run.train(registry, stopwatch);
+  if (result != nullptr) *result = run.snapshot();
 }
 
 }  // namespace mnisttrain

@@ -64,6 +64,7 @@ class Trainer {
   std::vector<OperationTime> profile() { return engine_.profile(); }
 
   TrainingState state();
+  Engine& engine() { return engine_; }
 
  private:
   void begin_epoch(int epoch);

@@ -2,8 +2,10 @@
 
 import hashlib
 import inspect
+import modulefinder
 import re
 import runpy
+import site
 import sys
 import uuid
 from collections.abc import Callable
@@ -25,7 +27,8 @@ class Kernel:
             re.sub(r"[^\w]+", "", name or str(getattr(self.plain, "__name__", ""))) or "function"
         )
         # Whatever it calls or reads may have changed, so a sweep never takes it for one it has run.
-        self.sha256 = hashlib.sha256(uuid.uuid4().bytes).hexdigest()
+        self.sha256 = self.sha256_of_all = hashlib.sha256(uuid.uuid4().bytes).hexdigest()
+        self.files: list[str] = []
 
     def open(self) -> "Caller":
         return Caller(self)
@@ -123,6 +126,8 @@ def _required_arguments(function: Any) -> int:
 
 _GPU_CODE = rb"^[^#\n]*(cuda\.jit|(import|from)\s+cupy|=\s*.cupy|device\s*=\s*.cuda)"
 
+_kernel_modules: list[str] = []  # that the last file brought from its own folders
+
 
 class KernelFile:
     """A .py file on the command line. It is run only when opened, which a worker process does."""
@@ -130,13 +135,35 @@ class KernelFile:
     def __init__(self, path: str, function: str) -> None:
         self.path, self.wanted, self.name = path, function, path
         source = Path(path).read_bytes()
-        self.sha256 = hashlib.sha256(source).hexdigest()
+        self.sha256 = self.sha256_of_all = hashlib.sha256(source).hexdigest()
+        self.files = [path]
         on_gpu = re.search(_GPU_CODE, source, re.MULTILINE)
         self.device = "cuda" if on_gpu else "cpu"
 
-    def open(self) -> Caller:
-        sys.path.insert(0, str(Path(self.path).resolve().parent))
+    def _run(self) -> dict[str, Any]:
+        """Runs the file with its own modules, and not another kernel's of the same names."""
+        for name in _kernel_modules:
+            sys.modules.pop(name, None)
+        _kernel_modules.clear()
+        folders, modules = set(sys.path), set(sys.modules)
+        home = str(Path(self.path).resolve().parent)
+        sys.path.insert(0, home)
         names = runpy.run_path(self.path, run_name="kernel")
+
+        # This also finds what a function imports only when it is called.
+        installed = (sys.prefix, sys.base_prefix, site.getusersitepackages())
+        own = [f for f in sys.path if f == home or not (f in folders and f.startswith(installed))]
+        finder = modulefinder.ModuleFinder(own, excludes=["mnisttrain"])
+        finder.run_script(self.path)
+        files = {name: vars(module)["__file__"] for name, module in finder.modules.items()}
+        _kernel_modules.extend(n for n, file in files.items() if file and n not in modules)
+        self.files = [file for _, file in sorted(files.items()) if file]
+        contents = b"".join(hashlib.sha256(Path(file).read_bytes()).digest() for file in self.files)
+        self.sha256_of_all = hashlib.sha256(contents).hexdigest()
+        return names
+
+    def open(self) -> Caller:
+        names = self._run()
         described = [name for name, value in names.items() if isinstance(value, Kernel)]
         defined = [
             name

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "experiments/bench_worker.h"
+#include "experiments/bench/workers.h"
 #include "experiments/report/report.h"
 #include "experiments/report/sections.h"
 #include "experiments/shapes.h"
@@ -45,11 +45,11 @@ Status bench(Invocation& invocation) {
   }
   std::vector<Settings> backends(choice.names.size(), choice.settings);
   for (std::size_t i = 0; i < backends.size(); ++i) backends[i].gemm = choice.names[i];
-  BenchWorker worker(invocation.registry, backends, budget, cold, terminal.listener());
+  BenchWorkers workers(invocation.registry, backends, budget, cold, terminal.listener());
 
   std::vector<Json> all;
   for (const Shape& shape : shapes) {
-    std::vector<Json> rows = worker.run(shape);
+    std::vector<Json> rows = workers.run(shape);
     compare(rows, reference);
     for (const Json& row : rows) {
       if (choice.settings.json) terminal.print(json_line(row));

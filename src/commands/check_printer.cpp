@@ -1,5 +1,6 @@
 #include "src/commands/check_printer.h"
 
+#include "kernels/check/examine.h"
 #include "support/text.h"
 
 namespace mnisttrain {
@@ -22,9 +23,10 @@ std::string describe_check(const Json& event, const Terminal& terminal) {
   if (!event["no_graph"].is_null())
     lines.push_back("It runs without a CUDA graph, since " + text("no_graph") + ".");
   if (!event["passed"]) lines.push_back(replace_all(text("explanation"), "\n", "\n  "));
-  if (event["passed"] && event["skipped"] > 0)
-    lines.push_back(fmt::format("It is too slow for {} larger case{}.", text("skipped"),
-                                event["skipped"] == 1 ? "" : "s"));
+  if (const Json retry = event.value("retry", Json()); !retry.is_null())
+    lines.push_back("This passes: " + without_controls(command_text(retry)));
+  for (const Json& remark : event.value("remarks", Json::array()))
+    lines.push_back(without_controls(remark));
   if (event["passed"] && !event["same_bits"])
     lines.emplace_back(
         "Its last bits differ from call to call, so its training is not repeatable.");

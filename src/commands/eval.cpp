@@ -23,6 +23,7 @@ struct TestSet {
 TestSet load_test_set(const Invocation& invocation, const Checkpoint& checkpoint) {
   DataRequest request = parse_settings(with_stored_data(invocation.flags, checkpoint)).data;
   request.read.scale = checkpoint.scale;
+  request.read.header = checkpoint.columns;
   const Listener listener = invocation.terminal.listener();
   const bool only_test_data = invocation.flags.contains("test-data") &&
                               !invocation.flags.contains("data") &&
@@ -105,6 +106,7 @@ Status eval(Invocation& invocation) {
   const Settings settings = parse_settings(invocation.flags);
   const Checkpoint checkpoint = load_model(invocation.operands[0], normalize, terminal.listener());
   Backend backend = open_backend(invocation.registry, settings);
+  invocation.outputs.spare(backend.files());
   TestSet test = load_test_set(invocation, checkpoint);
   match_named_classes(test.split, checkpoint, test.name);
   fit_to_model(test.split, checkpoint, test.name);

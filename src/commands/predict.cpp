@@ -18,6 +18,7 @@ constexpr std::size_t kInputsDrawn = 100;
 Split examples_of_file(const Path& path, const Checkpoint& checkpoint, ReadOptions options,
                        const Listener& listener, std::vector<std::string>& files) {
   options.scale = checkpoint.scale;
+  options.header = checkpoint.columns;
   options.pixels_each = checkpoint.height * checkpoint.width;
   options.images_only = true;
   Source source = load_source({.path = path, .read = options}, listener).splits;
@@ -68,6 +69,7 @@ Status predict(Invocation& invocation) {
     refuse("--label-column and --transpose have no effect on pictures; leave them out");
   }
   Backend backend = open_backend(invocation.registry, settings);
+  invocation.outputs.spare(backend.files());
 
   std::string csv = "ImageId,Label\n";
   int rows = 0;

@@ -1,9 +1,6 @@
 #include "experiments/configs.h"
-#include "experiments/shapes.h"
-#include "kernels/check/accident.h"
 #include "kernels/check/examine.h"
-#include "kernels/check/spot_check.h"
-#include "kernels/watchdog.h"
+#include "kernels/worker/worker.h"
 #include "models/training/run.h"
 #include "src/command.h"
 #include "src/commands/check_printer.h"
@@ -13,9 +10,14 @@
 namespace mnisttrain {
 namespace {
 
-// Ends a run whose backend has failed on a product, with what the check finds on that product.
-[[noreturn]] void explain_failure(const std::string& failure, const Shape& shape,
-                                  const Settings& settings, const Invocation& invocation) {
+// Ends a run whose backend has failed, with what the check finds on that product.
+[[noreturn]] void explain_failure(const KernelError& error, const Settings& settings,
+                                  const Invocation& invocation) {
+  const Shape& shape = error.product;
+  const std::string failure = fmt::format("{} failed{}: {}", settings.gemm,
+                                          shape.m > 0 ? " on " + shape.name() : "", error.what());
+  if (shape.m == 0 || !invocation.registry.find(settings.gemm).layered())
+    fail(Status::kFailed, "{}", failure);
   invocation.terminal.error(failure);
   const Json event = examine(invocation.registry, settings.gemm, settings.backend_options(),
                              {shape}, settings.timeout.value_or(0), invocation.terminal.listener());
@@ -41,34 +43,26 @@ Status train(Invocation& invocation) {
     printer.print(event);
   };
 
-  // Returns null, or what was wrong, on which product and with which backend.
-  const auto run = [&](const std::string& /*request*/, const Listener& inner) {
-    try {
-      run_training(given, invocation.registry, inner, invocation.trained);
-      return Json();
-    } catch (const WrongProduct& wrong) {
-      return Json{wrong.what(), wrong.shape.name(), wrong.backend};
-    }
+  const auto run = [&](const Json& /*request*/, const Listener& inner) {
+    run_training(given, invocation.registry, inner, invocation.trained);
+    return Json();
   };
-  Json wrong;
-  if (runs_foreign_code(settings) || settings.timeout) {
-    Worker worker(run, listener);
-    try {
-      wrong = worker.ask("", settings.timeout.value_or(0), given.contains("save"));
-      worker.show_output(settings.gemm);
-    } catch (const Error& error) {
-      worker.show_output(settings.gemm);
-      const Shape shape = shape_of(worker.activity());
-      if (!accident_of(error) || shape.m == 0 || settings.gemm == "auto") throw;
-      wrong = {fmt::format("{} failed on {}: {}", settings.gemm, shape.name(), error.what()),
-               shape.name(), settings.gemm};
-    }
-  } else {
-    wrong = run("", listener);
+  Worker worker(run, listener);
+  try {
+    if (runs_foreign_code(settings) || settings.timeout)
+      worker.ask({}, settings.timeout.value_or(0), given.contains("save"));
+    else
+      run({}, listener);
+  } catch (const KernelError& error) {
+    worker.show_output(settings.gemm);
+    if (settings.gemm == "auto") throw;
+    explain_failure(error, settings, invocation);
+  } catch (const Error&) {
+    worker.show_output(settings.gemm);
+    throw;
   }
-  if (wrong.is_null()) return Status::kDone;
-  if (!runs_foreign_code(settings)) settings.gemm = wrong[2];
-  explain_failure(wrong[0], parse_shapes(wrong[1])[0], settings, invocation);
+  worker.show_output(settings.gemm);
+  return Status::kDone;
 }
 
 }  // namespace

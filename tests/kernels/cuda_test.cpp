@@ -196,8 +196,9 @@ TEST_P(CudaTest, TheCheckCatchesTheWrongStream) {
 
 TEST_P(CudaTest, TooManyBytesAreAnErrorAndTheGpuGoesOn) {
   const Backend backend = open();
-  EXPECT_THAT(error_of([&] { backend.device->allocate(std::size_t{1} << 44); }, Status::kFailed),
-              HasSubstr("out of memory"));
+  EXPECT_THAT(
+      error_of([&] { backend.device->allocate(std::size_t{1} << 44); }, Status::kUnavailable),
+      HasSubstr("out of memory"));
   EXPECT_EQ(check_gemm(*backend.gemm, *backend.device, {{{3, 4, 5}}}).failed, 0);
 }
 

@@ -17,6 +17,16 @@ bool is_recording(cudaStream_t stream) {
   return capture_status(stream) != cudaStreamCaptureStatusNone;
 }
 
+std::size_t recorded_nodes(cudaStream_t stream) {
+  cudaStreamCaptureStatus status{};
+  cudaGraph_t graph = nullptr;
+  std::size_t count = 0;
+  check(cudaStreamGetCaptureInfo(stream, &status, nullptr, &graph), "look at a recording");
+  if (status == cudaStreamCaptureStatusActive)
+    check(cudaGraphGetNodes(graph, nullptr, &count), "look at a recording");
+  return count;
+}
+
 void forget_last_node(cudaStream_t stream) {
   if (capture_status(stream) != cudaStreamCaptureStatusActive) return;
 #if CUDART_VERSION >= 13000

@@ -1,13 +1,33 @@
 #include "kernels/cuda/runtime/runtime.h"
 
-#include "support/error.h"
+#include "kernels/kernel_error.h"
 
 namespace mnisttrain {
 
 void check(cudaError_t status, const char* what) {
   if (status == cudaSuccess) return;
   cudaGetLastError();  // or the next launch would be blamed for it
-  fail(Status::kFailed, "CUDA could not {}: {}", what, cudaGetErrorString(status));
+  const std::string text = fmt::format("CUDA could not {}: {}", what, cudaGetErrorString(status));
+  switch (status) {
+    case cudaErrorMemoryAllocation:
+    case cudaErrorInsufficientDriver:
+    case cudaErrorCallRequiresNewerDriver:
+    case cudaErrorNoKernelImageForDevice:
+    case cudaErrorUnsupportedPtxVersion:
+    case cudaErrorDevicesUnavailable:
+    case cudaErrorECCUncorrectable:
+      throw Error(Status::kUnavailable, text);
+    case cudaErrorInvalidConfiguration:
+    case cudaErrorInvalidValue:
+    case cudaErrorLaunchOutOfResources:
+      throw KernelError({Fault::kLaunchRefused}, text);
+    case cudaErrorMisalignedAddress:
+      throw KernelError({Fault::kMisaligned}, text);
+    case cudaErrorIllegalAddress:
+      throw KernelError({Fault::kBadAddress}, text);
+    default:
+      throw KernelError({Fault::kCrashed}, text);
+  }
 }
 
 DeviceMemory allocate_on_gpu(std::size_t bytes) {

@@ -1,0 +1,49 @@
+// Benches backends in processes of their own, so that one kernel cannot harm another.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "experiments/bench/contestant.h"
+#include "kernels/worker/worker.h"
+#include "models/settings/settings.h"
+
+namespace mnisttrain {
+
+// Gives each of `names` turns until it returns its row. One that throws a KernelError gets a
+// `failure` row; those come last.
+std::vector<Json> take_turns(const Shape& shape, const std::vector<std::string>& names,
+                             const std::function<Json(std::size_t)>& take_turn,
+                             const Listener& listener);
+
+// A user's kernel for the CPU has a process to itself. The other backends share one, since a GPU
+// may allow no more, and start again if one of them ends it.
+class BenchWorkers {
+ public:
+  BenchWorkers(const Registry& registry, std::vector<Settings> backends, double budget_seconds,
+               bool cold, Listener listener);
+
+  std::vector<Json> run(const Shape& shape);
+
+ private:
+  Worker& worker_for(std::size_t backend);
+  Json ask(std::size_t backend, const std::optional<Shape>& shape);
+  Json serve(const Json& request);
+
+  const Registry& registry_;
+  std::vector<Settings> settings_;
+  std::vector<char> ballast_;
+  BenchRules rules_;
+  Listener listener_;
+  std::vector<std::size_t> opened_;
+  std::vector<Json> unopened_;  // their failure rows
+
+  // In a worker.
+  std::map<std::size_t, Backend> backends_;
+  std::optional<Heat> heat_;
+
+  std::map<std::size_t, Worker> workers_;
+};
+
+}  // namespace mnisttrain

@@ -1,0 +1,75 @@
+#include "kernels/check/subject.h"
+
+#include <algorithm>
+
+#include "kernels/check/check_fusion.h"
+#include "kernels/own/own.h"
+
+namespace mnisttrain {
+
+JSON_MEMBERS(Abilities, everything, transposes, strides, alpha, beta, adds, square, multiple,
+             column_major)
+JSON_MEMBERS(KernelTraits, users, can, version, in_doubt, openmp, shares_no_work, shared_memory)
+JSON_MEMBERS(Subject::Description, precision, facts, traits)
+
+Subject::Subject(const BackendEntry& entry, BackendOptions options, double timeout,
+                 Listener listener)
+    : entry_(entry),
+      options_(std::move(options)),
+      timeout_(timeout),
+      listener_(std::move(listener)),
+      worker_([this](const Json& request, const Listener&) { return serve(request); }, listener_) {}
+
+Subject Subject::with(const BackendOptions& options) {
+  worker_.end();
+  return {entry_, options, timeout_, listener_};
+}
+
+const Subject::Description& Subject::open() {
+  if (description_) return *description_;
+  try {
+    description_ = worker_.ask("open", timeout_).get<Description>();
+  } catch (const KernelError&) {
+    // A GPU has to run that experiment in the worker itself, where a fault ends it.
+    if (!worker_.was_experimenting()) throw;
+    options_.gemm.signature = kByNames;
+    description_ = worker_.ask("open", timeout_).get<Description>();
+  }
+  return *description_;
+}
+
+Observation Subject::run(const Trial& trial, bool anew) {
+  if (anew) worker_.end();
+  const double limit =
+      trial.timeout > 0 ? std::min(trial.timeout, timeout(trial.product.shape)) : timeout_;
+  try {
+    return worker_.ask(trial, limit).get<Observation>();
+  } catch (const KernelError& error) {
+    return {error.product.m > 0 ? error.product : trial.product.shape, error.fault, error.what()};
+  }
+}
+
+bool Subject::passes(const Trial& trial, const std::vector<Shape>& sizes) {
+  return std::ranges::all_of(sizes, [&](const Shape& s) { return run(trial.resized(s)).passed(); });
+}
+
+Json Subject::check_steps() { return worker_.ask("steps", timeout_); }
+
+Json Subject::serve(const Json& request) {
+  if (!backend_) backend_ = entry_.open(options_);
+  const Gemm& gemm = *backend_->gemm;
+  if (request == "open") return Description{gemm.precision(), gemm.facts(), traits_of(gemm)};
+  if (request != "steps") return run_trial(*backend_, request.get<Trial>());
+
+  const CheckResult result = check_fusion(*backend_->fused(), *backend_->device);
+  Json fields{
+      {"cases", result.cases}, {"failed", result.failed}, {"worst_error", result.worst_error}};
+  if (result.failed > 0) {
+    fields.update({{"outcome", "wrong"},
+                   {"first_failure", result.first_failure},
+                   {"explanation", result.first_failure}});
+  }
+  return fields;
+}
+
+}  // namespace mnisttrain

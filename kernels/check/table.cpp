@@ -1,0 +1,201 @@
+#include "kernels/check/table.h"
+
+#include <algorithm>
+
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+// How long a case may be expected to take, at the best speed so far.
+constexpr double kUsualSeconds = 0.3, kLargeSeconds = 1.5;
+
+// What becomes of a case that would take longer than usual.
+enum class IfSlow {
+  kLeaveOut,
+  kTryBriefly,    // an overflow usually ends a call at once
+  kTryForAWhile,  // if it should take at most kLargeSeconds
+  kTryToTimeout,
+  kRun,
+};
+
+// Its multiply-adds are past 2³¹, and twice as many overflow an int to below 0 too. B fits a cache.
+constexpr Shape kHuge{13000, 512, 520}, kHugeSquare{1512, 1512, 1512};
+
+constexpr int kLargestSquare = 2100;  // that padding may make of a case of the table
+constexpr int kMostGridRows = 65535;  // of blocks, in CUDA
+
+struct Case {
+  Trial trial;
+  IfSlow if_slow = IfSlow::kLeaveOut;
+};
+
+// The cases of check.h. A kernel behind an adapter needs few of those that only test the adapter.
+void add_common_cases(std::vector<Case>& table, bool adapted) {
+  const std::vector<GemmCase> cases = gemm_cases();
+  for (std::size_t i = 0; i < cases.size(); ++i) {
+    const GemmCase& c = cases[i];
+    const bool small = c.shape.flops() < 3e6;
+    if (c.shape.op() == "NN" && c.layout == Layout::kDense && c.values == Values::kRandom)
+      table.push_back({{{c.shape}, small ? 3 : 1, true}});
+    if (adapted && c.values <= Values::kIntegers && !(small && i % 7 == 0)) continue;
+    table.push_back({{c}});
+    table.back().trial.product.seed = static_cast<int>(i / 2 % 2);
+  }
+  table.push_back({{{.shape = {30, 20, 10}, .values = Values::kTiny}}});
+}
+
+void add_large_cases(std::vector<Case>& table, bool adapted, bool on_gpu) {
+  // The default model's step, which even a slow kernel must meet, and its evaluation.
+  for (const Shape& s : {Shape{128, 256, 784},
+                         {128, 10, 256},
+                         {256, 10, 128, true},
+                         {128, 256, 10, false, true},
+                         {784, 256, 128, true}})
+    table.push_back({{{.shape = s, .stale_c = true}, 3, true}, IfSlow::kTryToTimeout});
+  table.push_back({{{{1024, 256, 784}}}});
+  // Large enough for threads, and repeated so that a race between them shows.
+  table.push_back({{{{97, 131, 67}}, 10}});
+  table.push_back({{{{384, 320, 272}}, 2}});
+  // For the paths that a tuned backend keeps for large products.
+  for (const Values values : {Values::kPositive, Values::kScaled, Values::kWideRange}) {
+    if (!adapted) table.push_back({{{.shape = {640, 520, 530}, .values = values}}});
+  }
+  // Large in one size; with one matrix that is larger than a stack; and large in all sizes.
+  for (const Shape& s :
+       {Shape{3, 70001, 2}, {3, 5, 70001}, {1536, 1536, 4}, {1536, 4, 1536}, {4, 1536, 1536}})
+    table.push_back({{{s}}});
+  table.push_back({{{.shape = {1040, 1056, 1072}, .stale_c = true}}, IfSlow::kTryForAWhile});
+  if (on_gpu) table.push_back({{{{2064, 2080, 2096}}, 3}});
+}
+
+// The cases that a kernel gets as they are come first, since an adapter's copies have no guards.
+// Within those, small ones come first, so that the first failure is a simple one.
+std::vector<Case> whole_table(const Abilities& can, bool on_gpu) {
+  std::vector<Case> table;
+  add_large_cases(table, !can.everything, on_gpu);
+  add_common_cases(table, !can.everything);
+  std::erase_if(table, [&](const Case& c) {
+    return can.square && can.native(c.trial.product.shape).m > kLargestSquare;
+  });
+  std::ranges::stable_sort(table, {}, [&](const Case& c) {
+    const Shape& s = c.trial.product.shape;
+    return std::tuple(s.flops() == 0, !c.trial.plain(), can.native(s).flops());
+  });
+  // Padding makes many of them alike.
+  const auto alike = std::ranges::unique(table, [&](const Case& kept, const Case& next) {
+    const GemmCase &x = kept.trial.product, &y = next.trial.product;
+    return can.square && y.shape.flops() > 0 && next.trial.plain() && x.values == y.values &&
+           can.native(x.shape) == can.native(y.shape) && next.trial.calls <= kept.trial.calls;
+  });
+  table.erase(alike.begin(), alike.end());
+  table.push_back({{{can.square ? kHugeSquare : kHuge}}, IfSlow::kTryBriefly});
+  return table;
+}
+
+std::vector<Case> table_for(const std::vector<Shape>& shapes) {
+  std::vector<Case> table;
+  for (const Shape& s : shapes) {
+    const double bytes = sizeof(float) * (1.0 * s.m * s.k + 1.0 * s.k * s.n + 1.0 * s.m * s.n);
+    if (8 * bytes > static_cast<double>(free_memory_bytes()))
+      refuse("the matrices of {} take {}, which is too much to check", s.name(),
+             format_bytes(bytes));
+    // Two are sure to run, since a first call may compile the kernel and tells nothing of its
+    // speed.
+    table.insert(
+        table.end(),
+        {{{{s}}, IfSlow::kRun},
+         {{{.shape = s, .values = Values::kIntegers, .seed = 1, .stale_c = true}}, IfSlow::kRun},
+         {{{s}, 3, true}},
+         {{{s}, s.flops() < 1e8 ? 10 : 2}},
+         {{{s, 2, -0.25, Layout::kPadded}}},
+         {{{s, 1, 1, Layout::kMisaligned}}}});
+    for (const Values values :
+         {Values::kPositive, Values::kScaled, Values::kWideRange, Values::kTiny})
+      table.push_back({{{.shape = s, .values = values}}});
+  }
+  return table;
+}
+
+class TableRun {
+ public:
+  TableRun(Subject& subject, bool shapes_given) : subject_(subject), shapes_given_(shapes_given) {}
+
+  void run(const Case& c) {
+    const std::optional<Trial> trial = affordable(c);
+    if (!trial) return leave_out(c, result.too_slow_for);
+    const Observation seen = subject_.run(*trial);
+    if (trial->timeout > 0 && seen.fault.kind == Fault::kTimedOut)
+      return leave_out(c, result.too_slow_for);
+    if (!shapes_given_ && seen.fault.kind == Fault::kLaunchRefused &&
+        std::max({seen.shape.m, seen.shape.n, seen.shape.k}) > kMostGridRows)
+      return leave_out(c, result.too_large_for_grid);
+
+    result.counts.add(trial->product.name(), [&] { return Verdict{seen.failure, seen.error}; });
+    result.varies |= seen.variation > 0;
+    result.lost_small_cells |= seen.lost_small_cells;
+    if (seen.passed()) {
+      speed_ = std::max(speed_, seen.shape.flops() / std::max(seen.seconds, 1e-6));
+    } else if (!result.failure) {
+      result.failure = {*trial, seen};
+      result.failure->trial.timeout = 0;
+    }
+    ended = seen.fault.fatal();
+  }
+
+  TableResult result;
+  bool ended = false;
+
+ private:
+  // The case's trial, perhaps with one call and a time at which to give up; or none.
+  std::optional<Trial> affordable(const Case& c) const {
+    Trial trial = c.trial;
+    const Shape shape = subject_.open().traits.can.native(trial.product.shape);
+    if (result.failure) return shape.flops() < 1e7 ? std::optional(trial) : std::nullopt;
+    const double seconds = speed_ == 0 ? 0 : shape.flops() / speed_;
+    if (seconds * trial.calls <= kUsualSeconds) return trial;
+    trial.calls = 1;
+    switch (c.if_slow) {
+      case IfSlow::kLeaveOut:
+        return std::nullopt;
+      case IfSlow::kTryBriefly:
+        if (seconds <= kLargeSeconds / 2) return trial;
+        trial.timeout = kUsualSeconds;
+        return can_fork() ? std::optional(trial) : std::nullopt;
+      case IfSlow::kTryForAWhile:
+        trial.timeout = 2 * kLargeSeconds;
+        return seconds <= kLargeSeconds ? std::optional(trial) : std::nullopt;
+      case IfSlow::kTryToTimeout:
+        if (seconds > subject_.timeout(shape) / 8) trial.timeout = subject_.timeout(shape);
+        return seconds <= subject_.timeout(shape) ? std::optional(trial) : std::nullopt;
+      default:
+        return trial;
+    }
+  }
+
+  void leave_out(const Case& c, std::vector<std::string>& shapes) {
+    if (result.failure) return;
+    ++result.skipped;
+    const std::string name = replace_all(c.trial.product.shape.name(), ":NN", "");
+    if (std::ranges::count(shapes, name) == 0) shapes.push_back(name);
+  }
+
+  Subject& subject_;
+  bool shapes_given_;
+  double speed_ = 0;  // flops a second, at best
+};
+
+}  // namespace
+
+TableResult run_table(Subject& subject, const std::vector<Shape>& shapes, bool to_first_failure) {
+  const bool on_gpu = subject.entry().device == DeviceKind::kCuda;
+  TableRun run(subject, !shapes.empty());
+  for (const Case& c :
+       shapes.empty() ? whole_table(subject.open().traits.can, on_gpu) : table_for(shapes)) {
+    run.run(c);
+    if (run.ended || (to_first_failure && run.result.failure)) break;
+  }
+  return run.result;
+}
+
+}  // namespace mnisttrain

@@ -1,0 +1,19 @@
+// Holds steps of a run to a reference, on the run's own weights, examples, buffers and graphs. Each
+// function throws a KernelError if they disagree, and leaves the weights changed.
+#pragma once
+
+#include "models/training/engine.h"
+
+namespace mnisttrain {
+
+// Each product of a step that follows other steps, against float64.
+void audit_layered_step(Engine& engine, Backend& backend, const Update& update);
+
+// The same for the first batch of the test set.
+void audit_evaluation(Engine& engine, Backend& backend);
+
+// A fused step has no products to look at. It must change the weights and the moments as a layered
+// step does, whose products are audited in turn.
+void audit_fused_step(Engine& engine, Backend& backend, const Update& update);
+
+}  // namespace mnisttrain
