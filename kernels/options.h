@@ -25,6 +25,22 @@ inline constexpr PrecisionTraits kPrecisions[]{
 inline const PrecisionTraits& traits_of(Precision p) { return kPrecisions[static_cast<int>(p)]; }
 inline const char* name_of(Precision p) { return traits_of(p).name; }
 
+// The type of a matrix's cells, as a user's kernel takes them.
+enum class Element { kFloat, kDouble, kHalf, kBfloat16, kInt8, kInt16, kInt32, kInt64 };
+
+inline bool is_integer(Element e) { return e >= Element::kInt8; }
+inline bool is_16_bit_float(Element e) { return e == Element::kHalf || e == Element::kBfloat16; }
+
+inline int bytes_of(Element e) {
+  constexpr int kBytes[]{4, 8, 2, 2, 1, 2, 4, 8};
+  return kBytes[static_cast<int>(e)];
+}
+
+inline const char* name_of(Element e) {
+  constexpr const char* kNames[]{"float", "double", "half", "bfloat16"};
+  return is_integer(e) ? "int" : kNames[static_cast<int>(e)];
+}
+
 // Settings that only some backends take; their registry lines say which.
 struct GemmOptions {
   std::optional<int> tile;
@@ -35,6 +51,9 @@ struct GemmOptions {
   std::string signature{}, pad{}, block{}, cflags{};
   bool adds_to_c = false;
   bool unoptimised = false;  // set by the check, since optimising can hide a race
+
+  // Set by bench, so that a vendor's library multiplies the same types as a user's kernel.
+  Element input = Element::kFloat, output = Element::kFloat;
 };
 
 }  // namespace mnisttrain

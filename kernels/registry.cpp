@@ -45,10 +45,19 @@ std::unique_ptr<Fused> Backend::fused() const {
 }
 
 std::string Backend::obstacle(const StepShape& shape) const {
+  const Abilities& can = traits_of(*gemm).can;
+  if (is_integer(can.input))
+    return "it multiplies whole numbers, and weights and gradients are fractions";
+  if (can.fixed.m > 0)
+    return "it takes only the sizes " + replace_all(can.fixed.name(), ":NN", "") +
+           ", and a model needs several";
   return fused() ? fused()->obstacle(shape) : "";
 }
 
-std::string Backend::advice() const { return "Use --gemm " + (partner.empty() ? "auto" : partner); }
+std::string Backend::advice() const {
+  if (traits_of(*gemm).users) return "`mnisttrain check` and `mnisttrain bench` do take it";
+  return "Use --gemm " + (partner.empty() ? "auto" : partner);
+}
 
 void Backend::require_layered(const std::string& what) const {
   if (fused())
@@ -91,13 +100,14 @@ const BackendEntry& Registry::find(const std::string& name) const {
          name, join(names));
 }
 
-std::vector<std::string> Registry::expand(const std::string& name) const {
+std::vector<std::string> Registry::expand(const std::string& name,
+                                          const BackendOptions& options) const {
   std::error_code ignored;
   const bool known =
       name == "auto" || name == "all" || std::ranges::count(entries, name, &BackendEntry::name) > 0;
   return !known && std::filesystem::is_directory(name, ignored)
              ? kernel_files_in(name, python_file != nullptr)
-             : std::vector{name};
+             : expand_pattern(name, options);
 }
 
 Backend Registry::open(const std::string& name, const BackendOptions& options) const {

@@ -41,7 +41,7 @@ struct Backend {
   // Null for a layered backend. A fused one trains through this, and its GEMM only evaluates.
   std::unique_ptr<Fused> fused() const;
 
-  // The limit of a fused backend that this training is past; empty if there is none.
+  // Why it cannot do this training, such as a limit of a fused backend; empty if it can.
   std::string obstacle(const StepShape& shape) const;
 
   // The layered backend to use where a fused one will not do, as a line of advice.
@@ -89,8 +89,10 @@ struct Registry {
   // known ones.
   const BackendEntry& find(const std::string& name) const;
 
-  // The kernels in a folder, in the order of their paths; anything else stands for itself.
-  std::vector<std::string> expand(const std::string& name) const;
+  // The kernels in a folder, in the order of their paths, or those that FILE:PATTERN matches under
+  // these options. Anything else stands for itself.
+  std::vector<std::string> expand(const std::string& name,
+                                  const BackendOptions& options = {}) const;
 
   // Opens the named backend, or says why not and what would run.
   Backend open(const std::string& name, const BackendOptions& options) const;

@@ -13,6 +13,9 @@ void classify(const Model& model, const Split& split, Backend& backend, const Li
               const std::function<void(int, const Prediction&)>& visit) {
   const Architecture& architecture = model.architecture;
   backend.require_layered("classify");
+  if (const std::string obstacle = backend.obstacle(architecture.step_shape(1, false));
+      !obstacle.empty())
+    refuse("{} cannot classify: {}", backend.name, obstacle);
   Device& device = *backend.device;
   // The same batches as in training give the same bits.
   const int batch_size = std::min(kTestBatchSize, split.size());

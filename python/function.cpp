@@ -32,8 +32,7 @@ nb::tuple view_of(const Operand& x, const Device& device) {
 }
 
 // If the function fails only while it is recorded, it is run without a graph.
-Adapter::Kernel on_gpu(const Adapter::Kernel& call, CUstream_st* stream,
-                       std::uintptr_t its_stream) {
+Adapter::Call on_gpu(const Adapter::Call& call, CUstream_st* stream, std::uintptr_t its_stream) {
   if constexpr (own::kHasCuda) {
     // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's libraries give a stream as a number
     auto* const its_own = reinterpret_cast<CUstream_st*>(its_stream);
@@ -63,7 +62,7 @@ std::unique_ptr<Gemm> make_function(const nb::object& kernel, const GemmSetup& s
     if (!nb::hasattr(kernel, "path")) throw;
     refuse("{}", error.what());  // a file that does not load, on the command line
   }
-  Adapter::Kernel call = [function = share(opened), device = setup.device](const Product& p) {
+  Adapter::Call call = [function = share(opened), device = setup.device](const Product& p) {
     const nb::gil_scoped_acquire held;
     (*function)(view_of(p.a, *device), view_of(p.b, *device), view_of(p.c, *device));
   };
@@ -82,7 +81,7 @@ std::unique_ptr<Gemm> make_function(const nb::object& kernel, const GemmSetup& s
               .multiple = parse_pad(pad)},
       .files = nb::cast<std::vector<std::string>>(kernel.attr("files")),
       .version = nb::cast<std::string>(kernel.attr("sha256_of_all")).substr(0, 12)};
-  return std::make_unique<Adapter>(call, traits, facts, setup);
+  return std::make_unique<Adapter>(Adapter::Kernel{call}, traits, facts, setup);
 }
 
 }  // namespace

@@ -56,7 +56,7 @@ BackendChoice Invocation::choose_backends() {
   std::vector<std::string> listed;
   for (const std::string& item :
        list == "all" ? std::vector<std::string>() : split_backends(list)) {
-    for (const std::string& name : registry.expand(item))
+    for (const std::string& name : registry.expand(item, choice.settings.backend_options()))
       listed.push_back(name == "auto" ? name : registry.find(name).name);
   }
   // In a worker, since this process could start no other once it had started CUDA.

@@ -38,6 +38,10 @@ std::string cpu_name() {
   return model.empty() ? fmt::format("{} CPU", system.machine) : model;
 }
 
+std::string cpu_features() {
+  return proc_field("/proc/cpuinfo", "flags") + proc_field("/proc/cpuinfo", "Features");
+}
+
 Facts describe_machine() {
   utsname system{};
   ::uname(&system);

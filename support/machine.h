@@ -12,6 +12,7 @@ using Facts = std::map<std::string, std::string>;
 
 std::string version();
 std::string cpu_name();
+std::string cpu_features();  // which tell apart CPUs that a virtual machine gives one name
 
 // The processor, system, compiler and program version.
 Facts describe_machine();

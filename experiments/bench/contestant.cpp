@@ -54,7 +54,8 @@ double Contestant::fit_to_budget() {
   const int m = shape_.m;
   int rows_before = 0, call = 0;
   double seconds_before = 0;
-  const bool whole_only = traits_of(*backend_.gemm).can.square;  // fewer rows would save nothing
+  const Abilities& can = traits_of(*backend_.gemm).can;
+  const bool whole_only = can.square || can.fixed.m > 0;  // fewer rows would save nothing
   for (rows_ = whole_only ? m : 1;; rows_ = rows_ > m / 4 ? m : 4 * rows_) {
     // A first call may load or compile a kernel, so all but long ones are timed twice.
     const auto once = [&] {
@@ -216,7 +217,7 @@ Json Contestant::row() const {
 
 Json Heat::take_turn(const Backend& backend) {
   Device& device = *backend.device;
-  const bool whole_numbers = false;
+  const bool whole_numbers = is_integer(traits_of(*backend.gemm).can.input);
   const std::tuple memory{device.kind(), backend.options.device.index, whole_numbers};
   if (!operands_.contains(memory)) require_room(shape_, device);
   BenchOperands& operands =

@@ -26,7 +26,13 @@ class BenchWorkers {
 
   std::vector<Json> run(const Shape& shape);
 
+  // Of the kernels that take only one size.
+  std::vector<Shape> fixed_shapes() const;
+
  private:
+  static constexpr std::size_t kShared = -1;  // the key of the worker for all the others
+
+  void add_reference_for(std::size_t backend, Element input, Element output);
   Worker& worker_for(std::size_t backend);
   Json ask(std::size_t backend, const std::optional<Shape>& shape);
   Json serve(const Json& request);
@@ -36,8 +42,8 @@ class BenchWorkers {
   std::vector<char> ballast_;
   BenchRules rules_;
   Listener listener_;
-  std::vector<std::size_t> opened_;
-  std::vector<Json> unopened_;  // their failure rows
+  std::vector<std::pair<std::size_t, Shape>> opened_;  // with the only shape that it takes, if any
+  std::vector<Json> unopened_;                         // their failure rows
 
   // In a worker.
   std::map<std::size_t, Backend> backends_;

@@ -23,6 +23,7 @@ std::vector<std::string> csv_columns() {
         std::ranges::count(columns, setting.field()) == 0)
       columns.push_back(setting.field());
   }
+  columns.emplace_back("element");
   return columns;
 }
 

@@ -39,6 +39,7 @@ Json variant_fields(const Json& row) {
   Json fields = with_settings(Json::object(), row, true);
   fields.update(pick(row, {"peer", "source_sha256"}));
   fields["cold"] = row.value("cold", Json()) == true ? Json(true) : Json();
+  fields["element"] = plain_text(row.value("element", Json("float")));
   fields["kind"] = row["backend"]["kind"];
   fields["version"] = row["machine"].value("mnisttrain", Json());
   fields["compiler"] = row["machine"].value("compiler", Json());
@@ -103,7 +104,7 @@ std::string variant_label(const Variant& variant, std::set<std::string> varying)
     parts.push_back(variant.gemm_threads ? plain_text(given) + " for the rest"
                                          : "up to " + counted(given, "thread"));
   }
-  varying.erase("precision");
+  for (const char* in_name : {"precision", "element"}) varying.erase(in_name);
   add_settings(parts, variant.fields, varying);
   return parts.empty() ? variant.name() : fmt::format("{} ({})", variant.name(), join(parts));
 }

@@ -29,8 +29,8 @@ std::vector<const ProductResult*> references_of(const Products& same,
   std::vector<const ProductResult*> bases;
   for (const ProductResult& r : same) {
     const Json& fields = r.variant.fields;
-    const ProductResult*& base =
-        known[json_line({fields["kind"], fields["precision"], fields["threads"]})];
+    const ProductResult*& base = known[json_line(
+        {fields["kind"], fields["precision"], fields["element"], fields["threads"]})];
     if (base == nullptr) base = &reference_for(r, same, reference);
     bases.push_back(base);
   }
@@ -175,11 +175,14 @@ void add_crossover(Document& document, const std::vector<Duel>& duels, const std
 
 const ProductResult& reference_for(const ProductResult& result, const Products& same_shape,
                                    const std::string& reference) {
-  // Among the variants of a backend, one with the same precision and threads comes first.
+  // Among the variants of a backend, one with the same element type, precision and threads comes
+  // first.
   const auto rank = [&](const ProductResult& other) {
     const std::array<std::string, 4> preferred{reference, "cublas", "blas", "eigen"};
     const auto preference = std::ranges::find(preferred, other.variant.gemm()) - preferred.begin();
     return std::tuple(preference > 0, other.variant.on_gpu() != result.variant.on_gpu(), preference,
+                      other.variant.element() != result.variant.element(),
+                      other.variant.element() != "float",
                       other.variant.precision() != result.variant.precision(),
                       other.variant.fields["threads"] != result.variant.fields["threads"]);
   };

@@ -44,7 +44,11 @@ struct Variant {
   std::string gemm() const { return fields.at("gemm"); }
   bool on_gpu() const { return fields.at("kind") == "cuda"; }
   std::string precision() const { return plain_text(fields.at("precision")); }
-  std::string name() const { return precision() == "fp32" ? gemm() : gemm() + ' ' + precision(); }
+  std::string element() const { return fields.value("element", "float"); }
+  std::string name() const {
+    if (element() != "float") return gemm() + ' ' + element();
+    return precision() == "fp32" ? gemm() : gemm() + ' ' + precision();
+  }
   bool tf32() const { return precision() == "tf32"; }  // for programs written against 0.1.0
   bool peer() const { return fields.at("peer") == true; }
 };

@@ -56,8 +56,11 @@ Grid grid_of_table(const Json& table, const std::string& config) {
 
 std::vector<std::string> backends_of(const Grid& grid, const Registry& registry) {
   std::vector<std::string> names;
+  BackendOptions options;  // under which a file's functions are listed
+  if (grid.contains("cflags") && grid.at("cflags")[0] != "default")
+    options.gemm.cflags = grid.at("cflags")[0];
   for (const std::string& name : grid.at("gemm")) {
-    for (const std::string& one : registry.expand(name)) {
+    for (const std::string& one : registry.expand(name, options)) {
       if (one != "all") names.push_back(registry.find(one).name);
     }
     for (const BackendEntry& entry : registry.entries) {
@@ -162,7 +165,7 @@ SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
       refuse("{}: repeats and budget go above the first [[grid]]", config);
     plan.grids.push_back(grid);
     const auto users = [](const std::string& name) {
-      return is_kernel_file(builtin_backends().expand(name)[0]);
+      return is_kernel_file(name) || is_kernel_file(builtin_backends().expand(name)[0]);
     };
     if (!repeats && std::ranges::any_of(grid["gemm"], users)) plan.repeats = 1;
     for (const auto& axis : grid) {

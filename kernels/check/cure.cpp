@@ -9,6 +9,8 @@ namespace {
 
 constexpr double kCpuSeconds = 12, kGpuSeconds = 40;  // after which no further cure is tried
 
+constexpr double kLargeFlops = 2e8;  // of a failure that is slow to try again
+
 // Tries cures on a few products, which it pads and clears itself, so that one worker serves all.
 class Rehearsal {
  public:
@@ -70,6 +72,8 @@ std::optional<Cure> find_cure(Subject& subject, const Failure& first,
   const int present = subject.open().traits.can.multiple;
   std::vector<int> multiples{1,  2,  3,  4,  5,  6,  8,   10, 12,  16,
                              20, 24, 32, 48, 64, 96, 128, 0,  192, 256};
+  if (first.seen.shape.flops() > kLargeFlops) multiples = {1, 16, 128};
+  if (subject.open().traits.can.fixed.m > 0) multiples = {1};
   std::erase_if(multiples, [&](int p) { return p != 1 && (present == 0 || p % present != 0); });
 
   // A cure that the whole check refutes leaves another failure, which the next must cure too.

@@ -22,13 +22,13 @@ class Investigation {
         lesson_{.outcome = first_.outcome(), .smallest = first_} {}
 
   Lesson run(const std::vector<Shape>& shapes) {
-    const Failure first{trial_, first_};
     if (stack_overflows() || needs_its_graph_off() || threads_race()) return lesson_;
     const bool repeatable = hangs() || reproduce();
     simplify();
     shrink();
     if (!repeatable) return lesson_;
-    if (traits_.users && !hangs()) lesson_.cure = find_cure(subject_, first, shapes);
+    if (traits_.users && !hangs())
+      lesson_.cure = find_cure(subject_, {trial_, lesson_.smallest}, shapes);
     if (lesson_.cure && lesson_.cure->multiple > 1) period_ = lesson_.cure->multiple;
     const std::vector<Observation> wrong = study();
     const bool found = misaligned() || out_of_bounds(wrong) || changes_input() ||
@@ -43,7 +43,7 @@ class Investigation {
 
  private:
   bool hangs() const { return first_.fault.kind == Fault::kTimedOut; }
-  bool cheap() const { return trial_.product.shape.flops() <= kSmallFlops; }
+  bool cheap() const { return lesson_.smallest.shape.flops() <= kSmallFlops; }
   int many_calls() const { return cheap() ? 10 : 2; }
 
   // The failed trial, with a change. A hang is given less time on a small product.
@@ -163,7 +163,7 @@ class Investigation {
   // Each size in turn becomes the least that still fails, of those next to a power of two.
   void shrink() {
     const Stopwatch stopwatch;
-    for (bool smaller = true; smaller;) {
+    for (bool smaller = traits_.can.fixed.m == 0; smaller;) {
       smaller = false;
       for (int Shape::*size : {&Shape::m, &Shape::n, &Shape::k}) {
         for (int value = 1;
@@ -185,6 +185,7 @@ class Investigation {
   std::vector<Observation> study() const {
     std::vector<Shape> shapes = ragged();
     shapes.insert(shapes.end(), {{7, 19, 11}, {7, 11, 19}, {37, 41, 35}, trial_.product.shape});
+    if (traits_.can.fixed.m > 0) shapes = {{1, 1, 1}};  // which becomes its own size
     std::vector<Observation> wrong;
     for (const Shape& shape : shapes) {
       // Several bugs look alike on a tiny product, so that counts only if no other is wrong.
@@ -294,15 +295,15 @@ class Investigation {
 
   bool low_precision() {
     return lesson_.cure && lesson_.cure->precision != Precision::kFp32 &&
-           conclude(
-               "low_precision",
-               "It is nearly right, but keeps fewer bits than float32 has, as tensor cores and "
-               "16-bit types do.");
+           conclude("low_precision",
+                    "It is nearly right, but rounds more than float32 does, as tensor cores and "
+                    "16-bit types do.");
   }
 
   bool large_sizes() {
     const Shape& s = trial_.product.shape;
-    if (hangs() || (cheap() && std::max({s.m, s.n, s.k}) <= 1024) || trial_.product.stale_c ||
+    if (hangs() || traits_.can.fixed.m > 0 || (cheap() && std::max({s.m, s.n, s.k}) <= 1024) ||
+        trial_.product.stale_c ||
         !passes_on({{std::min(s.m, 256), std::min(s.n, 256), std::min(s.k, 256)}}))
       return false;
     lesson_.holds = "It is right on the same product cut down to sizes of at most 256.";
@@ -324,7 +325,7 @@ class Investigation {
     if (c.values == Values::kTiny || c.values == Values::kScaled || c.values == Values::kWideRange)
       return "It is right on values near 1, and not on very small or very large ones.";
     const int n = std::max({first_.shape.m, first_.shape.n, first_.shape.k});
-    if (diagnosed || n > 256 || traits_.can.square ||
+    if (diagnosed || n > 256 || traits_.can.square || traits_.can.fixed.m > 0 ||
         !passes_on({{n, n, n}, {3, 3, 3}, {17, 17, 17}, {64, 64, 64}}))
       return "";
     return "It was right whenever the three sizes were equal, so one may stand in another's place.";

@@ -44,6 +44,7 @@ Json blank_event(const BackendEntry& entry, const BackendOptions& options) {
   return {{"event", "check"},
           {"gemm", as_utf8(entry.name)},
           {"precision", name_of(options.gemm.precision)},
+          {"element", "float"},
           {"passed", true},
           {"cases", 0},
           {"failed", 0},
@@ -67,8 +68,9 @@ Json blank_event(const BackendEntry& entry, const BackendOptions& options) {
 // Fills in the event of one check, stage by stage.
 class Examination {
  public:
-  Examination(const Registry& registry, Subject& subject, const std::vector<Shape>& shapes)
-      : registry_(registry), subject_(subject), shapes_(shapes) {}
+  Examination(const Registry& registry, Subject& subject, const std::vector<Shape>& shapes,
+              bool second_try = false)
+      : registry_(registry), subject_(subject), shapes_(shapes), second_try_(second_try) {}
 
   Json run() {
     if (!open()) return finish();
@@ -94,6 +96,8 @@ class Examination {
     try {
       const Subject::Description& about = subject_.open();
       event_["precision"] = name_of(about.precision);
+      event_["element"] = name_of(about.traits.can.input);
+      event_["remarks"] = about.traits.remarks;
       if (!about.traits.version.empty()) event_["version"] = about.traits.version;
       for (const char* fact : {"convention", "no_graph"}) {
         if (about.facts.contains(fact)) event_[fact] = about.facts.at(fact);
@@ -103,8 +107,24 @@ class Examination {
       return not_opened(error.fault.outcome(), error);
     } catch (const Error& error) {
       if (error.status() != Status::kBadInput || !subject_.entry().is_users()) throw;
-      return not_opened("not_compiled", error);
+      not_opened("not_compiled", error);
     }
+    BackendOptions options = subject_.options();
+    options.gemm.cflags =
+        is_kernel_file(subject_.entry().name) && !second_try_ ? subject_.missing_cflags() : "";
+    if (options.gemm.cflags.empty() || try_again(options)) return false;
+    event_["explanation"] = plain_text(event_["explanation"]) + "\nIt builds with: " +
+                            command_text(check_arguments(subject_.entry().name, options, shapes_));
+    return false;
+  }
+
+  // Sets the `retry` if the check passes with these options, or finds a retry of its own with them.
+  bool try_again(const BackendOptions& options) {
+    Subject other = subject_.with(options);
+    const Json event = Examination(registry_, other, shapes_, true).run();
+    event_["retry"] = event["passed"] ? Json(check_arguments(other.entry().name, options, shapes_))
+                                      : event["retry"];
+    return !event_["retry"].is_null();
   }
 
   bool passes_table() {
@@ -119,8 +139,7 @@ class Examination {
       explain(subject_, *result.failure);
       return false;
     }
-    name_left_out("It is too slow for some cases of", result.too_slow_for);
-    name_left_out("Its grid passes CUDA's limit of 65,535 blocks on", result.too_large_for_grid);
+    for (const auto& [reason, shapes] : result.left_out) name_left_out(reason, shapes);
     if (result.lost_small_cells)
       remark("Small cells of C lose accuracy beside large ones, as with Strassen's method.");
     if (subject_.open().traits.shares_no_work)
@@ -128,13 +147,13 @@ class Examination {
     return true;
   }
 
-  void name_left_out(const char* reason, std::vector<std::string> shapes) {
+  void name_left_out(const std::string& reason, std::vector<std::string> shapes) {
     constexpr std::size_t kMostNamed = 6;
     if (shapes.empty()) return;
     for (const std::string& shape : shapes) event_["left_out"].push_back(shape);
     if (const std::size_t count = shapes.size(); count > kMostNamed) {
       shapes.resize(kMostNamed - 1);
-      shapes.push_back(fmt::format("{} other shapes, which --json lists", count - shapes.size()));
+      shapes.push_back(fmt::format("{} more that --json lists", count - shapes.size()));
     }
     remark(fmt::format("{} {}.", reason, join_in_prose(shapes)));
   }
@@ -210,6 +229,10 @@ class Examination {
                   given.transpose_a, given.transpose_b};
     const std::string finding = sanitizer_text(lesson, s);
     std::vector<std::string> lines{
+        traits.launch_guessed && !lesson.cure && traits.signature_if_meant.empty()
+            ? "Its launch was a guess, so the fault may be ours. State it with --block, or add a "
+              "launcher."
+            : "",
         failing.options().gemm.unoptimised ? "It fails when it is compiled with -O0." : "",
         fmt::format("The smallest product that fails is {}×{} times {}×{}{}: {}.", given.m, given.k,
                     given.k, given.n, s.op() == "NN" ? "" : " (" + s.op() + ")",
@@ -224,6 +247,12 @@ class Examination {
     if (lesson.cure) {
       lines.push_back(fmt::format("It passes with {}.", join(lesson.cure->flags(), " ")));
       event_["retry"] = check_arguments(name, lesson.cure->applied_to(failing.options()), shapes_);
+    } else if (BackendOptions meant = failing.options();
+               !traits.signature_if_meant.empty() && !second_try_) {
+      meant.gemm.signature = traits.signature_if_meant;
+      if (try_again(meant))
+        lines.push_back("If it is stored like that on purpose, say so with --signature " +
+                        meant.gemm.signature + '.');
     } else if (traits.in_doubt) {
       lines.emplace_back(
           "No reading came near a product, so this one goes by the parameters' "
@@ -251,6 +280,7 @@ class Examination {
   const Registry& registry_;
   Subject& subject_;
   const std::vector<Shape>& shapes_;
+  bool second_try_;
   Json event_ = blank_event(subject_.entry(), subject_.options());
 };
 

@@ -23,7 +23,8 @@ bool is_guard(float x) { return std::bit_cast<std::uint32_t>(x) == kGuardBits; }
 
 std::string GemmCase::name() const {
   constexpr std::array kLayouts{"dense", "padded", "misaligned"};
-  constexpr std::array kValues{"random", "integers", "positive", "scaled", "wide range", "tiny"};
+  constexpr std::array kValues{"random",     "integers", "positive", "scaled",
+                               "wide range", "tiny",     "whole"};
   return fmt::format("{}, alpha {}, beta {}, {}, {}", shape.name(), alpha, beta,
                      kLayouts[static_cast<int>(layout)], kValues[static_cast<int>(values)]);
 }
@@ -67,6 +68,8 @@ HostProduct::Stored HostProduct::store(int rows, int cols, bool transposed, int 
       case Values::kWideRange:
         return std::ldexp(random.within(1) < 0 ? -1.0F : 1.0F, -random.below(20)) *
                (0.75F + random.within(0.25F));
+      case Values::kWhole:
+        return static_cast<float>((1 + random.below(4)) * (1 - 2 * random.below(2)));
       case Values::kTiny:
         return random.within(0x1p-30F);
       default:

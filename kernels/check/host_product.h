@@ -23,6 +23,7 @@ enum class Values {
   kScaled,  // each row of A and column of B is scaled by its own power of two, from 2⁻³⁰ to 2³⁰
   kWideRange,  // each value is, from 2⁻²⁰ to 1
   kTiny,       // all are under 2⁻³⁰
+  kWhole,      // integers from -4 to 4, other than 0, which need not come out exactly
 };
 
 struct GemmCase {

@@ -107,7 +107,8 @@ class Comparison {
     if (largest_error_ > cell_bound(largest_magnitude_))
       return {first_failure_, 0, {Fault::kWrongCell, 'C'}};
     const double error = squared_size_ == 0 ? 0 : std::sqrt(squared_error_ / squared_size_);
-    double bound = bounds_.margin * traits_of(bounds_.precision).norm_error;
+    double bound = bounds_.margin *
+                   std::max(traits_of(bounds_.precision).norm_error, std::sqrt(p_.k()) * kRounding);
     // A long sum loses more, so a kernel need not be much better than three plain loops.
     if (error > bound) bound = std::max(bound, 4 * error_of_plain_loops());
     if (error > bound && largest_error_ > kUnderflow) {

@@ -42,7 +42,8 @@ class Study {
       std::string& row = cells_.emplace_back();
       for (int j = 0; j < before.cols; ++j) {
         const float got = right.got(i, j);
-        row += explains(right, i, j) ? '.' : got == before(i, j) ? '?' : got == 0 ? '0' : 'x';
+        const bool kept = std::abs(got - before(i, j)) <= tolerance * std::abs(got);
+        row += explains(right, i, j) ? '.' : kept ? '?' : got == 0 ? '0' : 'x';
       }
     }
   }

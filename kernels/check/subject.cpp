@@ -7,9 +7,10 @@
 
 namespace mnisttrain {
 
-JSON_MEMBERS(Abilities, everything, transposes, strides, alpha, beta, adds, square, multiple,
-             column_major)
-JSON_MEMBERS(KernelTraits, users, can, version, in_doubt, openmp, shares_no_work, shared_memory)
+JSON_MEMBERS(Abilities, everything, transposes, square, multiple, column_major, input, output,
+             a_transposed, b_transposed, fixed)
+JSON_MEMBERS(KernelTraits, users, can, version, remarks, in_doubt, launch_guessed,
+             signature_if_meant, openmp, shares_no_work, shared_memory)
 JSON_MEMBERS(Subject::Description, precision, facts, traits)
 
 Subject::Subject(const BackendEntry& entry, BackendOptions options, double timeout,
@@ -26,15 +27,7 @@ Subject Subject::with(const BackendOptions& options) {
 }
 
 const Subject::Description& Subject::open() {
-  if (description_) return *description_;
-  try {
-    description_ = worker_.ask("open", timeout_).get<Description>();
-  } catch (const KernelError&) {
-    // A GPU has to run that experiment in the worker itself, where a fault ends it.
-    if (!worker_.was_experimenting()) throw;
-    options_.gemm.signature = kByNames;
-    description_ = worker_.ask("open", timeout_).get<Description>();
-  }
+  if (!description_) description_ = worker_.ask("open", timeout_).get<Description>();
   return *description_;
 }
 
@@ -55,7 +48,10 @@ bool Subject::passes(const Trial& trial, const std::vector<Shape>& sizes) {
 
 Json Subject::check_steps() { return worker_.ask("steps", timeout_); }
 
+std::string Subject::missing_cflags() { return worker_.ask("cflags", timeout_); }
+
 Json Subject::serve(const Json& request) {
+  if (request == "cflags") return find_missing_cflags(entry_, options_).value_or("");
   if (!backend_) backend_ = entry_.open(options_);
   const Gemm& gemm = *backend_->gemm;
   if (request == "open") return Description{gemm.precision(), gemm.facts(), traits_of(gemm)};

@@ -32,6 +32,9 @@ class Subject {
   // The fields of a fused backend's `check` event.
   Json check_steps();
 
+  // Of a file that does not build: the --cflags with which it does, if they can be found.
+  std::string missing_cflags();
+
   void close() { worker_.end(); }  // until the next request
   void show_output() { worker_.show_output(entry_.name); }
 

@@ -25,6 +25,9 @@ constexpr Shape kHuge{13000, 512, 520}, kHugeSquare{1512, 1512, 1512};
 constexpr int kLargestSquare = 2100;  // that padding may make of a case of the table
 constexpr int kMostGridRows = 65535;  // of blocks, in CUDA
 
+constexpr int kLongestSumIn16Bits = 4096;
+constexpr const char* kTooSlow = "It is too slow for some cases of";
+
 struct Case {
   Trial trial;
   IfSlow if_slow = IfSlow::kLeaveOut;
@@ -69,8 +72,8 @@ void add_large_cases(std::vector<Case>& table, bool adapted, bool on_gpu) {
   if (on_gpu) table.push_back({{{{2064, 2080, 2096}}, 3}});
 }
 
-// The cases that a kernel gets as they are come first, since an adapter's copies have no guards.
-// Within those, small ones come first, so that the first failure is a simple one.
+// The cases that a kernel gets as they are come first, and within those the small ones, so that the
+// first failure is a simple one.
 std::vector<Case> whole_table(const Abilities& can, bool on_gpu) {
   std::vector<Case> table;
   add_large_cases(table, !can.everything, on_gpu);
@@ -122,14 +125,16 @@ class TableRun {
   TableRun(Subject& subject, bool shapes_given) : subject_(subject), shapes_given_(shapes_given) {}
 
   void run(const Case& c) {
+    if (!shapes_given_ && is_16_bit_float(subject_.open().traits.can.output) &&
+        c.trial.product.shape.k > kLongestSumIn16Bits)
+      return leave_out(c, "16 bits cannot hold the long sums of");
     const std::optional<Trial> trial = affordable(c);
-    if (!trial) return leave_out(c, result.too_slow_for);
+    if (!trial) return leave_out(c, kTooSlow);
     const Observation seen = subject_.run(*trial);
-    if (trial->timeout > 0 && seen.fault.kind == Fault::kTimedOut)
-      return leave_out(c, result.too_slow_for);
+    if (trial->timeout > 0 && seen.fault.kind == Fault::kTimedOut) return leave_out(c, kTooSlow);
     if (!shapes_given_ && seen.fault.kind == Fault::kLaunchRefused &&
         std::max({seen.shape.m, seen.shape.n, seen.shape.k}) > kMostGridRows)
-      return leave_out(c, result.too_large_for_grid);
+      return leave_out(c, "Its grid passes CUDA's limit of 65,535 blocks on");
 
     result.counts.add(trial->product.name(), [&] { return Verdict{seen.failure, seen.error}; });
     result.varies |= seen.variation > 0;
@@ -173,10 +178,12 @@ class TableRun {
     }
   }
 
-  void leave_out(const Case& c, std::vector<std::string>& shapes) {
+  void leave_out(const Case& c, const char* reason) {
     if (result.failure) return;
     ++result.skipped;
-    const std::string name = replace_all(c.trial.product.shape.name(), ":NN", "");
+    std::vector<std::string>& shapes = result.left_out[reason];
+    const Shape given = subject_.open().traits.can.native(c.trial.product.shape);
+    const std::string name = replace_all(given.name(), ":NN", "");
     if (std::ranges::count(shapes, name) == 0) shapes.push_back(name);
   }
 
@@ -187,8 +194,9 @@ class TableRun {
 
 }  // namespace
 
-TableResult run_table(Subject& subject, const std::vector<Shape>& shapes, bool to_first_failure) {
+TableResult run_table(Subject& subject, std::vector<Shape> shapes, bool to_first_failure) {
   const bool on_gpu = subject.entry().device == DeviceKind::kCuda;
+  if (const Shape& fixed = subject.open().traits.can.fixed; fixed.m > 0) shapes = {fixed};
   TableRun run(subject, !shapes.empty());
   for (const Case& c :
        shapes.empty() ? whole_table(subject.open().traits.can, on_gpu) : table_for(shapes)) {

@@ -15,12 +15,12 @@ struct TableResult {
   CheckResult counts;
   std::optional<Failure> failure;  // the first
   int skipped = 0;
-  std::vector<std::string> too_slow_for, too_large_for_grid;  // the shapes of those cases
+  std::map<std::string, std::vector<std::string>> left_out;  // the shapes of those cases, by reason
   bool varies = false, lost_small_cells = false;
 };
 
-// Without `shapes` it takes the whole table. With `to_first_failure` it stops there.
-TableResult run_table(Subject& subject, const std::vector<Shape>& shapes,
-                      bool to_first_failure = false);
+// Without `shapes` it takes the whole table, and a kernel of a fixed size gets only that. With
+// `to_first_failure` it stops there.
+TableResult run_table(Subject& subject, std::vector<Shape> shapes, bool to_first_failure = false);
 
 }  // namespace mnisttrain

@@ -1,18 +1,15 @@
 #include "kernels/check/trial.h"
 
 #include <pthread.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
 #include <future>
 
+#include "kernels/check/fence.h"
 #include "kernels/check/pattern.h"
 #include "kernels/kernel_error.h"
 #include "kernels/own/adapter.h"
-#include "kernels/worker/watch.h"
-#include "support/arithmetic.h"
 #include "support/process_state.h"
 #include "support/timing.h"
 
@@ -20,47 +17,6 @@ namespace mnisttrain {
 namespace {
 
 constexpr double kMostFencedFlops = 1e9;  // copying larger matrices would slow the check down
-
-// A matrix's buffer, moved between two stretches of pages that fault when they are touched. Without
-// `faults` they are zeros, so that a kernel can overrun the matrix and go on.
-class Fence {
- public:
-  Fence(Device& device, const Buffer<float>& buffer, const Operand& x, bool at_start, bool faults)
-      : buffer_(buffer) {
-    const std::ptrdiff_t height = x.transposed ? x.cols : x.rows,
-                         width = x.transposed ? x.rows : x.cols;
-    // It keeps its place within a cache line, and with that its alignment.
-    const std::ptrdiff_t offset = x.data - buffer.data(), lead = offset % 16;
-    const std::ptrdiff_t lines =
-        round_up(lead + (height * width == 0 ? 0 : (height - 1) * x.stride + width), 16);
-    const std::ptrdiff_t open = round_up(lines, ::getpagesize() / 4);
-    const std::size_t bytes = sizeof(float) * (open + 2 * kStretch);
-    void* all = ::mmap(nullptr, bytes, faults ? PROT_NONE : PROT_READ | PROT_WRITE,
-                       MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (all == MAP_FAILED) throw std::bad_alloc();  // NOLINT(performance-no-int-to-ptr)
-    memory_ = {all, [bytes](void* pages) { ::munmap(pages, bytes); }};
-    device.add_owner(memory_);
-    float* const pages = static_cast<float*>(all) + kStretch;
-    ::mprotect(pages, sizeof(float) * open, PROT_READ | PROT_WRITE);
-    data = pages + (at_start ? 0 : open - lines) + lead;
-    origin_ = data - offset;
-    first_ = faults ? std::max<std::ptrdiff_t>(0, pages - origin_) : 0;
-    end_ = faults ? std::min(std::ssize(buffer), pages + open - origin_) : std::ssize(buffer);
-  }
-
-  void fill() const { std::copy(buffer_.data() + first_, buffer_.data() + end_, origin_ + first_); }
-  void drain() const { std::copy(origin_ + first_, origin_ + end_, buffer_.data() + first_); }
-
-  float* data;
-
- private:
-  static constexpr std::ptrdiff_t kStretch = 1 << 22;  // floats
-
-  const Buffer<float>& buffer_;
-  std::shared_ptr<void> memory_;
-  float* origin_;               // where the buffer's first float would be
-  std::ptrdiff_t first_, end_;  // of its floats that are within reach
-};
 
 double variation_between(const std::vector<float>& x, const std::vector<float>& y) {
   double largest = 1e-30, difference = 0;
@@ -78,9 +34,8 @@ class TrialRun {
       : backend_(backend), device_(*backend.device), trial_(trial) {
     const GemmCase& c = trial.product;
     if (device_.kind() != DeviceKind::kCpu || c.shape.flops() >= kMostFencedFlops) return;
-    const bool contained = current_watch() != nullptr;  // or a fault would end the caller
     const auto fence = [&](const Buffer<float>& buffer, const Operand& x) {
-      const bool faults = contained && (c.guarded >> fences_.size() & 1) != 0;
+      const bool faults = (c.guarded >> fences_.size() & 1) != 0;
       return fences_.emplace_back(device_, buffer, x, c.seed % 2 == 1, faults).data;
     };
     product_.a.data = fence(copy_.a, product_.a);
@@ -131,11 +86,15 @@ class TrialRun {
       return {error.what(), 0, error.fault};
     }
     for (const Fence& fence : fences_) fence.drain();
+    if (const Fault fault = copies_.inspect(product_); fault.kind != Fault::kNone)
+      return {
+          fault.operand == 'C' ? "it wrote outside C" : fmt::format("it changed {}", fault.operand),
+          0, fault};
     if (const std::string operand = host_.changed_operand(copy_); !operand.empty())
       return {"it changed " + operand, 0, {Fault::kChangedInput, operand[0]}};
     Verdict verdict = host_.judge(copy_, precision_);
     if (verdict.fault.kind != Fault::kSmallCells || !traits_.users) return verdict;
-    seen_.lost_small_cells = true;
+    seen_.lost_small_cells = !traits_.can.in_16_bits();
     return {"", verdict.error};
   }
 
@@ -168,6 +127,7 @@ class TrialRun {
   HostProduct::Copy copy_ = host_.copy_to(device_);
   Product product_ = copy_.product;
   std::vector<Fence> fences_;
+  GuardedCopies copies_{*backend_.gemm, trial_.product};
   Observation seen_{trial_.product.shape};
   std::vector<float> last_c_;
 };
@@ -192,7 +152,12 @@ Trial Trial::resized(const Shape& sizes) const {
 
 Observation run_trial(const Backend& backend, Trial trial) {
   Shape& shape = trial.product.shape;
-  if (trial.plain() && shape.flops() > 0) shape = traits_of(*backend.gemm).can.native(shape);
+  const Abilities& can = traits_of(*backend.gemm).can;
+  if ((trial.plain() && shape.flops() > 0) || can.fixed.m > 0) shape = can.native(shape);
+  // 16 bits hold few integers, so their products cannot be exact.
+  Values& values = trial.product.values;
+  if (is_integer(can.input) || (can.in_16_bits() && values == Values::kIntegers))
+    values = Values::kWhole;
   const KeepProcessState kept;
   const auto run = [&] { return TrialRun(backend, trial).run(); };
   return trial.large_stack ? with_large_stack(run) : run();

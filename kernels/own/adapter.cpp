@@ -3,36 +3,12 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/cpu/runtime/threads.h"
 #include "kernels/kernel_error.h"
-#include "kernels/own/gpu.h"
 #include "kernels/worker/watch.h"
-#include "support/vectorise.h"
+#include "support/arithmetic.h"
 
 namespace mnisttrain {
 namespace {
-
-// As blend_on_gpu, for some rows. A transposed operand is read a cache line from each of its rows.
-FOR_EACH_VECTOR_WIDTH void blend_rows(Operand from, Matrix to, float alpha, float beta,
-                                      Range rows) {
-  constexpr int kTile = 16;
-  for (int i = rows.first(); i < rows.end; ++i) {
-    const int copied = i < from.rows && beta == 0 ? std::min(from.cols, to.cols) : 0;
-    float* row = to.row(i);
-    for (int j = copied; j < to.cols; ++j) row[j] = beta == 0 ? 0 : beta * row[j];
-  }
-  const int height = std::min<int>(rows.end, from.rows), width = std::min(from.cols, to.cols);
-  const int step = from.transposed ? kTile : width;
-  for (int top = rows.first(); top < height; top += kTile) {
-    for (int left = 0; left < width; left += step) {
-      for (int i = top; i < std::min(top + kTile, height); ++i) {
-        float* __restrict row = to.row(i);
-        for (int j = left; j < std::min(left + step, width); ++j)
-          row[j] = beta == 0 ? alpha * from(i, j) : row[j] + alpha * from(i, j);
-      }
-    }
-  }
-}
 
 // Gives a kernel its own floating-point mode for one call, and keeps what it makes of that.
 class SwapFloatMode {
@@ -53,6 +29,12 @@ class SwapFloatMode {
   femode_t ours_{};
 };
 
+// As it lies in memory.
+Matrix stored(const Operand& x) {
+  const Operand rows = x.transposed ? transpose(x) : x;
+  return {const_cast<float*>(rows.data), rows.rows, rows.cols, rows.stride};
+}
+
 }  // namespace
 
 Shape Abilities::native(const Shape& shape) const {
@@ -62,9 +44,11 @@ Shape Abilities::native(const Shape& shape) const {
     return multiple == 0 ? static_cast<int>(std::bit_ceil<unsigned>(size))
                          : round_up(size, multiple);
   };
-  Shape whole{padded(shape.m), padded(shape.n), padded(shape.k)};
-  whole.transpose_a = transposes && shape.transpose_a && whole.m == shape.m && whole.k == shape.k;
-  whole.transpose_b = transposes && shape.transpose_b && whole.k == shape.k && whole.n == shape.n;
+  Shape whole = fixed.m > 0 ? fixed : Shape{padded(shape.m), padded(shape.n), padded(shape.k)};
+  whole.transpose_a =
+      a_transposed || (transposes && shape.transpose_a && whole.m == shape.m && whole.k == shape.k);
+  whole.transpose_b =
+      b_transposed || (transposes && shape.transpose_b && whole.k == shape.k && whole.n == shape.n);
   return whole;
 }
 
@@ -78,8 +62,20 @@ Adapter::Adapter(Kernel kernel, KernelTraits traits, Facts facts, const GemmSetu
     : kernel_(std::move(kernel)),
       traits_(std::move(traits)),
       facts_(std::move(facts)),
-      setup_(setup) {
+      setup_(setup),
+      largest_(*setup.device, 2) {
   ::fegetmode(&float_mode_);  // as its library's constructors have left it
+  if (can_.converts()) facts_["element"] = name_of(can_.input);
+}
+
+Precision Adapter::precision() const {
+  return can_.in_16_bits() ? Precision::kBf16 : setup_.options.precision;
+}
+
+double Adapter::scratch_bytes(const Shape& shape) const {
+  const auto [m, n, k, transpose_a, transpose_b] = can_.native(shape);
+  return 2 * (bytes_of(can_.input) * (1.0 * m * k + 1.0 * k * n) +
+              bytes_of(can_.output) * (1.0 * m * n));
 }
 
 Stages Adapter::stages(const Product& p) {
@@ -92,41 +88,77 @@ void Adapter::multiply(const Product& p) {
   after(p);
 }
 
-double Adapter::scratch_bytes(const Shape& shape) const {
-  const auto [m, n, k, transpose_a, transpose_b] = can_.native(shape);
-  return 2 * sizeof(float) * (1.0 * m * k + 1.0 * k * n + 1.0 * m * n);
-}
-
-// The operands that the kernel cannot take where they are lie in scratch memory.
+// The matrices that the kernel cannot take where they are lie in scratch memory.
 Product Adapter::inner(const Product& p) {
   const Shape s = can_.native(p.shape());
   if (can_.everything && s == p.shape()) return p;
-  const auto takes = [&](const Operand& x, int rows, int cols) {
-    return x.rows == rows && x.cols == cols && (can_.transposes || !x.transposed) &&
-           (can_.strides || x.stride == cols) && reinterpret_cast<std::uintptr_t>(x.data) % 64 == 0;
+  if (s.m < p.m() || s.n < p.n() || s.k < p.k())
+    refuse("this kernel takes only the sizes {}, and not {}", s.name(), p.shape().name());
+  const auto takes = [&](const Operand& x, int rows, int cols, bool transposed) {
+    return !can_.converts() && !can_.own_copies && x.rows == rows && x.cols == cols &&
+           x.transposed == transposed && (can_.strides || x.stride == stored(x).cols) &&
+           reinterpret_cast<std::uintptr_t>(x.data) % 64 == 0;
   };
+  const auto scratch = [&](int which, int rows, int cols, Element element) {
+    return scratch_[which].reserve(std::size_t{1} * rows * cols * bytes_of(element),
+                                   *setup_.device);
+  };
+  const auto operand = [&](int which, const Operand& x, int rows, int cols, bool transposed) {
+    if (takes(x, rows, cols, transposed)) return x;
+    return Operand{scratch(which, rows, cols, can_.input), rows, cols, transposed ? rows : cols,
+                   transposed};
+  };
+  const Operand a = operand(0, p.a, s.m, s.k, s.transpose_a),
+                b = operand(1, p.b, s.k, s.n, s.transpose_b);
   const bool scales = (can_.alpha || p.alpha == 1) && (can_.beta || p.beta == 0);
-  const bool in_place = scales && p.k() > 0 && takes(p.c, s.m, s.n);
-  return {takes(p.a, s.m, s.k) ? p.a : scratch(0, s.m, s.k),
-          takes(p.b, s.k, s.n) ? p.b : scratch(1, s.k, s.n), in_place ? p.c : scratch(2, s.m, s.n),
-          in_place ? p.alpha : 1, in_place ? p.beta : 0};
+  if (scales && takes(p.c, s.m, s.n, false)) return {a, b, p.c, p.alpha, p.beta};
+  return {a, b, {scratch(2, s.m, s.n, can_.output), s.m, s.n}};
+}
+
+// So that no sum of k terms can pass the largest half.
+own::Scaling Adapter::scaling(const Product& p, bool of_a, bool of_b) const {
+  if (can_.input != Element::kHalf) return {};
+  const int top = (15 - static_cast<int>(std::bit_width<unsigned>(p.k() - 1))) / 2;
+  return {of_a ? largest_.data() : nullptr, of_b ? largest_.data() + 1 : nullptr, top};
+}
+
+void Adapter::copy_operands(const Product& p, const Product& inner) {
+  for (const int which : {0, 1}) {
+    const Operand &from = which == 0 ? p.a : p.b, &to = which == 0 ? inner.a : inner.b;
+    if (to.data == from.data) continue;
+    if (can_.input == Element::kHalf) own::find_largest(from, largest_.data() + which, setup_);
+    own::convert({.from = to.transposed ? transpose(from) : from,
+                  .to = stored(to),
+                  .to_element = can_.input,
+                  .scaling = scaling(p, which == 0, which == 1)},
+                 setup_);
+  }
 }
 
 void Adapter::before(const Product& p) {
   if (p.k() == 0) return;
   const Product q = inner(p);
-  for (const auto& [from, to] : {std::pair(p.a, q.a), {p.b, q.b}}) {
-    if (to.data != from.data) blend(from, {const_cast<float*>(to.data), to.rows, to.cols}, 1, 0);
+  copy_operands(p, q);
+  // Most kernels with a beta multiply C by it even when it is 0, which would keep a NaN. The check
+  // wants the others to find in a copy of C what it has put into C.
+  const bool zeros = q.beta == 0 && !can_.everything && (can_.adds || can_.beta);
+  if (zeros || (guarded_ && q.c.data != p.c.data)) {
+    own::convert({.from = zeros ? Operand{} : p.c,
+                  .to = q.c,
+                  .to_element = can_.output,
+                  .scaling = scaling(p, true, true)},
+                 setup_);
   }
-  // Most kernels with a beta multiply C by it even when it is 0, which would keep a NaN.
-  if (q.beta == 0 && !can_.everything && (can_.adds || can_.beta)) blend({}, q.c, 0, 0);
+  if (kernel_.before) kernel_.before(q);
 }
 
 void Adapter::kernel(const Product& p) {
-  const Watchdog watchdog(p.shape());
+  if (p.k() == 0) return;
+  const Product q = inner(p);
+  const Watchdog watchdog(q.shape());
   try {
     const SwapFloatMode swap(float_mode_);
-    if (p.k() > 0) kernel_(inner(p));
+    kernel_.call(q);
   } catch (const NotRecordable& refusal) {
     facts_.try_emplace("no_graph", refusal.reason);
     throw;
@@ -139,24 +171,44 @@ void Adapter::kernel(const Product& p) {
 }
 
 void Adapter::after(const Product& p) {
-  const Matrix made = p.k() > 0 ? inner(p).c : Matrix{};
-  if (made.data != p.c.data) blend(made, p.c, p.alpha, p.beta);
+  if (p.k() == 0) return own::convert({.from = {}, .to = p.c, .beta = p.beta}, setup_);
+  const Product q = inner(p);
+  if (kernel_.after) kernel_.after(q);
+  if (q.c.data == p.c.data) return;
+  own::Scaling undone = scaling(p, true, true);
+  undone.undo = true;
+  own::convert({q.c, p.c, can_.output, Element::kFloat, p.alpha, p.beta, undone}, setup_);
 }
 
-Matrix Adapter::scratch(int which, int rows, int cols) {
-  std::vector<Buffer<float>>& buffers = scratch_[which];
-  const std::size_t size = std::size_t{1} * rows * cols;
-  if (buffers.empty() || buffers.back().size() < size) buffers.emplace_back(*setup_.device, size);
-  return {buffers.back().data(), rows, cols};
+GuardedCopies::GuardedCopies(Gemm& gemm, const GemmCase& c)
+    : adapter_(dynamic_cast<Adapter*>(&gemm)) {
+  if (adapter_ == nullptr) return;
+  adapter_->guarded_ = true;
+  for (int which = 0; which < 3; ++which)
+    adapter_->scratch_[which].guard(own::Guard{(c.guarded >> which & 1) != 0, c.seed % 2 == 1},
+                                    which == 2);
 }
 
-void Adapter::blend(const Operand& from, const Matrix& to, float alpha, float beta) const {
-  if constexpr (own::kHasCuda) {
-    if (setup_.team == nullptr) return own::blend_on_gpu(setup_.stream, from, to, alpha, beta);
+GuardedCopies::~GuardedCopies() {
+  if (adapter_ == nullptr) return;
+  adapter_->guarded_ = false;
+  for (own::KernelScratch& scratch : adapter_->scratch_) scratch.guard(std::nullopt, false);
+}
+
+// An operand is unchanged if copying it again changes nothing.
+Fault GuardedCopies::inspect(const Product& p) const {
+  if (adapter_ == nullptr || p.shape().flops() == 0) return {};
+  const auto& scratch = adapter_->scratch_;
+  const std::array after_call{scratch[0].snapshot(), scratch[1].snapshot()};
+  adapter_->copy_operands(p, adapter_->inner(p));
+  for (const int which : {0, 1}) {
+    const std::vector<float> fresh = scratch[which].snapshot();
+    if (!std::ranges::equal(std::as_bytes(std::span(fresh)),
+                            std::as_bytes(std::span(after_call[which]))) ||
+        !scratch[which].surroundings_intact())
+      return {Fault::kChangedInput, "AB"[which]};
   }
-  const int parts = worthwhile_parts(setup_.threads, 1.0 * to.rows * to.cols, kLeastCells);
-  setup_.team->run(
-      parts, [&](int part) { blend_rows(from, to, alpha, beta, share(to.rows, 16, part, parts)); });
+  return scratch[2].surroundings_intact() ? Fault{} : Fault{Fault::kWroteOutside, 'C'};
 }
 
 }  // namespace mnisttrain

@@ -1,80 +1,207 @@
 #include "kernels/own/call.h"
 
 #include <algorithm>
+#include <cstring>
+#include <map>
 
-#include "kernels/worker/watch.h"
-#include "kernels/worker/worker.h"
+#include "kernels/kernel_error.h"
+#include "kernels/own/own.h"
 #include "support/arithmetic.h"
-#include "support/random.h"
 #include "support/text.h"
 
 namespace mnisttrain::own {
 namespace {
 
-constexpr int kMostParameters = 16;
-constexpr long long kDefaultStream = 2;  // cudaStreamPerThread
+constexpr long long kPerThreadStream = 2;  // cudaStreamPerThread
 
-// A product of small integers, which any precision gets exactly. Its three sizes differ, and each
-// matrix has room for a kernel that takes them in another order.
-class Experiment {
+long long address_of(const void* data) { return reinterpret_cast<long long>(data); }
+
+// What is wrong with a launch that CUDA has refused, as far as its numbers tell.
+std::string launch_fault(const mnisttrain_launch& launch) {
+  const auto& [grid, block, shared_bytes] = launch;
+  const double threads = 1.0 * block[0] * block[1] * block[2];
+  if (threads > 1024)
+    return fmt::format("its block of {}×{} has {} threads, and CUDA allows 1,024", block[0],
+                       block[1] * block[2], format_count(static_cast<long long>(threads)));
+  if (threads == 0) return "";  // it has made no launch
+  if (grid[0] == 0 || grid[1] == 0 || grid[2] == 0)
+    return fmt::format("its grid of {}×{} blocks is empty", grid[0], grid[1]);
+  if (std::max(grid[1], grid[2]) > 65535) return "its grid has over 65,535 blocks along y or z";
+  return "";
+}
+
+// Prepares the arguments of one function for one product after another.
+class Caller {
  public:
-  Experiment(int unit, Device& device) : unit_(unit), device_(device) {
-    Random random(0, Purpose::kMatrices);
-    for (float& value : values_) value = static_cast<float>(random.below(9) - 4);
+  Caller(Function function, CallPlan plan, Site site)
+      : function_(std::move(function)), plan_(std::move(plan)), site_(std::move(site)) {
+    for (const std::string& role : plan_.reading.roles)
+      roles_.emplace_back(std::ranges::find(kRoles, role) - kRoles.begin(),
+                          parse_number<int>(role).value_or(0));
   }
 
-  // The share of sampled cells that are right. A transposed operand is a bug and no reading, but it
-  // shows that the rest was understood, so it counts a little less.
-  double score(const Loaded& loaded, const Reading& reading) {
-    const bool square = reading.has("size");
-    const int m = square ? unit_ : 2 * unit_, n = unit_, k = square ? unit_ : 4 * unit_;
-    const auto a = [&](const float* base, bool flipped) {
-      return Operand{base, m, k, flipped ? m : k, flipped};
-    };
-    const auto b = [&](const float* base, bool flipped) {
-      return Operand{base + room_, k, n, flipped ? k : n, flipped};
-    };
-    operands_.upload(values_);  // which a wrong reading may have written to
-    c_.zero();
-    const Product product{
-        a(operands_.data(), false), b(operands_.data(), false), {c_.data(), m, n}};
-    const Watchdog watchdog(product.shape());
-    loaded.bind(reading)(product);
-    device_.wait();
-    const std::vector<float> c = c_.download();
+  void before(const Product& p) {
+    set_arguments(p);
+    enter(mnisttrain_before);
+  }
 
-    constexpr int kSamples = 256;
-    double best = 0;
-    for (const int flips : {0, 1, 2}) {
-      const Operand x = a(values_.data(), flips == 1), y = b(values_.data(), flips == 2);
-      Random random(1, Purpose::kMatrices);
-      int right = 0;
-      for (int sample = 0; sample < kSamples; ++sample) {
-        const int i = random.below(m), j = random.below(n);
-        float sum = 0;
-        for (int p = 0; p < k; ++p) sum += x(i, p) * y(p, j);
-        // A sum that lacks its last few terms is still near.
-        right += c[i * n + j] == sum                                        ? 2
-                 : std::abs(c[i * n + j] - sum) <= 16 && std::abs(sum) > 32 ? 1
-                                                                            : 0;
-      }
-      best = std::max(best, (flips == 0 ? 0.5 : 0.45) * right / kSamples);
-    }
-    return best;
+  void call(const Product& p) {
+    set_arguments(p);
+    site_.run([&] {
+      enter(mnisttrain_run);
+      if (site_.setup.team == nullptr) check_launch();
+    });
+  }
+
+  void after(const Product& p) {
+    enter(mnisttrain_after);
+    const int form = function_.result.type.form;
+    if (returns_c_ && form <= mnisttrain_rows) take_returned_pointer(p.c, form == mnisttrain_rows);
   }
 
  private:
-  int unit_;
-  Device& device_;
-  std::size_t room_ = std::size_t{20} * unit_ * unit_;
-  std::vector<float> values_ = std::vector<float>(2 * room_);
-  Buffer<float> operands_{device_, 2 * room_}, c_{device_, room_};
+  void enter(mnisttrain_stage stage) {
+    call_.stage = stage;
+    function_.entry(&call_);
+  }
+
+  void check_launch() const {
+    if (const std::string fault = launch_fault(call_.launch); !fault.empty())
+      throw KernelError({Fault::kLaunchRefused}, fault);
+    if constexpr (kHasCuda) check_status(call_.cuda_status);
+  }
+
+  // To a column-major kernel each matrix is its transpose, so it is asked for Cᵀ = Bᵀ · Aᵀ.
+  void set_arguments(const Product& p) {
+    const bool mirror = plan_.reading.column_major;
+    const std::array<Operand, 3> matrices{mirror ? p.b : p.a, mirror ? p.a : p.b, p.c};
+    const int m = mirror ? p.n() : p.m(), n = mirror ? p.m() : p.n();
+    const auto op = [&](const Operand& x) {
+      return fortran_ ? "NT"[x.transposed] : 111 + x.transposed;
+    };  // or CBLAS's codes
+    // In the order of kRoles.
+    values_ = {0,
+               0,
+               0,
+               m,
+               n,
+               p.k(),
+               m,
+               matrices[0].stride,
+               matrices[1].stride,
+               p.c.stride,
+               op(matrices[0]),
+               op(matrices[1]),
+               kPerThreadStream,
+               address_of(site_.cublas_handle),
+               site_.setup.threads,
+               address_of(&p)};
+    for (std::size_t i = 0; i < roles_.size(); ++i) {
+      const auto [role, number] = roles_[i];
+      const Parameter& parameter = function_.parameters[i];
+      mnisttrain_argument& argument = call_.arguments[i];
+      if (role < matrices.size()) {
+        set_matrix(argument, parameter, matrices[role], role == 2);
+      } else if (role == kAlpha || role == kAlpha + 1) {
+        values_[role] = real_bits(role == kAlpha ? p.alpha : p.beta, parameter.element());
+        argument.bits =
+            parameter.type.form == mnisttrain_real ? values_[role] : address_of(&values_[role]);
+      } else if (role == kRoles.size()) {
+        argument.bits = parameter.type.form == mnisttrain_real
+                            ? real_bits(static_cast<float>(number), parameter.element())
+                            : number;
+      } else {
+        argument.bits = fortran_ ? address_of(&values_[role]) : values_[role];
+      }
+    }
+    set_matrix(call_.arguments[mnisttrain_result], {}, p.c, returns_c_);
+    set_launch(m, n);
+  }
+
+  // These machines store a number's lowest bytes first, so a narrower type finds its value there
+  // too.
+  static long long real_bits(float value, Element element) {
+    long long bits = 0;
+    convert_value(value, element, &bits);
+    return bits;
+  }
+
+  void set_matrix(mnisttrain_argument& argument, const Parameter& parameter, const Operand& x,
+                  bool is_c) {
+    argument.rows = x.transposed ? x.cols : x.rows;
+    argument.cols = x.transposed ? x.rows : x.cols;
+    argument.copy_back = is_c ? 1 : 0;
+    argument.bits = address_of(x.data);
+    if (parameter.type.form == mnisttrain_rows)
+      argument.bits = address_of(row_pointers(argument.bits, argument.rows,
+                                              argument.cols * bytes_of(parameter.element())));
+  }
+
+  const long long* row_pointers(long long first, int rows, int row_bytes) {
+    const std::tuple key{first, rows, row_bytes};
+    if (!row_tables_.contains(key)) {
+      std::vector<long long> addresses(rows);
+      for (int i = 0; i < rows; ++i) addresses[i] = first + 1LL * i * row_bytes;
+      row_tables_.try_emplace(key, *site_.setup.device, addresses);
+    }
+    return row_tables_.at(key).data();
+  }
+
+  void set_launch(int m, int n) {
+    call_.launch = {};
+    if (!function_.is_global) return;
+    const auto& [threads, cells] = plan_.block;
+    const bool x_rows = plan_.reading.x_rows;
+    unsigned across = ceil_div(x_rows ? m : n, cells[0]), down = ceil_div(x_rows ? n : m, cells[1]);
+    if (plan_.reading.flat_grid) {
+      const bool by_cells = cells[1] == 1 && cells[0] < kWholeSide;  // which run on from row to row
+      across = by_cells ? ceil_div(1LL * m * n, cells[0]) : across * down;
+      down = 1;
+    }
+    call_.launch = {{across, down, 1},
+                    {static_cast<unsigned>(threads[0]), static_cast<unsigned>(threads[1]), 1},
+                    function_.shared_bytes};
+  }
+
+  // The last result is freed once another has come, unless the function returns the same memory.
+  void take_returned_pointer(const Matrix& c, bool by_rows) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the shim passes an address as a number
+    auto* const result = reinterpret_cast<char*>(call_.arguments[mnisttrain_result].bits);
+    if (result == nullptr) throw KernelError({Fault::kCrashed}, "it returned a null pointer");
+    const std::ptrdiff_t row_bytes = std::ptrdiff_t{c.cols} * bytes_of(function_.result.element());
+    std::vector<char*> blocks{result};
+    char* previous = nullptr;
+    for (int i = 0; i < c.rows; ++i) {
+      char* row = by_rows ? reinterpret_cast<char**>(result)[i] : result + i * row_bytes;
+      std::memcpy(reinterpret_cast<char*>(c.data) + i * row_bytes, row, row_bytes);
+      if (by_rows && (i == 0 || row != previous + row_bytes)) blocks.push_back(row);
+      previous = row;
+    }
+    if (!returned_.empty() && returned_[0] != result) std::ranges::for_each(returned_, std::free);
+    returned_ = blocks;
+  }
+
+  static constexpr std::size_t kAlpha = kRoles.size() - 2;
+
+  Function function_;
+  CallPlan plan_;
+  Site site_;
+  bool fortran_ = is_fortran(function_), returns_c_ = !plan_.reading.has("C");
+  std::vector<std::pair<std::size_t, int>> roles_;  // the place in kRoles, or else a number
+  std::array<long long, kRoles.size()> values_{};
+  mnisttrain_call call_{};
+  std::map<std::tuple<long long, int, int>, Buffer<long long>> row_tables_;
+  std::vector<char*> returned_;
 };
 
 }  // namespace
 
+std::string Block::text() const {
+  return fmt::format("{}x{}:{}x{}", threads[0], threads[1], cells[0], cells[1]);
+}
+
 Block Block::parse(const std::string& text) {
-  const auto pair = [&](const std::string& part, int most) {
+  const auto pair = [&](const std::string& part, long long most) {
     const std::vector<std::string> sizes = split(part, 'x');
     const int x = parse_number<int>(sizes[0]).value_or(0),
               y = sizes.size() == 1 ? 1 : parse_number<int>(sizes[1]).value_or(0);
@@ -86,95 +213,77 @@ Block Block::parse(const std::string& text) {
     return std::array{x, y};
   };
   const std::size_t colon = text.find(':');
-  return {pair(text.substr(0, colon), 1024), pair(text.substr(colon + 1), 1 << 20)};
+  return {pair(text.substr(0, colon), 1024),
+          pair(text.substr(colon + 1), 1LL * kWholeSide * kWholeSide)};
 }
 
-Adapter::Kernel Loaded::bind(const Reading& reading) const {
-  if (reading.roles.size() > kMostParameters)
-    refuse("{} has more than {} parameters", function.name, kMostParameters);
-  std::vector<std::pair<std::size_t, long long>> roles;  // the place in kRoles, or else a number
-  for (const std::string& role : reading.roles)
-    roles.emplace_back(std::ranges::find(kRoles, role) - kRoles.begin(),
-                       parse_number<int>(role).value_or(0));
-  const bool fortran = is_fortran(function);
-
-  return [*this, reading, roles, fortran](const Product& given) {
-    // To a column-major kernel each matrix is its transpose, so it is asked for Cᵀ = Bᵀ · Aᵀ.
-    const bool mirror = reading.column_major;
-    const Operand &a = mirror ? given.b : given.a, &b = mirror ? given.a : given.b;
-    const int m = mirror ? given.n() : given.m(), n = mirror ? given.m() : given.n();
-    const auto address = [](const void* data) { return reinterpret_cast<long long>(data); };
-    const auto op = [&](const Operand& x) {
-      return fortran ? "NT"[x.transposed] : 111 + x.transposed;
-    };  // or CBLAS's codes
-    const std::array<long long, kRoles.size() - 2> values{address(a.data),
-                                                          address(b.data),
-                                                          address(given.c.data),
-                                                          m,
-                                                          n,
-                                                          given.k(),
-                                                          m,
-                                                          a.stride,
-                                                          b.stride,
-                                                          given.c.stride,
-                                                          op(a),
-                                                          op(b),
-                                                          kDefaultStream,
-                                                          address(&given)};
-
-    std::array<long long, kMostParameters> words{};
-    std::array<float, kMostParameters> scalars{};
-    std::size_t word = 0, scalar = 0;
-    for (const auto& [role, number] : roles) {
-      const float* factor = role == values.size()       ? &given.alpha
-                            : role == values.size() + 1 ? &given.beta
-                                                        : nullptr;
-      if (factor != nullptr && !fortran)
-        scalars[scalar++] = *factor;
-      else if (factor != nullptr)
-        words[word++] = address(factor);
-      else if (role == kRoles.size())
-        words[word++] = number;
-      else
-        words[word++] = fortran && role > 2 ? address(&values[role])
-                                            : values[role];  // whose first bytes are its lowest
-    }
-    const auto blocks = [&](int axis) {
-      return ceil_div((axis == 0) == reading.x_rows ? m : n, block.cells[axis]);
-    };
-    const std::array<int, 4> launch{blocks(0), blocks(1), block.threads[0], block.threads[1]};
-    run([&] {
-      if (const char* complaint =
-              entry(words.data(), scalars.data(), reinterpret_cast<const unsigned*>(launch.data())))
-        fail(Status::kFailed, "CUDA could not run it: {}", complaint);
-    });
+Adapter::Kernel bind(const Function& function, const CallPlan& plan, const Site& site) {
+  const auto caller = std::make_shared<Caller>(function, plan, site);
+  Adapter::Kernel kernel{[caller](const Product& p) { caller->call(p); }};
+  const auto is_object = [](const Parameter& p) {
+    return p.is_matrix() && p.type.form > mnisttrain_rows;
   };
+  if (function.result.is_matrix() || std::ranges::any_of(function.parameters, is_object)) {
+    kernel.before = [caller](const Product& p) { caller->before(p); };
+    kernel.after = [caller](const Product& p) { caller->after(p); };
+  }
+  return kernel;
 }
 
-Finding find_reading(const std::vector<Candidate>& candidates, int unit, Device& device) {
-  const double trial_seconds = 2 + std::pow(unit, 3) / 2e7;
-  Watch* const watch = current_watch();
-  if (watch != nullptr) watch->experimenting = true;
-  Experiment experiment(unit, device);
-  // On a CPU, a wrong reading may crash in this worker. On a GPU the work stays in this process.
-  Worker worker(
-      [&](const Json& place, const Listener&) {
-        const auto& [loaded, reading] = candidates[place.get<std::size_t>()];
-        return experiment.score(loaded, reading);
-      },
-      {});
-  Finding found;
-  double best_score = 0.2;  // which chance does not reach
-  for (std::size_t i = 0; i < candidates.size() && best_score < 1 && !found.cut_short; ++i) {
-    try {
-      if (const double score = worker.ask(i, trial_seconds); score > best_score)
-        found.place = i, best_score = score;
-    } catch (const KernelError& death) {
-      found.cut_short = death.fault.kind == Fault::kTimedOut;
-    }
+Abilities abilities_of(const Function& function, const CallPlan& plan, const GemmOptions& options) {
+  const Reading& reading = plan.reading;
+  const bool mirror = reading.column_major;
+  Abilities can{.alpha = reading.has("alpha"),
+                .beta = reading.has("beta"),
+                // The tutorials that have leading dimensions and no beta all add to C.
+                .adds = !reading.has("beta") && (options.adds_to_c || reading.has("ldc")),
+                .square = (reading.has("size") || reading.square) && plan.fixed.m == 0,
+                .multiple = parse_pad(options.pad),
+                .column_major = mirror,
+                .a_transposed = mirror ? reading.b_transposed : reading.a_transposed,
+                .b_transposed = mirror ? reading.a_transposed : reading.b_transposed,
+                .own_copies = !function.places_of(mnisttrain_rows).empty(),
+                .fixed = plan.fixed};
+  if (!reading.has("product")) {
+    can.input = parameter_for("A", reading, function).element();
+    can.output = parameter_for("C", reading, function).element();
   }
-  if (watch != nullptr) watch->experimenting = false;
-  return found;
+  can.strides = reading.has("lda") && reading.has("ldb") && reading.has("ldc");
+  can.everything = !can.converts() &&
+                   (reading.has("product") || (reading.has("transa") && reading.has("transb")));
+  return can;
+}
+
+std::string describe(const Function& function, const CallPlan& plan, const Abilities& can) {
+  const Reading& reading = plan.reading;
+  const std::string call = fmt::format("{}({})", function.name, join(reading.roles));
+  if (reading.has("product")) return call + ", mnisttrain's own form";
+  const auto& [m, n, k, transpose_a, transpose_b] = plan.fixed;
+  std::string text =
+      fmt::format("{}{}{}, {}-major, with {}", call, reading.has("C") ? "" : " returning C",
+                  can.converts() ? fmt::format(" on {}", name_of(can.input)) : "",
+                  reading.column_major ? "column" : "row",
+                  m > 0        ? fmt::format("A {0}×{2} and B {2}×{1} only", m, n, k)
+                  : can.square ? "square matrices only"
+                               : "A m×k and B k×n");
+  if (reading.a_transposed) text += "; A is stored transposed";
+  if (reading.b_transposed) text += "; B is stored transposed";
+  if (can.adds) text += "; it is given zeros in C, to add to";
+  if (function.is_global) {
+    const auto& [threads, cells] = plan.block;
+    const auto side = [](int count) { return count < kWholeSide ? std::to_string(count) : "all"; };
+    text += fmt::format(
+        "; launched in blocks of {}×{} threads, {}, with x along {}", threads[0], threads[1],
+        threads == cells ? "a thread a cell"
+                         : fmt::format("each for {}×{} cells", side(cells[0]), side(cells[1])),
+        reading.flat_grid ? "all of C"
+        : reading.x_rows  ? "the rows"
+                          : "the columns");
+  }
+  if (can.multiple != 1)
+    text += "; sizes padded to " +
+            (can.multiple == 0 ? "powers of two" : fmt::format("multiples of {}", can.multiple));
+  return text;
 }
 
 }  // namespace mnisttrain::own

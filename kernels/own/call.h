@@ -1,43 +1,34 @@
-// Calls a loaded function as a reading says, and finds the reading by experiment.
+// Calls a user's function as a reading says.
 #pragma once
 
-#include <functional>
-#include <optional>
-
 #include "kernels/own/adapter.h"
-#include "kernels/own/compile.h"
+#include "kernels/own/gpu.h"
 #include "kernels/own/reading.h"
 
 namespace mnisttrain::own {
 
-// The threads of a block, and the cells of C that it makes, each along x and y.
-struct Block {
-  std::array<int, 2> threads{16, 16}, cells = threads;
-
-  static Block parse(const std::string& text);  // as --block takes it
-};
-
-struct Loaded {
-  Function function;
-  std::function<Entry> entry;
-  Block block{};
-  std::function<void(const std::function<void()>&)> run = [](const auto& call) { call(); };
-
-  Adapter::Kernel bind(const Reading& reading) const;
-};
-
-struct Candidate {
-  Loaded loaded;
+// All that is needed to call a function, besides its types.
+struct CallPlan {
   Reading reading;
+  Block block{};  // of a bare kernel
+  Shape fixed{};  // its only sizes, if it has any
 };
 
-struct Finding {
-  std::size_t place = 0;
-  bool cut_short = false;  // by a call that took too long, which may not happen again
+// Where a function runs.
+struct Site {
+  GemmSetup setup;
+  void* cublas_handle = nullptr;
+  GpuLaunch run = [](const std::function<void()>& call) { call(); };
 };
 
-// Tries each on one product, whose sizes are multiples of `unit`, and returns the place of the one
-// that is right. If none is, it takes the nearest, and among equals the first.
-Finding find_reading(const std::vector<Candidate>& candidates, int unit, Device& device);
+Adapter::Kernel bind(const Function& function, const CallPlan& plan, const Site& site);
+
+Abilities abilities_of(const Function& function, const CallPlan& plan, const GemmOptions& options);
+
+// The plan in words.
+std::string describe(const Function& function, const CallPlan& plan, const Abilities& can);
+
+// In a Block's cells: all of that size.
+inline constexpr int kWholeSide = 1 << 20;
 
 }  // namespace mnisttrain::own

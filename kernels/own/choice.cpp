@@ -1,128 +1,251 @@
 #include "kernels/own/choice.h"
 
-#include <algorithm>
+#include <fnmatch.h>
 
-#include "kernels/own/reading.h"
+#include <algorithm>
+#include <map>
+
+#include "kernels/own/scanner.h"
 #include "support/text.h"
 
 namespace mnisttrain::own {
 namespace {
 
-// Refuses a function whose matrices are of another type, with a wrapper that passes ours to it.
-void offer_wrapper(Function function, const std::string& file) {
-  for (const Kind kind : {Kind::kDoubles, Kind::kRows, Kind::kStruct}) {
-    const std::vector<int> places = function.places_of(kind);
-    if (places.size() < 2 + (kind == Kind::kStruct ? 0U : 1U)) continue;
-    for (const int place : places) function.parameters[place].kind = Kind::kMatrix;
-    const std::vector<Reading> readings = readings_of(function);
-    if (readings.empty() && kind != Kind::kStruct) continue;
-    const std::map<std::string, std::string> values{{"A", "a"},     {"B", "b"},    {"C", "c"},
-                                                    {"alpha", "1"}, {"beta", "0"}, {"lda", "k"},
-                                                    {"ldb", "n"},   {"ldc", "n"},  {"size", "n"}};
-    std::vector<std::string> arguments = readings.empty() ? split("A,B,C") : readings[0].roles;
-    const bool square = std::ranges::count(arguments, "size") > 0;
-    for (std::string& role : arguments) role = values.contains(role) ? values.at(role) : role;
-    const std::string call = fmt::format("{}({});", function.name, join(arguments));
-    const char* type = kind == Kind::kDoubles ? "double"
-                       : kind == Kind::kRows  ? "float**"
-                                              : "struct or class";
-    const std::string body =
-        kind == Kind::kDoubles
-            ? "double *a = (double*)__builtin_calloc(m*k + k*n + m*n, 8), *b = a + m*k, *c = b + "
-              "k*n; "
-              "for (long i = 0; i < m*k + k*n; i++) a[i] = i < m*k ? A[i] : B[i - m*k];\n  " +
-                  call + " for (long i = 0; i < m*n; i++) C[i] = c[i]; __builtin_free(a); }"
-        : kind == Kind::kRows ? "float *a[m], *b[k], *c[m]; for (long i = 0; i < m; i++) a[i] = A "
-                                "+ i*k, c[i] = C + i*n;\n"
-                                "  for (long i = 0; i < k; i++) b[i] = B + i*n; " +
-                                    call + " }"
-                              : "Matrix a = {A, m, k}, b = {B, k, n}, c = {C, m, n};  // your "
-                                "type, in the order of its fields\n  " +
-                                    call + " }";
-    refuse(
-        "{} in {} takes {} matrices, and training needs flat arrays of float. {} after it:\n"
-        "void flat_matmul(float* A, float* B, float* C, {}\n  {}",
-        function.name, file, type,
-        kind == Kind::kStruct ? "Adapt this to your type, and paste it" : "Paste this",
-        square ? "long n) { long m = n, k = n;" : "long m, long n, long k) {", body);
-  }
+bool matches(const Function& f, const std::string& wanted) {
+  const std::string name = f.name.substr(0, f.name.find('<')),
+                    asked = wanted.substr(0, wanted.find('<'));
+  if (is_pattern(wanted))
+    return ::fnmatch(wanted.c_str(), name.c_str(), 0) == 0 ||
+           ::fnmatch(wanted.c_str(), plain_name(name).c_str(), 0) == 0;
+  return wanted.empty() || ("::" + name).ends_with("::" + asked) || plain_name(asked) == name;
 }
 
-bool launches(const std::set<std::string>& reached) {
-  return std::ranges::any_of(reached, [](const std::string& word) {
-    return word == "<<<" || word.starts_with("cudaLaunch") || word.starts_with("cublas") ||
-           word == "cutlass" || word == "thrust";
-  });
+// A wrong matmul cannot be told from another function by its results alone.
+bool named_like_matmul(const std::string& name) {
+  const std::string text = '_' + lowercase(plain_name(name)) + '_';
+  const auto any = [&](const char* parts) {
+    return std::ranges::any_of(split(parts), [&](const std::string& part) {
+      return text.find(part) != std::string::npos;
+    });
+  };
+  return (any("gemm,mmul,_mm_,_solve_,_multiply") || (any("mat") && any("mul,prod"))) &&
+         !any("check,verif,valid,test,compare,print,init,bench,elem,scalar_mul,vec_");
+}
+
+std::vector<Reading> readings_to_try(const Function& f, const GemmOptions& options) {
+  if (options.signature.empty()) return readings_of(f);
+  std::vector<Reading> stated{Reading::parse(options.signature)};
+  if (!fits(stated[0], f)) return {};
+  // A signature that is silent about the grid leaves that to the experiment.
+  if (f.is_global && !stated[0].x_rows && !stated[0].flat_grid)
+    stated.emplace_back(stated[0]).x_rows = true;
+  return stated;
+}
+
+class Chooser {
+ public:
+  Chooser(const std::vector<Function>& functions, const std::string& wanted, const Site& site)
+      : functions_(functions), wanted_(wanted), site_(site) {}
+
+  std::vector<Matmul> run() {
+    const bool on_gpu = site_.setup.team == nullptr;
+    std::vector<std::size_t> plain, others;
+    for (std::size_t i = 0; i < functions_.size(); ++i) {
+      const Function& f = functions_[i];
+      if (!matches(f, wanted_) || readings(i).empty() || (on_gpu && !f.is_global && !f.launches))
+        continue;
+      (is_plain(i) || is_pattern(wanted_) ? plain : others).push_back(i);
+    }
+    std::vector<Matmul> found = search(plain);
+    for (Matmul& matmul : found) {
+      for (const std::size_t i : others) {
+        const std::string& name = functions_[i].name;
+        if (name != functions_[matmul.function].name && named_like_matmul(name) &&
+            !is_helper(i, plain))
+          matmul.passed_over.push_back(name);
+      }
+    }
+    if (found.empty()) found = search(others);
+    if (found.empty()) found = last_resort(plain.empty() ? others : plain);
+    return found;
+  }
+
+ private:
+  std::vector<Reading> readings(std::size_t i) const {
+    return readings_to_try(functions_[i], site_.setup.options);
+  }
+
+  // Flat floats and their sizes, and nothing that has to be assumed.
+  bool is_plain(std::size_t i) const {
+    const Function& f = functions_[i];
+    const Reading reading = readings(i)[0];
+    const Abilities can = abilities_of(f, {reading}, {});
+    return reading.has("product") || (!can.converts() && reading.has_sizes() && reading.has("C") &&
+                                      parameter_for("A", reading, f).type.form == mnisttrain_flat);
+  }
+
+  bool reaches(std::size_t from, std::size_t to) const {
+    return functions_[from].calls.contains(plain_name(functions_[to].name));
+  }
+
+  bool is_helper(std::size_t i, const std::vector<std::size_t>& among) const {
+    return std::ranges::any_of(
+        among, [&](std::size_t other) { return reaches(other, i) && !reaches(i, other); });
+  }
+
+  const Finding& finding(std::size_t i) {
+    if (!findings_.contains(i)) {
+      const std::vector<Reading> all = readings(i);
+      const bool settled =
+          all.size() == 1 && all[0].has_sizes() && (all[0].has("product") || all[0].has("transa"));
+      const Function& f = functions_[i];
+      findings_[i] = settled               ? Finding{{all[0]}, 1}
+                     : f.undefined.empty() ? find_plan(f, all, site_)
+                                           : Finding{{all[0]}};
+    }
+    return findings_[i];
+  }
+
+  bool can_be_judged(std::size_t i) {
+    const CallPlan& plan = finding(i).plan;
+    const bool has_own_sizes =
+        parameter_for("A", plan.reading, functions_[i]).type.form == mnisttrain_matrix;
+    return plan.reading.has_sizes() || plan.fixed.m > 0 || has_own_sizes;
+  }
+
+  bool is_matmul(std::size_t i) {
+    const Finding& found = finding(i);
+    if (found.near()) return true;
+    if (found.plan.reading.unusual || !can_be_judged(i))
+      return !functions_[i].undefined.empty() && named_like_matmul(functions_[i].name);
+    return found.resembles || named_like_matmul(functions_[i].name);
+  }
+
+  // A matmul hides the functions that it calls, and any other function lets them have their turn.
+  std::vector<Matmul> search(std::vector<std::size_t> waiting) {
+    std::vector<std::size_t> matmuls;
+    const bool hides = wanted_.empty() || wanted_ == "*";
+    while (!waiting.empty()) {
+      const auto next = std::ranges::find_if(
+          waiting, [&](std::size_t i) { return !hides || !is_helper(i, waiting); });
+      const std::size_t i = next == waiting.end() ? waiting[0] : *next;
+      std::erase(waiting, i);
+      if ((!hides || !is_helper(i, matmuls)) && is_matmul(i)) matmuls.push_back(i);
+    }
+    return best_of_each_name(matmuls);
+  }
+
+  // Overloads, and the instances of a template, are one choice.
+  std::vector<Matmul> best_of_each_name(std::vector<std::size_t> places) {
+    std::ranges::sort(places);
+    const auto name = [&](std::size_t i) {
+      return functions_[i].name.substr(0, functions_[i].name.find('<'));
+    };
+    const auto merit = [&](std::size_t i) {
+      return std::tuple(!functions_[i].is_global, finding(i).score,
+                        !finding(i).plan.reading.unusual);
+    };
+    std::vector<Matmul> best;
+    for (const std::size_t i : places) {
+      const auto same =
+          std::ranges::find(best, name(i), [&](const Matmul& m) { return name(m.function); });
+      if (same == best.end())
+        best.push_back({i, finding(i)});
+      else if (merit(i) > merit(same->function))
+        *same = {i, finding(i)};
+    }
+    return best;
+  }
+
+  // A function that the user has pointed out is judged whatever it does. So is one with three
+  // sizes, unless another is named like a matmul.
+  std::vector<Matmul> last_resort(const std::vector<std::size_t>& candidates) {
+    const bool pointed_out =
+        (!wanted_.empty() && !is_pattern(wanted_)) || !site_.setup.options.signature.empty();
+    const bool has_rival = std::ranges::any_of(functions_, named_like_matmul, &Function::name);
+    std::vector<std::size_t> kept;
+    std::ranges::copy_if(candidates, std::back_inserter(kept), [&](std::size_t i) {
+      const Reading& reading = finding(i).plan.reading;
+      const bool sure = !reading.unusual && (pointed_out || (reading.has("m") && !has_rival));
+      return !is_helper(i, candidates) && (sure || !functions_[i].undefined.empty()) &&
+             can_be_judged(i);
+    });
+    return best_of_each_name(kept);
+  }
+
+  const std::vector<Function>& functions_;
+  const std::string& wanted_;
+  const Site& site_;
+  std::map<std::size_t, Finding> findings_;
+};
+
+// Why a function that looks like the matmul is none that can be called.
+std::string obstacle_of(const Function& f, const GemmOptions& options) {
+  if (!f.problem.empty()) return f.problem;
+  for (const Parameter& p : f.parameters) {
+    const bool only_pointers = p.type.form == mnisttrain_pointer &&
+                               std::ranges::none_of(f.parameters, &Parameter::is_matrix);
+    if (p.type.form == mnisttrain_unknown || only_pointers)
+      return fmt::format("{} takes `{}`, which is no kind of matrix that mnisttrain can make",
+                         f.name, p.text);
+  }
+  std::vector<std::string> texts;
+  for (const Parameter& p : f.parameters) texts.push_back(p.text);
+  const std::string head = fmt::format("{}({})", f.name, join(texts));
+  if (std::ranges::count_if(f.parameters, &Parameter::is_matrix) + (f.result.is_matrix() ? 1 : 0) <
+      3)
+    return head + " does not take three matrices";
+  if (!options.signature.empty() && readings_to_try(f, options).empty())
+    return fmt::format("--signature {} does not fit {}", options.signature, head);
+  if (const int length = f.parameters[0].type.row_length; length > kLargestFixedSize)
+    return fmt::format("{} has the fixed size {}, and the limit is {}", f.name, length,
+                       kLargestFixedSize);
+  const std::size_t sizes = f.places_of(mnisttrain_integer).size();
+  if (sizes == 0)
+    return fmt::format("{} takes no sizes, and made no product of a fixed size up to {}", head,
+                       kLargestFixedSize);
+  if (sizes == 2 && readings_of(f).empty())
+    return head + " has two sizes, as a product of a matrix and a vector has";
+  return head +
+         " made no product under any reading of its parameters\nIf it is a matmul, say what they "
+         "are with --signature";
 }
 
 }  // namespace
 
-Function choose_function(const Declarations& source, const Source& request) {
-  const std::string &file = request.file, &wanted = request.function;
-  const bool on_gpu = !request.architecture.empty();
-  std::vector<Function> named = source.functions;
-  std::erase_if(named, [&](const Function& f) {
-    return f.is_device || (!wanted.empty() && plain_name(f.name) != plain_name(wanted));
-  });
-  std::vector<Function> candidates = named;
-  std::erase_if(candidates, [&](const Function& f) {
-    const bool stated = !wanted.empty() || f.parameters.size() == request.stated_parameters;
-    return (readings_of(f).empty() && !(stated && f.places_of(Kind::kMatrix).size() == 3)) ||
-           (on_gpu && !f.is_global && !launches(source.reached_from(f.name)));
-  });
-  // A comparison of results returns its verdict, and a helper or a launched kernel is mentioned.
-  const auto prefer = [&](const auto& is_better) {
-    std::vector<Function> better;
-    std::ranges::copy_if(candidates, std::back_inserter(better), is_better);
-    if (!better.empty()) candidates = better;
-  };
-  prefer([](const Function& f) { return f.returns_void; });
-  prefer([&](const Function& f) {
-    return std::ranges::none_of(candidates, [&](const Function& other) {
-      return other.name != f.name && source.reached_from(other.name).contains(plain_name(f.name));
-    });
-  });
-
-  if (candidates.empty()) {
-    for (const Function& function : named) offer_wrapper(function, file);
-    std::vector<std::string> names;
-    for (const Function& function : source.functions) names.push_back(function.name);
-    refuse(
-        "{} has no {}function{} that takes three float pointers and their sizes\n"
-        "It defines {}. A matmul looks like: void matmul(const float* A, const float* B, float* C, "
-        "int M, int N, int K)",
-        file, on_gpu ? "kernel or launching " : "", wanted.empty() ? "" : " " + wanted,
-        names.empty() ? "no function outside a class" : join(names));
-  }
-  if (candidates.size() > 1) {
-    std::string choices;
-    for (const Function& f : candidates) choices += "\n  --gemm " + shell_word(file + ':' + f.name);
-    refuse(
-        "{} has several functions that could be the matmul; name one, here or in a comment \"// "
-        "mnisttrain: --function NAME\":{}",
-        file, choices);
-  }
-  Function chosen = candidates[0];
-  chosen.name += wanted.substr(std::min(wanted.find('<'), wanted.size()));
-  return chosen;
+bool is_pattern(const std::string& wanted) {
+  return wanted.find('*') < wanted.find('<') && !wanted.ends_with("operator*");
 }
 
-std::string unrecordable_call(const Declarations& source, const Function& function) {
-  // The waits are among these because compile.cpp makes them do nothing while a graph is recorded.
-  const std::vector<std::string> harmless = split(
-      "cudaDeviceSynchronize,cudaThreadSynchronize,cudaStreamSynchronize,cudaGetLastError,"
-      "cudaPeekAtLastError,cudaGetErrorString,cudaGetErrorName,cudaMemset,cudaMemsetAsync,"
-      "cudaFuncSetAttribute,cudaGetDevice,cudaDeviceGetAttribute,cudaLaunchKernel,"
-      "cudaLaunchKernelEx");
-  for (const std::string& word : source.reached_from(function.name)) {
-    std::string name = word.substr(0, word.find_first_of("_("));  // macros add endings such as _v2
-    const bool of_cuda =
-        word.ends_with('(') && (name.starts_with("cuda") || name.starts_with("cublas"));
-    const bool users = source.words.contains(word.substr(0, word.size() - 1));
-    if (word == "thrust" || (of_cuda && !users && std::ranges::count(harmless, name) == 0))
-      return name;
+std::vector<Matmul> find_matmuls(const std::vector<Function>& functions, const std::string& wanted,
+                                 const Site& site) {
+  return Chooser(functions, wanted, site).run();
+}
+
+std::string why_no_matmul(const std::vector<Function>& functions,
+                          const std::vector<std::string>& defined, const std::string& file,
+                          const std::string& wanted, const GemmOptions& options) {
+  constexpr std::size_t kMostReasons = 3;
+  std::vector<std::string> reasons;
+  const bool any_named = std::ranges::any_of(functions, named_like_matmul, &Function::name);
+  for (const Function& f : functions) {
+    const bool likely = !wanted.empty() ? matches(f, wanted)
+                        : any_named     ? named_like_matmul(f.name)
+                                        : f.parameters.size() >= 3 || f.name == "operator*";
+    if (likely && reasons.size() < kMostReasons) reasons.push_back(obstacle_of(f, options));
   }
-  return "";
+  if (reasons.empty()) {
+    reasons.push_back(defined.empty() ? "It defines no function outside a class"
+                                      : "It defines " + join(defined));
+    if (wanted.empty())
+      reasons.emplace_back(
+          "Loops in main, or on global arrays, must move into a function that takes the matrices");
+  }
+  return fmt::format(
+      "{} has no matmul{} that can be called\n{}\nThis form loads: void matmul(const float* A, "
+      "const "
+      "float* B, float* C, int M, int N, int K)",
+      file, wanted.empty() ? "" : " " + wanted, join(reasons, "\n"));
 }
 
 }  // namespace mnisttrain::own

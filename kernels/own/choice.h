@@ -1,15 +1,27 @@
-// Which function of a user's file is the matmul.
+// Which functions of a user's file are matmuls.
 #pragma once
 
-#include "kernels/own/compile.h"
+#include "kernels/own/experiment.h"
 
 namespace mnisttrain::own {
 
-// The one that is requested, or else the only one that has a matmul's form and is not a part of
-// another. If there is none, or there are several, it refuses and says what to type.
-Function choose_function(const Declarations& source, const Source& request);
+struct Matmul {
+  std::size_t function;  // its place
+  Finding finding;
+  std::vector<std::string> passed_over{};  // functions on other types
+};
 
-// A call that the function can reach and that a CUDA graph cannot hold; empty if there is none.
-std::string unrecordable_call(const Declarations& source, const Function& function);
+// `wanted` is a name, a pattern such as run*, or empty. Helpers drop out, and so do functions that
+// come nowhere near a product, unless they are named. Without a name, those on plain floats are
+// preferred.
+std::vector<Matmul> find_matmuls(const std::vector<Function>& functions, const std::string& wanted,
+                                 const Site& site);
+
+// Why a file has none, and what would load. `defined` are the names of all its functions.
+std::string why_no_matmul(const std::vector<Function>& functions,
+                          const std::vector<std::string>& defined, const std::string& file,
+                          const std::string& wanted, const GemmOptions& options);
+
+bool is_pattern(const std::string& wanted);
 
 }  // namespace mnisttrain::own

@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "kernels/gemm.h"
+#include "kernels/own/convert.h"
 
 namespace mnisttrain::own {
 
@@ -13,9 +13,11 @@ inline constexpr bool kHasCuda = true;
 inline constexpr bool kHasCuda = false;
 #endif
 
-// to = alpha · from + beta · to, where `from` is zeros past its edges, and beta == 0 reads nothing.
-void blend_on_gpu(CUstream_st* stream, const Operand& from, const Matrix& to, float alpha,
-                  float beta);
+void convert_on_gpu(const Conversion& conversion, CUstream_st* stream);
+void find_largest_on_gpu(const Operand& untransposed, float* largest, CUstream_st* stream);
+
+// Throws what a cudaError_t stands for, unless that is success.
+void check_status(int status);
 
 // Runs the launches of `launch`, which knows nothing of `stream`, in their turn on it. A recordable
 // one uses only `its_stream`, or if that is null the thread's default stream; any other is waited

@@ -3,44 +3,122 @@
 #include <cxxabi.h>
 
 #include <algorithm>
+#include <bit>
 
-#include "support/program.h"
+#include "kernels/own/gpu.h"
+#include "kernels/own/reading.h"
+#include "kernels/own/scanner.h"
+#include "kernels/own/tokens.h"
 #include "support/text.h"
 
 namespace mnisttrain::own {
 namespace {
 
-// On x86-64 and ARM64, integers and pointers take the same registers and stack slots whatever their
-// width, and floats take registers of their own. So one type of call serves every signature.
-std::function<Entry> entry_of(const SharedLibrary& library, const std::string& symbol) {
-  using W = long long;
-  auto* function =
-      library.get<void(W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, float, float)>(symbol.c_str());
-  return [function](const W* w, const float* scalars, const unsigned* /*launch*/) {
-    function(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12], w[13],
-             w[14], scalars[0], scalars[1]);
-    return nullptr;
-  };
+constexpr unsigned kUsualSharedBytes =
+    32 << 10;  // for a kernel that leaves their number to its launch
+constexpr std::size_t kMostWords = 15;
+
+void ask_for_types(Function& function) {
+  std::array<mnisttrain_type, mnisttrain_most_parameters + 1> types{};
+  mnisttrain_call call{mnisttrain_describe, types.data()};
+  function.entry(&call);
+  if constexpr (kHasCuda) check_status(call.cuda_status);
+  for (std::size_t i = 0; i < function.parameters.size(); ++i)
+    function.parameters[i].type = types[i];
+  function.result.type = types[mnisttrain_result];
 }
 
-std::vector<std::string> declarations_of(const std::string& symbol, const std::string& signature) {
+void ask_for_launches(const SharedLibrary& library, std::size_t index, int count,
+                      Function& function) {
+  for (int j = 0; j < count; ++j) {
+    auto* report = library.find<void(mnisttrain_launch*)>(
+        fmt::format("mnisttrain_launch_{}_{}", index, j).c_str());
+    mnisttrain_launch launch{};
+    if (report != nullptr) report(&launch);
+    const int x = static_cast<int>(launch.block[0]), y = static_cast<int>(launch.block[1]);
+    if (x > 0 && y > 0 && x <= 1024 / y && launch.block[2] == 1)
+      function.blocks.push_back({{x, y}});
+    if (launch.shared_bytes > 0) function.shared_bytes = launch.shared_bytes;
+  }
+}
+
+// A parameter as a demangled symbol spells it.
+Parameter parameter_of(Tokens words) {
+  const std::map<std::string_view, mnisttrain_element> elements{
+      {"float", mnisttrain_float},
+      {"double", mnisttrain_double},
+      {"__half", mnisttrain_half},
+      {"_Float16", mnisttrain_half},
+      {"__nv_bfloat16", mnisttrain_bfloat16},
+      {"int", mnisttrain_int32}};
+  const auto stars = std::ranges::count(words, "*");
+  const auto element = elements.find(words[0]);
+  const bool known = element != elements.end();
+  mnisttrain_form form = stars > 0 ? mnisttrain_pointer : mnisttrain_integer;
+  if (known && stars > 0) form = stars == 1 ? mnisttrain_flat : mnisttrain_rows;
+  if (stars == 0 && (words[0] == "float" || words[0] == "double")) form = mnisttrain_real;
+  if (has(words, "<") || has(words, "&")) form = mnisttrain_unknown;
+  if (has(words, "CUstream_st")) form = mnisttrain_stream;
+  if (has(words, "Product")) form = mnisttrain_product;
+  return {text_of(words),
+          "",
+          {form, known ? element->second : mnisttrain_no_element,
+           words.size() > 1 && words[1] == "const"}};
+}
+
+// On x86-64 and ARM64, integers and pointers take the same registers and stack slots whatever their
+// width, and real numbers take registers of their own. So one type of call serves every signature.
+Function function_of(const SharedLibrary& library, const std::string& symbol,
+                     const std::string& list) {
+  Function function{
+      .name = symbol, .unrecordable = "was built without mnisttrain's flags", .launches = true};
+  const std::vector<std::string_view> tokens = tokenize(list);
+  for (const Tokens words : split_at_commas(inside(tokens, 0), true))
+    function.parameters.push_back(parameter_of(words));
+  if (function.parameters.size() > kMostWords) function.parameters.clear();
+  using W = long long;
+  auto* address = library.get<void(W, W, W, W, W, W, W, W, W, W, W, W, W, W, W, double, double)>(
+      symbol.c_str());
+  function.entry = [address, parameters = function.parameters](mnisttrain_call* call) {
+    std::array<W, kMostWords> w{};
+    std::array<double, kMostWords> reals{};
+    for (std::size_t i = 0, word = 0, real = 0; i < parameters.size(); ++i) {
+      const W bits = call->arguments[i].bits;
+      if (parameters[i].type.form == mnisttrain_real)
+        reals[real++] = std::bit_cast<double>(bits);
+      else
+        w[word++] = bits;
+    }
+    address(w[0], w[1], w[2], w[3], w[4], w[5], w[6], w[7], w[8], w[9], w[10], w[11], w[12], w[13],
+            w[14], reals[0], reals[1]);
+  };
+  return function;
+}
+
+std::vector<std::string> parameter_lists(const std::string& symbol, const std::string& signature) {
   const std::shared_ptr<char> cpp(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
                                   std::free);
-  if (symbol.starts_with("_Z") && cpp)
-    return {std::string(cpp.get()).substr(std::string_view(cpp.get()).find('('))};
-  if (symbol == "cblas_sgemm")
-    return {"(int, int, int, int, int, int, float, float*, int, float*, int, float, float*, int)"};
-  if (symbol == "sgemm_")
-    return {
-        "(char*, char*, int*, int*, int*, float*, float*, int*, float*, int*, float*, float*, "
-        "int*, long, long)"};
-  if (signature.empty())
-    return {"(float*, float*, float*, int, int, int)", "(int, int, int, float*, float*, float*)"};
-  std::vector<std::string> types = Reading::parse(signature).roles;
-  constexpr std::array kTypes{"float*", "int", "float", "cudaStream_t",
-                              "Product"};  // of the first Kinds
-  for (std::string& role : types) role = kTypes[static_cast<int>(kind_of(role))];
-  return {"(" + join(types) + ")"};
+  if (const std::string text = cpp ? cpp.get() : "";
+      symbol.starts_with("_Z") && text.find('(') != std::string::npos)
+    return {text.substr(text.find('('))};
+  std::string list = "(T*, T*, T*, int, int, int);(int, int, int, T*, T*, T*)";
+  if (symbol == "cblas_sgemm" || symbol == "cblas_dgemm") {
+    list = "(int, int, int, int, int, int, T, T*, int, T*, int, T, T*, int)";
+  } else if (symbol == "sgemm_" || symbol == "dgemm_") {
+    list = "(char*, char*, int*, int*, int*, T*, T*, int*, T*, int*, T*, T*, int*, long, long)";
+  } else if (!signature.empty()) {
+    const std::map<std::string, const char*> types{
+        {"A", "T*"},           {"B", "T*"},   {"C", "T*"},
+        {"alpha", "T"},        {"beta", "T"}, {"stream", "CUstream_st*"},
+        {"product", "Product"}};
+    std::vector<std::string> roles = Reading::parse(signature).roles;
+    for (std::string& role : roles) role = types.contains(role) ? types.at(role) : "int";
+    list = "(" + join(roles) + ")";
+  }
+  const std::string floats = replace_all(list, "T", "float"),
+                    doubles = replace_all(list, "T", "double");
+  if (symbol == "cblas_dgemm" || symbol == "dgemm_") return {doubles};
+  return split(floats + ';' + doubles, ';');
 }
 
 // A BLAS has thousands of functions, so its own name for the matmul comes first.
@@ -74,18 +152,46 @@ std::vector<std::string> symbols_of(const SharedLibrary& library, const std::str
 
 }  // namespace
 
-std::vector<Loaded> find_in_library(const SharedLibrary& library, const std::string& wanted,
-                                    const std::string& signature) {
-  std::vector<Loaded> forms;
+std::vector<Function> functions_in_build(const SharedLibrary& library, const Build& build) {
+  std::vector<Function> functions;
+  for (const Json& about : build.functions) {
+    const std::size_t index = functions.size();
+    const std::string call = about["unrecordable"];
+    Function& f = functions.emplace_back(
+        Function{.name = about["name"],
+                 .problem = about["problem"],
+                 .undefined = about["undefined"],
+                 .calls = about["calls"],
+                 .unrecordable = call.empty() ? "" : "calls " + call,
+                 .launches = about["launches"],
+                 .has_shared_memory = about["shared"],
+                 .openmp = about["openmp"],
+                 .shares_no_work = about["openmp"] == true && about["shares_work"] == false,
+                 .is_global = about["global"],
+                 .reads_thread_y = about["thread_y"],
+                 .shared_bytes = about["extern"] == true ? kUsualSharedBytes : 0});
+    for (const Json& p : about["parameters"])
+      f.parameters.push_back({p[0], lowercase(p[1].get<std::string>())});
+    if (!f.problem.empty()) continue;
+    f.entry =
+        library.get<void(mnisttrain_call*)>(fmt::format("mnisttrain_entry_{}", index).c_str());
+    ask_for_types(f);
+    ask_for_launches(library, index, about["blocks"], f);
+  }
+  return functions;
+}
+
+std::vector<Function> functions_in_library(const SharedLibrary& library, const std::string& wanted,
+                                           const std::string& signature) {
+  std::vector<Function> functions;
   std::set<std::string> names;
   for (const std::string& symbol : symbols_of(library, wanted)) {
-    for (const std::string& list : declarations_of(symbol, signature)) {
-      for (Function function : read_declarations("void f" + list + "{}").functions) {
-        function.name = symbol;
-        if (readings_of(function).empty() && signature.empty()) continue;
-        forms.push_back({function, entry_of(library, symbol)});
-        names.insert("\n  --gemm " + shell_word(library.file() + ':' + symbol));
-      }
+    for (const std::string& list : parameter_lists(symbol, signature)) {
+      const Function function = function_of(library, symbol, list);
+      const std::vector<Reading> readings = readings_of(function);
+      if ((readings.empty() || !readings[0].has_sizes()) && signature.empty()) continue;
+      functions.push_back(function);
+      names.insert("\n  --gemm " + shell_word(library.file() + ':' + symbol));
     }
   }
   if (names.empty())
@@ -95,7 +201,7 @@ std::vector<Loaded> find_in_library(const SharedLibrary& library, const std::str
     refuse(
         "{} has several functions that could be the matmul; name one:{}", library.file(),
         join({names.begin(), std::next(names.begin(), std::min<int>(std::ssize(names), 20))}, ""));
-  return forms;
+  return functions;
 }
 
 }  // namespace mnisttrain::own

@@ -1,14 +1,18 @@
-// A matmul in a shared library that the user built, whose types its symbol may not tell.
+// The functions of a loaded library.
 #pragma once
 
-#include "kernels/own/call.h"
+#include "kernels/own/build.h"
+#include "kernels/own/function.h"
 #include "support/shared_library.h"
 
 namespace mnisttrain::own {
 
-// The function that is `wanted`, or else the library's only matmul. One whose name has no types is
-// taken to have those of `signature`, or three pointers and three sizes in either order.
-std::vector<Loaded> find_in_library(const SharedLibrary& library, const std::string& wanted,
-                                    const std::string& signature);
+// Of one that we have built, whose shim tells their types.
+std::vector<Function> functions_in_build(const SharedLibrary& library, const Build& build);
+
+// Of one that the user has built: the function that is `wanted`, or else its only matmul. One whose
+// symbol has no types is taken to have those of `signature`, or three pointers and three sizes.
+std::vector<Function> functions_in_library(const SharedLibrary& library, const std::string& wanted,
+                                           const std::string& signature);
 
 }  // namespace mnisttrain::own

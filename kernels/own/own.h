@@ -1,6 +1,6 @@
-// A user's matmul as a backend. The file is compiled (compile.h), its function is found (choice.h),
-// an experiment finds what its parameters mean (reading.h), and an adapter supplies the rest of the
-// GEMM interface (adapter.h).
+// A user's matmul as a backend. A scanner finds the names in the file (scanner.h), a shim has the
+// compiler tell their types (shim.h), experiments find the matmul and what its parameters mean
+// (choice.h, experiment.h), and an adapter supplies the rest of the GEMM interface (adapter.h).
 #pragma once
 
 #include <string>
@@ -19,6 +19,13 @@ std::vector<std::string> split_backends(const std::string& list);
 // Also those in its subfolders.
 std::vector<std::string> kernel_files_in(const std::string& folder, bool with_python);
 
+// FILE:run* stands for each matmul of the file whose name matches. That loads the file, in a
+// worker.
+std::vector<std::string> expand_pattern(const std::string& name, const BackendOptions& options);
+
+// The --cflags that supply a header or a source file which it lacks, if those lie nearby.
+std::optional<std::string> find_missing_cflags(const BackendEntry& entry, BackendOptions options);
+
 // Nothing is compiled or loaded until the entry is opened. A file that does not compile is then
 // Status::kBadInput.
 BackendEntry entry_for_file(const std::string& name, const Registry& registry);
@@ -27,8 +34,5 @@ BackendEntry entry_for_file(const std::string& name, const Registry& registry);
 int parse_pad(const std::string& text);
 
 std::string source_sha256(const std::string& name);
-
-// A --signature that skips the experiment, and goes by the parameters' names.
-inline constexpr const char* kByNames = "names";
 
 }  // namespace mnisttrain

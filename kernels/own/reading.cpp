@@ -7,30 +7,44 @@
 namespace mnisttrain::own {
 namespace {
 
-// The ways to read the integers of a function, in their order.
-std::vector<std::vector<std::string>> integer_roles(const Function& f) {
-  const std::vector<int> places = f.places_of(Kind::kInteger);
-  if (places.size() == 1) return {{"size"}};
-  if (places.size() == 4) return {split("m,k,k,n"), split("k,m,n,k")};
-  std::vector<std::string> fixed(places.size());
-  if (places.size() == 8) fixed[0] = fixed[1] = "0";  // whether to transpose
-  if (places.size() == 6 || places.size() == 8) {
-    // Leading dimensions have such names, or each follows its matrix, or they come last.
-    const auto named = [&](int place) {
-      const std::string& name = f.parameters[place].name;
-      return name.starts_with("ld") || name.find("stride") != std::string::npos;
-    };
-    const auto follows = [&](int place) {
-      return place > 0 && f.parameters[place - 1].kind == Kind::kMatrix;
-    };
-    for (std::size_t i = 0; i < places.size(); ++i) {
-      if (std::ranges::count_if(places, named) == 3     ? named(places[i])
-          : std::ranges::count_if(places, follows) == 3 ? follows(places[i])
-                                                        : i + 3 >= places.size())
-        fixed[i] = "ld";
-    }
+using Roles = std::vector<std::string>;
+
+constexpr std::array<std::pair<const char*, bool Reading::*>, 6> kSwitches{
+    {{"column-major", &Reading::column_major},
+     {"x-rows", &Reading::x_rows},
+     {"flat-grid", &Reading::flat_grid},
+     {"a-transposed", &Reading::a_transposed},
+     {"b-transposed", &Reading::b_transposed},
+     {"square", &Reading::square}}};
+
+bool contains(const std::string& name, const char* part) {
+  return name.find(part) != std::string::npos;
+}
+
+// Leading dimensions have such names, or each follows its matrix, or they come last.
+void mark_leading_dimensions(const Function& f, const std::vector<int>& places, Roles& roles) {
+  const auto named = [&](int place) {
+    return f.parameters[place].name.starts_with("ld") ||
+           contains(f.parameters[place].name, "stride");
+  };
+  const auto follows = [&](int place) { return place > 0 && f.parameters[place - 1].is_matrix(); };
+  for (std::size_t i = 0; i < places.size(); ++i) {
+    if (std::ranges::count_if(places, named) == 3     ? named(places[i])
+        : std::ranges::count_if(places, follows) == 3 ? follows(places[i])
+                                                      : i + 3 >= places.size())
+      roles[i] = "ld";
   }
-  std::vector<std::vector<std::string>> all;
+}
+
+// The ways to read the integers at these places, in their order.
+std::vector<Roles> size_roles(const Function& f, const std::vector<int>& places) {
+  if (places.size() <= 1) return {Roles(places.size(), "size")};
+  if (places.size() == 2 && f.is_global) return {split("k,n"), split("n,k")};  // the grid tells m
+  if (places.size() == 4) return {split("m,k,k,n"), split("k,m,n,k")};
+  Roles fixed(places.size());
+  if (places.size() == 8) fixed[0] = fixed[1] = "0";  // whether to transpose
+  if (places.size() == 6 || places.size() == 8) mark_leading_dimensions(f, places, fixed);
+  std::vector<Roles> all;
   if (std::ranges::count(fixed, "") != 3) return all;
   // Or the rows and columns of each matrix, which are less likely where a name says otherwise.
   if (places.size() == 6) all = {split("m,k,k,n,m,n"), split("k,m,n,k,n,m"), split("m,n,m,k,k,n")};
@@ -43,15 +57,72 @@ std::vector<std::vector<std::string>> integer_roles(const Function& f) {
 }
 
 int fit_to_names(const Reading& reading, const Function& f) {
-  // LeetGPU calls the inner size N.
-  const bool judge = f.name == "solve" || f.name == "matrix_multiplication_kernel";
+  const bool from_leetgpu =
+      f.name == "solve" || f.name == "matrix_multiplication_kernel";  // whose inner size is N
   int fit = reading.has("lda") && !reading.has("alpha") && reading.column_major ? 1 : 0;
   for (std::size_t i = 0; i < reading.roles.size(); ++i) {
     const std::string& name = f.parameters[i].name;
-    const std::string meant = judge && name == "n" ? "k" : judge && name == "k" ? "n" : name;
+    const std::string meant = from_leetgpu && name == "n"   ? "k"
+                              : from_leetgpu && name == "k" ? "n"
+                                                            : name;
     fit += meant == lowercase(reading.roles[i]) ? 1 : 0;
   }
   return fit;
+}
+
+// Gives a role to each parameter that is neither a matrix nor a size. With `by_names`, an integer
+// that is called like a tile's size or a count of threads is none of the sizes.
+Reading reading_of_others(const Function& f, bool by_names) {
+  Reading base{Roles(f.parameters.size())};
+  const auto matrices = std::ranges::count_if(f.parameters, &Parameter::is_matrix);
+  for (std::size_t i = 0; i < f.parameters.size(); ++i) {
+    const std::string& name = f.parameters[i].name;
+    const int form = f.parameters[i].type.form;
+    const bool spare_pointer = form == mnisttrain_flat && matrices > 3;
+    std::string& role = base.roles[i];
+    if (form == mnisttrain_stream) role = "stream";
+    if (form == mnisttrain_handle) role = "handle";
+    if (form == mnisttrain_product) role = "product";
+    if (form == mnisttrain_real || (spare_pointer && (name == "alpha" || name == "beta")))
+      role = name == "beta" || base.has("alpha") ? "beta" : "alpha";
+    if (form == mnisttrain_pointer || (spare_pointer && contains(name, "bias"))) role = "0";
+    if (form == mnisttrain_integer && by_names) {
+      if (contains(name, "block") || contains(name, "tile") || name == "bs") role = "16";
+      if (contains(name, "thread")) role = "threads";
+    }
+    base.unusual |= role == "0" || role == "16" || role == "threads";
+  }
+  return base;
+}
+
+// Completes `base` with each order of the matrices and of the sizes, and each layout.
+void add_readings(const Reading& base, const Function& f, std::vector<Reading>& all) {
+  std::vector<int> matrices, integers;
+  for (int i = 0; i < std::ssize(base.roles); ++i) {
+    if (base.roles[i].empty()) (f.parameters[i].is_matrix() ? matrices : integers).push_back(i);
+  }
+  if (matrices.size() != 3 && matrices.size() != 2) return;
+  const bool indexed_twice = f.parameters[matrices[0]].type.form == mnisttrain_matrix;
+  const bool has_own_sizes = indexed_twice && integers.empty();
+  for (const std::string_view order : matrices.size() == 3 ? split("ABC,CAB") : split("AB")) {
+    for (const Roles& sizes : size_roles(f, integers)) {
+      Reading reading = base;
+      reading.unusual |= integers.size() == 2 || integers.size() == 4;
+      for (std::size_t i = 0; i < matrices.size(); ++i) reading.roles[matrices[i]] = order[i];
+      for (std::size_t i = 0, leads = 0; i < sizes.size(); ++i)
+        reading.roles[integers[i]] =
+            sizes[i] == "ld" ? "ld" + lowercase(order.substr(leads++, 1)) : sizes[i];
+      if (!fits(reading, f) ||
+          (reading.has("C") && parameter_for("C", reading, f).type.read_only != 0))
+        continue;
+      for (int way = 0; way < (f.is_global ? 4 : 2); ++way) {
+        reading.column_major = way % 2 == 1 && !indexed_twice;
+        reading.square = way % 2 == 1 && has_own_sizes;
+        reading.x_rows = way / 2 == 1;
+        if (way == 0 || !indexed_twice || has_own_sizes) all.push_back(reading);
+      }
+    }
+  }
 }
 
 }  // namespace
@@ -59,20 +130,27 @@ int fit_to_names(const Reading& reading, const Function& f) {
 bool Reading::has(const std::string& role) const { return std::ranges::count(roles, role) > 0; }
 
 std::string Reading::text() const {
-  return join(roles, ",") + (column_major ? ",column-major" : "") + (x_rows ? ",x-rows" : "");
+  Roles words = roles;
+  for (const auto& [word, member] : kSwitches) {
+    if (this->*member) words.emplace_back(word);
+  }
+  return join(words, ",");
 }
 
 Reading Reading::parse(const std::string& text) {
   Reading reading{split(text)};
-  reading.column_major = std::erase(reading.roles, "column-major") > 0;
-  reading.x_rows = std::erase(reading.roles, "x-rows") > 0;
+  Roles switches;
+  for (const auto& [word, member] : kSwitches) {
+    reading.*member = std::erase(reading.roles, word) > 0;
+    switches.emplace_back(word);
+  }
   for (std::string& role : reading.roles) {
     const auto known = std::ranges::find(kRoles, lowercase(role), lowercase);
     if (known == kRoles.end() && !parse_number<int>(role)) {
       refuse(
           "--signature does not know '{}'\nList each parameter as a whole number or one of {}; "
-          "then perhaps column-major and x-rows",
-          printable(role), join({kRoles.begin(), kRoles.end()}));
+          "then perhaps some of {}",
+          printable(role), join({kRoles.begin(), kRoles.end()}), join(switches));
     }
     if (known != kRoles.end()) role = *known;
   }
@@ -81,63 +159,58 @@ Reading Reading::parse(const std::string& text) {
 
 bool is_fortran(const Function& f) {
   return (f.parameters.size() == 13 || f.parameters.size() == 15) &&
-         f.places_of(Kind::kOther).size() == 8 && f.places_of(Kind::kMatrix).size() == 5;
+         f.places_of(mnisttrain_pointer) == std::vector{0, 1} &&
+         f.places_of(mnisttrain_flat).size() == 11;
 }
 
 std::vector<Reading> readings_of(const Function& f) {
   const std::string blas = "transa,transb,m,n,k,alpha,A,lda,B,ldb,beta,C,ldc";
   if (is_fortran(f))
     return {Reading::parse(blas + (f.parameters.size() == 15 ? ",1,1" : "") + ",column-major")};
-  const std::vector<int> matrices = f.places_of(Kind::kMatrix),
-                         scalars = f.places_of(Kind::kScalar),
-                         integers = f.places_of(Kind::kInteger);
-  if (f.parameters.size() == 14 && matrices == std::vector{7, 9, 12})
+  if (f.parameters.size() == 14 && f.places_of(mnisttrain_flat) == std::vector{7, 9, 12})
     return {Reading::parse("101," + blas)};  // CBLAS, by rows
 
-  Reading base{std::vector<std::string>(f.parameters.size())};
-  for (const int place : f.places_of(Kind::kStream)) base.roles[place] = "stream";
-  for (const int place : f.places_of(Kind::kProduct)) base.roles[place] = "product";
-  const std::size_t open = std::ranges::count(base.roles, "");
-  if (base.has("product"))
-    return open == 0 && !f.is_global ? std::vector{base} : std::vector<Reading>();
-  if (matrices.size() != 3 || scalars.size() > 2 || open != 3 + scalars.size() + integers.size())
-    return {};
-  for (const int place : scalars)
-    base.roles[place] = f.parameters[place].name == "beta" || base.has("alpha") ? "beta" : "alpha";
-
+  const Reading base = reading_of_others(f, false), named = reading_of_others(f, true);
   std::vector<Reading> all;
-  for (const std::string_view order : {"ABC", "CAB"}) {
-    if (f.parameters[matrices[order.find('C')]].is_const) continue;
-    for (const std::vector<std::string>& sizes : integer_roles(f)) {
-      Reading reading = base;
-      for (int i = 0; i < 3; ++i) reading.roles[matrices[i]] = order[i];
-      for (std::size_t i = 0, leads = 0; i < sizes.size(); ++i)
-        reading.roles[integers[i]] =
-            sizes[i] == "ld" ? "ld" + lowercase(order.substr(leads++, 1)) : sizes[i];
-      for (int way = 0; way < (f.is_global ? 4 : 2); ++way)
-        all.push_back({reading.roles, way % 2 == 1, way / 2 == 1});
-    }
-  }
+  if (base.has("product") && !f.is_global && !base.has("") && !base.unusual) return {base};
+  if (std::ranges::count(base.roles, "beta") > 1) return all;
+  add_readings(base, f, all);
+  if (named.roles != base.roles) add_readings(named, f, all);
   std::ranges::stable_sort(all, std::greater(),
                            [&](const Reading& r) { return fit_to_names(r, f); });
   return all;
 }
 
-Kind kind_of(const std::string& role) {
-  if (role == "A" || role == "B" || role == "C") return Kind::kMatrix;
-  if (role == "alpha" || role == "beta") return Kind::kScalar;
-  return role == "stream" ? Kind::kStream : role == "product" ? Kind::kProduct : Kind::kInteger;
+const Parameter& parameter_for(const std::string& role, const Reading& reading, const Function& f) {
+  const auto found = std::ranges::find(reading.roles, role);
+  return found == reading.roles.end() ? f.result : f.parameters[found - reading.roles.begin()];
 }
 
-void require_match(const Reading& reading, const Function& f) {
-  bool fits =
-      reading.roles.size() == f.parameters.size() &&
-      (reading.has("product") || (reading.has("A") && reading.has("B") && reading.has("C")));
-  for (std::size_t i = 0; fits && i < reading.roles.size() && !is_fortran(f); ++i)
-    fits = kind_of(reading.roles[i]) == f.parameters[i].kind;
-  if (!fits)
-    refuse("--signature {} does not fit the {} parameters of {}, or their types", reading.text(),
-           f.parameters.size(), f.name);
+bool fits(const Reading& reading, const Function& f) {
+  if (reading.roles.size() != f.parameters.size()) return false;
+  if (is_fortran(f)) return true;
+  for (std::size_t i = 0; i < reading.roles.size(); ++i) {
+    const std::string& role = reading.roles[i];
+    const int form = f.parameters[i].type.form;
+    const bool is_pointer = form == mnisttrain_flat || form == mnisttrain_rows ||
+                            (form >= mnisttrain_pointer && form <= mnisttrain_handle);
+    const bool fit =
+        role == "A" || role == "B" || role == "C" ? f.parameters[i].is_matrix()
+        : role == "alpha" || role == "beta"
+            ? form == mnisttrain_real || (form == mnisttrain_flat && !f.is_global)
+        : role == "stream"  ? form == mnisttrain_stream
+        : role == "handle"  ? form == mnisttrain_handle
+        : role == "product" ? form == mnisttrain_product
+        : parse_number<int>(role)
+            ? form == mnisttrain_integer || form == mnisttrain_real || (role == "0" && is_pointer)
+            : form == mnisttrain_integer;
+    if (!fit) return false;
+  }
+  if (reading.has("product")) return true;
+  const Parameter &a = parameter_for("A", reading, f), &b = parameter_for("B", reading, f),
+                  &c = parameter_for("C", reading, f);
+  return reading.has("A") && reading.has("B") && c.is_matrix() && a.element() == b.element() &&
+         is_integer(a.element()) == is_integer(c.element());
 }
 
 }  // namespace mnisttrain::own

@@ -6,24 +6,29 @@
 #include <string>
 #include <vector>
 
-#include "kernels/own/declarations.h"
+#include "kernels/own/function.h"
 
 namespace mnisttrain::own {
 
 // What a parameter can be: C[m, n] = alpha · A[m, k] · B[k, n] + beta · C. A whole number is a role
-// too, and is passed as it is.
-inline constexpr std::array kRoles{"A",      "B",       "C",     "m",   "n",      "k",
-                                   "size",   "lda",     "ldb",   "ldc", "transa", "transb",
-                                   "stream", "product", "alpha", "beta"};
+// too, and is passed as it is; 0 is also a null pointer.
+inline constexpr std::array kRoles{"A",      "B",      "C",       "m",       "n",      "k",
+                                   "size",   "lda",    "ldb",     "ldc",     "transa", "transb",
+                                   "stream", "handle", "threads", "product", "alpha",  "beta"};
 
 struct Reading {
   std::vector<std::string> roles;  // one a parameter
   bool column_major = false;
-  bool x_rows = false;  // the x of a kernel's grid runs along the rows of C, not its columns
+  bool x_rows = false;     // the x of a kernel's grid runs along the rows of C, not its columns
+  bool flat_grid = false;  // or along all of C
+  bool a_transposed = false, b_transposed = false;
+  bool square = false;   // although no parameter is `size`
+  bool unusual = false;  // so that only a right result makes it believable
 
   bool has(const std::string& role) const;
+  bool has_sizes() const { return has("size") || has("n") || has("product"); }
 
-  // As --signature takes it: "A,B,C,m,k,n", perhaps followed by "column-major" and "x-rows".
+  // As --signature takes it: "A,B,C,m,k,n", and then the names of the switches that are on.
   std::string text() const;
   static Reading parse(const std::string& text);
 };
@@ -34,9 +39,11 @@ std::vector<Reading> readings_of(const Function& function);
 // Fortran's sgemm takes everything by its address.
 bool is_fortran(const Function& function);
 
-Kind kind_of(const std::string& role);
+// The parameter with that role, or for a C that is returned the result.
+const Parameter& parameter_for(const std::string& role, const Reading& reading,
+                               const Function& function);
 
-// Refuses a reading that a function with these parameters cannot have.
-void require_match(const Reading& reading, const Function& function);
+// Whether a function with these parameters can have that reading.
+bool fits(const Reading& reading, const Function& function);
 
 }  // namespace mnisttrain::own

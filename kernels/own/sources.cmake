@@ -1,12 +1,17 @@
 # The part of ../CMakeLists.txt that is about users' kernels.
-target_sources(mnisttrain_kernels PRIVATE own/adapter.cpp own/call.cpp own/choice.cpp own/compile.cpp
-               own/declarations.cpp own/library.cpp own/own.cpp own/reading.cpp)
+target_sources(mnisttrain_kernels PRIVATE own/adapter.cpp own/build.cpp own/call.cpp own/choice.cpp
+               own/convert.cpp own/experiment.cpp own/library.cpp own/load.cpp own/nearby.cpp
+               own/own.cpp own/reading.cpp own/scanner.cpp own/scratch.cpp own/shim.cpp
+               own/source_text.cpp own/tokens.cpp own/workshop.cpp)
 if(MNISTTRAIN_HAS_CUDA)
-  target_sources(mnisttrain_kernels PRIVATE own/gpu.cu)
+  target_sources(mnisttrain_kernels PRIVATE own/convert.cu own/gpu.cpp)
 endif()
+target_link_libraries(mnisttrain_kernels PRIVATE $<BUILD_INTERFACE:Eigen3::Eigen>)
 
-# A file in our own form is compiled against these, so the program carries them.
-foreach(header kernels/gemm.h kernels/options.h support/arithmetic.h support/machine.h support/vectorise.h)
+# Users' files are compiled against these, so the program carries them.
+foreach(header kernels/gemm.h kernels/options.h support/arithmetic.h support/machine.h support/vectorise.h
+               kernels/own/shim/interface.h kernels/own/shim/for_c.h kernels/own/shim/for_cpp.h
+               kernels/own/shim/for_cuda.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${header})
   file(READ ${PROJECT_SOURCE_DIR}/${header} text)
   string(APPEND entries "{\"${header}\", R\"header(${text})header\"},\n")

@@ -1,5 +1,6 @@
 #include "kernels/worker/watch.h"
 
+#include <dlfcn.h>
 #include <execinfo.h>
 #include <sys/mman.h>
 
@@ -8,6 +9,7 @@
 #include <csignal>
 #include <new>
 
+#include "kernels/kernel_error.h"
 #include "support/program.h"
 #include "support/text.h"
 
@@ -51,9 +53,16 @@ void Watch::adopt() {
     ::sigaction(signal, &action, nullptr);
 }
 
+void Watch::note_library(const void* address) {
+  Dl_info info{};
+  if (::dladdr(address, &info) == 0) return;
+  library[std::string_view(info.dli_fname).copy(library.data(), library.size() - 1)] = 0;
+  library_base = static_cast<const char*>(info.dli_fbase);
+}
+
 std::string Watch::crash_line() const {
   const auto tool = find_program("addr2line");
-  if (!tool || library_base == nullptr) return "";
+  if (!tool || library_base == nullptr || journal.running) return "";
   std::vector<std::string> command{*tool, "--inlines", "--exe", library.data()};
   for (std::size_t i = 2; i < frames.size() && frames[i] != nullptr; ++i) {
     // All but the first are return addresses, which lie just after their calls.
@@ -70,12 +79,40 @@ std::string Watch::crash_line() const {
 
 Watch* current_watch() { return watch_of_process; }
 
+double survive(const std::function<double()>& attempt, double seconds) {
+  const auto result_of_attempt = [&] {
+    const Watchdog watchdog({}, seconds);
+    try {
+      return attempt();
+    } catch (const KernelError& error) {
+      if (error.fault.fatal()) throw;
+    } catch (const Error&) {
+      throw;
+    } catch (const std::logic_error&) {  // as from a kernel that tests its sizes
+    } catch (const std::runtime_error&) {
+    }
+    return kAttemptRefused;
+  };
+  if (watch_of_process == nullptr) return result_of_attempt();
+  Journal& journal = watch_of_process->journal;
+  if (journal.next == journal.results.size()) return kAttemptTimedOut;
+  if (journal.next == journal.count) {
+    journal.running = true;
+    journal.results[journal.count] = result_of_attempt();
+    journal.running = false;
+    ++journal.count;
+  }
+  return journal.results[journal.next++];
+}
+
 double usual_timeout(const Shape& shape) { return std::max(10.0, shape.flops() / 2e7); }
 
-Watchdog::Watchdog(const Shape& shape) {
+Watchdog::Watchdog(const Shape& shape, double seconds) {
   if (watch_ == nullptr) return;
   watch_->product = shape;
-  watch_->limit = watch_->timeout > 0 ? watch_->timeout : usual_timeout(shape);
+  watch_->limit = seconds > 0           ? seconds
+                  : watch_->timeout > 0 ? watch_->timeout
+                                        : usual_timeout(shape);
   watch_->deadline = Watch::now() + watch_->limit;
 }
 

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <string>
 
@@ -10,9 +11,16 @@
 
 namespace mnisttrain {
 
+// The results of a request's attempts so far; see survive.
+struct Journal {
+  std::array<double, 1 << 14> results;
+  std::size_t count, next;
+  bool running;
+};
+
 struct Watch {
+  Journal journal;
   Shape product;                 // the latest that a kernel was given
-  bool experimenting;            // with the meaning of a kernel's parameters
   std::atomic<double> deadline;  // on the clock of now(); 0 while no kernel is running
   double timeout;                // the user's limit on a call, or 0
   double limit;                  // that the deadline was set from
@@ -30,6 +38,9 @@ struct Watch {
   // In the child: makes this the current one, and has it record a crash.
   void adopt();
 
+  // In the child: names the user's library, by an address in it.
+  void note_library(const void* address);
+
   // In the parent: the line of the user's file that was running, as in "mine.c:7", or nothing.
   std::string crash_line() const;
 };
@@ -37,14 +48,21 @@ struct Watch {
 // Null outside a worker.
 Watch* current_watch();
 
+inline constexpr double kAttemptRefused = -1, kAttemptCrashed = -2, kAttemptTimedOut = -3;
+
+// Returns what `attempt` returns, which is not negative, or one of the above. If the attempt ends
+// the worker, its parent sends the request to a new one, in which the earlier attempts return at
+// once what they returned before. So a request must make the same attempts for the same results.
+double survive(const std::function<double()>& attempt, double seconds);
+
 // The usual limit on a call, which leaves room for three plain loops on a slow machine.
 double usual_timeout(const Shape& shape);
 
 // Runs against the clock while it lives. It takes effect in a worker, whose parent ends it.
 class Watchdog {
  public:
-  explicit Watchdog(const Shape& shape);  // for a call of a kernel
-  Watchdog();                             // for a wait on a GPU, which may have calls in its queue
+  explicit Watchdog(const Shape& shape, double seconds = 0);  // for a call of a kernel
+  Watchdog();  // for a wait on a GPU, which may have calls in its queue
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
   ~Watchdog();

@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 #include <cstring>
 #include <optional>
@@ -133,10 +134,28 @@ Json Worker::ask(const Json& request, double timeout, bool patient) {
     listener_.may_stop();
     return serve_(request, listener_);
   }
-  if (child_ == 0) start();
-  watch_->timeout = timeout;
-  send_message(socket_, request);
+  std::vector<double> attempts;
+  while (true) {
+    if (child_ == 0) start();
+    Journal& journal = watch_->journal;
+    std::ranges::copy(attempts, journal.results.begin());
+    journal.count = attempts.size();
+    journal.next = 0;
+    journal.running = false;
+    watch_->timeout = timeout;
+    send_message(socket_, request);
+    try {
+      return await_answer(patient);
+    } catch (const KernelError& error) {
+      if (!journal.running) throw;
+      attempts.assign(journal.results.begin(), journal.results.begin() + journal.count);
+      attempts.push_back(error.fault.kind == Fault::kTimedOut ? kAttemptTimedOut : kAttemptCrashed);
+      output_.clear();
+    }
+  }
+}
 
+Json Worker::await_answer(bool patient) {
   const auto pass_on = [&](const auto& tell_listener) {
     try {
       tell_listener();

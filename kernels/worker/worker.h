@@ -34,13 +34,12 @@ class Worker {
   // Ends the child and the processes that it started. Returns its status, as waitpid gives it.
   int end();
 
-  bool was_experimenting() const { return watch_ && watch_->experimenting; }
-
   // Shows what the children have printed since the last time, as a notice.
   void show_output(const std::string& who);
 
  private:
   void start();
+  Json await_answer(bool patient);
   void keep_output();
   bool has_message();
   [[noreturn]] void rethrow(const Json& error);

@@ -122,8 +122,9 @@ std::vector<Setting> make_table() {
       .stored = false;
   const std::size_t first_unstored = table.size();
   add("signature", "ROLES", &GemmOptions::signature,
-      checked_text("a number or one of A, B, C, m, n, k, size, lda, ldb, ldc, alpha, beta and "
-                   "stream for each parameter, and perhaps column-major and x-rows",
+      checked_text("a number or one of A, B, C, m, n, k, size, lda, ldb, ldc, alpha, beta, stream, "
+                   "handle and threads for each parameter; then perhaps column-major, "
+                   "a-transposed, b-transposed, square, x-rows and flat-grid",
                    own::Reading::parse),
       "What your kernel's parameters are, as in A,B,C,m,k,n [found by experiment]");
   add("pad", "N|pow2", &GemmOptions::pad,
@@ -132,7 +133,7 @@ std::vector<Setting> make_table() {
   add("block", "XxY[:XxY]", &GemmOptions::block,
       checked_text("up to 1,024 threads as in 32x8, perhaps with their cells as in 256:64x64",
                    own::Block::parse),
-      "The threads of a __global__ kernel's block, and its cells of C [16x16]");
+      "The threads of a __global__ kernel's block, and its cells of C [found by experiment]");
   add("adds-to-c", "", &GemmOptions::adds_to_c, truth,
       "Your kernel adds to C, so give it zeros there");
   add("cflags", "FLAGS", &GemmOptions::cflags, any_text, "More flags for compiling your kernel");

@@ -24,6 +24,7 @@ Json backend_fields(const Backend& backend) {
               {"tile", facts.contains("tile") ? or_null(parse_number<int>(facts["tile"])) : Json()},
               {"blas", fact("blas")},
               {"precision", name_of(backend.gemm ? backend.gemm->precision() : Precision::kFp32)},
+              {"element", facts.contains("element") ? facts["element"] : "float"},
               {"backend", facts}};
   if (facts.contains("convention")) {
     fields.update({{"source_sha256", fact("source_sha256")},

@@ -17,8 +17,10 @@ void compare(std::vector<Json>& rows, const std::string& reference) {
   for (const MachineResults& machine : pool(rows)) {
     for (const ProductResult& result : machine.products) {
       const ProductResult& base = reference_for(result, machine.products, reference);
-      Json& row = *std::ranges::find(rows, Json(result.variant.gemm()),
-                                     [](const Json& r) { return r.value("gemm", Json()); });
+      Json& row = *std::ranges::find_if(rows, [&](const Json& r) {
+        return r.value("gemm", "") == result.variant.gemm() &&
+               r.value("element", "") == result.variant.element();
+      });
       row.update(
           {{"reference", base.variant.gemm()}, {"speedup", base.time.median / result.time.median}});
     }
@@ -27,7 +29,8 @@ void compare(std::vector<Json>& rows, const std::string& reference) {
 
 Status bench(Invocation& invocation) {
   Terminal& terminal = invocation.terminal;
-  const std::vector<Shape> shapes = parse_shapes(invocation.take("shapes", "training"));
+  const bool shapes_given = invocation.flags.contains("shapes");
+  std::vector<Shape> shapes = parse_shapes(invocation.take("shapes", "training"));
   const auto budget = parse_positive<double>(
       "budget", invocation.take("budget", std::to_string(kDefaultBenchBudget)));
   const std::string reference = invocation.take("reference");
@@ -46,6 +49,16 @@ Status bench(Invocation& invocation) {
   std::vector<Settings> backends(choice.names.size(), choice.settings);
   for (std::size_t i = 0; i < backends.size(); ++i) backends[i].gemm = choice.names[i];
   BenchWorkers workers(invocation.registry, backends, budget, cold, terminal.listener());
+  const std::vector<Shape> fixed = workers.fixed_shapes();
+  const auto is_users = [&](const std::string& name) {
+    return invocation.registry.find(name).is_users();
+  };
+  if (!shapes_given && !fixed.empty() &&
+      std::ranges::count_if(choice.names, is_users) == std::ssize(fixed))
+    shapes.clear();
+  for (const Shape& shape : shapes_given ? std::vector<Shape>() : fixed) {
+    if (std::ranges::count(shapes, shape) == 0) shapes.push_back(shape);
+  }
 
   std::vector<Json> all;
   for (const Shape& shape : shapes) {

@@ -1,0 +1,40 @@
+// Turns a user's file into a shared library with a shim, and keeps it in a cache.
+#pragma once
+
+#include <set>
+
+#include "kernels/own/workshop.h"
+#include "support/error.h"
+#include "support/json.h"
+
+namespace mnisttrain::own {
+
+// A file does not build, perhaps for lack of something that --cflags can supply.
+struct BuildError : Error {
+  explicit BuildError(const std::string& message) : Error(Status::kBadInput, message) {}
+
+  std::string flags;                // that it was built with
+  std::string missing_header;       // that it includes
+  std::set<std::string> forgotten;  // standard headers that it should include
+  std::set<std::string> undefined;  // plain names
+};
+
+BuildError undefined_error(const std::string& file, const std::string& flags,
+                           const std::set<std::string>& names);
+
+struct Build {
+  Path library;
+  Json functions;                     // what the scanner found about each entry of the shim
+  std::vector<std::string> defined;   // all functions outside classes
+  std::vector<std::string> warnings;  // about the user's own lines
+  std::vector<std::string> inputs;    // the files that went into it
+  std::string version;                // a hash of those, and of the flags
+};
+
+// `wanted` matters only if it has template arguments. A fault of the machine is
+// Status::kUnavailable.
+Build build(const KernelFile& file, const std::string& wanted);
+
+void keep_in_cache(const Path& path, const std::string& bytes);
+
+}  // namespace mnisttrain::own

@@ -1,0 +1,324 @@
+#include "kernels/own/experiment.h"
+
+#include <algorithm>
+#include <map>
+#include <optional>
+
+#include "kernels/own/own.h"
+#include "kernels/worker/watch.h"
+#include "support/arithmetic.h"
+#include "support/random.h"
+
+namespace mnisttrain::own {
+namespace {
+
+constexpr int kTileProbeSize = 512;
+constexpr double kFixedSizeSeconds = 30;
+constexpr int kMostGpuCrashes = 4;  // of one function, since each costs a new start of CUDA
+constexpr double kTransposedWorth = 0.9;
+
+// Matrices with room for a function that takes their sizes in another order.
+class RoomyMatrices {
+ public:
+  RoomyMatrices(const Site& site, std::size_t cells, bool ones)
+      : site_(site), room_(round_up(cells, kWidth)), values_(2 * room_, 1) {
+    Random random(0, Purpose::kMatrices);
+    if (!ones)
+      std::ranges::generate(values_, [&] { return static_cast<float>(random.below(9) - 4); });
+    if (ones) values_[0] = 2;  // which marks the first row of C
+    floats_.upload(values_);
+  }
+
+  Operand a(const Shape& s) const { return a_in(values_.data(), s); }
+  Operand b(const Shape& s) const { return b_in(values_.data() + room_, s); }
+
+  // Returns C, which starts as zeros. With `one_block` a bare kernel gets a grid of 1×1.
+  std::vector<float> multiply(const Function& function, CallPlan plan, const Shape& s,
+                              bool one_block = false) {
+    const Abilities can = abilities_of(function, plan, {});
+    if (one_block) plan.block.cells = {kWholeSide, kWholeSide};
+    auto* const operands = reinterpret_cast<float*>(operands_.data());
+    auto* const c = reinterpret_cast<float*>(c_.data());
+    convert(
+        {flat(floats_.data(), 2 * room_), flat(operands, 2 * room_), Element::kFloat, can.input},
+        site_.setup);
+    c_.zero();
+    const Product product{a_in(operands, s),
+                          b_in(operands + room_ * bytes_of(can.input) / sizeof(float), s),
+                          {c, s.m, s.n}};
+    const Adapter::Kernel kernel = bind(function, plan, site_);
+    for (const Adapter::Call& stage : {kernel.before, kernel.call, kernel.after}) {
+      if (stage) stage(product);
+    }
+    const std::size_t cells = std::size_t{1} * s.m * s.n;
+    const Buffer<float> result(device(), round_up(cells, kWidth));
+    convert({flat(c, result.size()), flat(result.data(), result.size()), can.output}, site_.setup);
+    device().wait();
+    return result.download();
+  }
+
+ private:
+  static constexpr int kWidth = 256;
+
+  static Matrix flat(float* data, std::size_t cells) {
+    return {data, static_cast<int>(cells / kWidth), kWidth};
+  }
+  static Operand a_in(const float* data, const Shape& s) {
+    return {data, s.m, s.k, s.transpose_a ? s.m : s.k, s.transpose_a};
+  }
+  static Operand b_in(const float* data, const Shape& s) {
+    return {data, s.k, s.n, s.transpose_b ? s.k : s.n, s.transpose_b};
+  }
+  Device& device() const { return *site_.setup.device; }
+
+  const Site& site_;
+  std::size_t room_;
+  std::vector<float> values_;
+  Buffer<float> floats_{device(), 2 * room_};
+  Buffer<double> operands_{device(), 2 * room_}, c_{device(), room_};  // of any type
+};
+
+// The share of sampled cells that are right. A sum that lacks its last few terms counts half.
+double share_right(const std::vector<float>& c, const Operand& a, const Operand& b,
+                   double rounding) {
+  constexpr int kSamples = 256;
+  Random random(1, Purpose::kMatrices);
+  double right = 0;
+  for (int sample = 0; sample < kSamples; ++sample) {
+    const int i = random.below(a.rows), j = random.below(b.cols);
+    float sum = 0;
+    for (int k = 0; k < a.cols; ++k) sum += a(i, k) * b(k, j);
+    const float error = std::abs(c[std::size_t{1} * i * b.cols + j] - sum);
+    right += error <= rounding * std::abs(sum) ? 1 : error <= 16 && std::abs(sum) > 32 ? 0.5 : 0;
+  }
+  return right / kSamples;
+}
+
+class Experiment {
+ public:
+  Experiment(const Function& function, const std::vector<Reading>& readings, const Site& site)
+      : function_(function), readings_(readings), site_(site), best_{{readings[0]}} {
+    if (!options().block.empty())
+      best_.plan.block = Block::parse(options().block);
+    else if (!function.blocks.empty())
+      best_.plan.block = function.blocks[0];
+  }
+
+  Finding run() {
+    if (function_.is_global) {
+      for (const Block& block : blocks_to_try()) {
+        if (!done()) try_plans(plans_with(block), true);
+      }
+    } else {
+      try_plans(plans_on_the_host(), false);
+    }
+    const bool sized = best_.plan.reading.has_sizes() || best_.plan.fixed.m > 0 || has_own_sizes();
+    if (!best_.near() && !best_.timed_out && sized) best_.resembles = resembles(best_.plan);
+    return best_;
+  }
+
+ private:
+  const GemmOptions& options() const { return site_.setup.options; }
+  bool on_gpu() const { return site_.setup.team == nullptr; }
+  bool done() const {
+    return best_.score == 1 || best_.timed_out || (on_gpu() && crashes_ >= kMostGpuCrashes);
+  }
+  const mnisttrain_type& type_of(const char* role) const {
+    return parameter_for(role, readings_[0], function_).type;
+  }
+  bool has_own_sizes() const { return type_of("A").form == mnisttrain_matrix; }
+
+  // Most kernels that need whole tiles get them.
+  int unit() const { return round_up(on_gpu() ? 256 : 128, std::max(parse_pad(options().pad), 1)); }
+
+  // None if it fails.
+  std::optional<double> attempt(const std::function<double()>& work, double seconds = 0) {
+    const double result = survive(work, seconds > 0 ? seconds : 2 + std::pow(unit(), 3) / 2e7);
+    best_.timed_out |= result == kAttemptTimedOut;
+    crashes_ += result == kAttemptCrashed ? 1 : 0;
+    return result >= 0 ? std::optional(result) : std::nullopt;
+  }
+
+  RoomyMatrices& matrices(bool ones, const Shape& fixed) {
+    const std::size_t side = std::max({fixed.m, fixed.n, fixed.k});
+    const std::size_t cells = std::max(side * side, std::size_t{20} * unit() * unit());
+    return matrices_.try_emplace({ones, cells}, site_, cells, ones).first->second;
+  }
+
+  // Its three sizes differ, if they may.
+  Shape shape_for(const CallPlan& plan) const {
+    const Abilities can = abilities_of(function_, plan, {});
+    return can.native(can.square         ? Shape{unit(), unit(), unit()}
+                      : plan.fixed.m > 0 ? plan.fixed
+                                         : Shape{2 * unit(), unit(), 4 * unit()});
+  }
+
+  // A transposed operand is a bug and no reading, but it shows that the rest was understood. The
+  // result is the share that is right, plus 2 if that holds for A's transpose, or 4 for B's.
+  double score(const CallPlan& plan) {
+    RoomyMatrices& roomy = matrices(false, plan.fixed);
+    const Shape s = shape_for(plan);
+    const std::vector<float> c = roomy.multiply(function_, plan, s);
+    const double rounding = abilities_of(function_, plan, {}).in_16_bits() ? 0x1p-7 : 0;
+    double best = share_right(c, roomy.a(s), roomy.b(s), rounding), result = best;
+    for (const int flip : {1, 2}) {
+      const Shape other{s.m, s.n, s.k, s.transpose_a != (flip == 1), s.transpose_b != (flip == 2)};
+      const double share =
+          kTransposedWorth * share_right(c, roomy.a(other), roomy.b(other), rounding);
+      if (share <= best) continue;
+      best = share;
+      result = share + 2 * flip;
+    }
+    return result;
+  }
+
+  // With roomy matrices, what makes a bare kernel crash is its launch and not its reading.
+  void try_plans(const std::vector<CallPlan>& plans, bool stop_at_failure) {
+    for (const CallPlan& plan : plans) {
+      if (done()) return;
+      const auto result =
+          attempt([&] { return score(plan); }, plan.fixed.m > 0 ? kFixedSizeSeconds : 0);
+      if (!result && stop_at_failure) return;
+      const int flip = static_cast<int>(result.value_or(0) / 2);
+      const double share = result.value_or(0) - 2 * flip;
+      if (share <= std::max(best_.score, 0.2)) continue;
+      best_ = {plan, share,
+               flip == 0                                  ? '\0'
+               : (flip == 1) != plan.reading.column_major ? 'A'
+                                                          : 'B'};
+    }
+  }
+
+  // On ones, a product has large sums in many cells, and other operations do not.
+  bool resembles(const CallPlan& plan) {
+    const Shape s = shape_for(plan);
+    const auto large_cells = [&] {
+      const std::vector<float> c = matrices(true, plan.fixed).multiply(function_, plan, s);
+      return static_cast<double>(std::ranges::count_if(
+          c, [&](float x) { return 4 * std::abs(x) >= static_cast<float>(s.k); }));
+    };
+    return attempt(large_cells) > 4.0 * std::max(s.m, s.n);
+  }
+
+  // On ones, each cell of C is k, and in the first row k + 1. A bare kernel is taken to be square.
+  Shape find_fixed_size(const Block& block) {
+    const int k_length = type_of("A").row_length, n_length = type_of("C").row_length;
+    if (std::max(k_length, n_length) > kLargestFixedSize) return {};
+    if (k_length > 0 && n_length > 0 && (k_length == n_length || readings_[0].has_sizes()))
+      return {n_length, n_length, k_length};
+    if (readings_[0].has_sizes()) return {};
+    constexpr int kBase = kLargestFixedSize + 1;
+    const Shape room{kLargestFixedSize, kLargestFixedSize, kLargestFixedSize};
+    const auto measure = [&] {
+      const std::vector<float> c =
+          matrices(true, room).multiply(function_, {readings_[0], block}, room, true);
+      const double k = c[0] - 1,
+                   n = function_.is_global ? k : static_cast<double>(std::ranges::count(c, c[0]));
+      const double m =
+          function_.is_global ? k : 1 + static_cast<double>(std::ranges::count(c, k)) / n;
+      const bool whole = std::ranges::all_of(
+          std::array{m, n, k}, [](double x) { return x >= 2 && x < kBase && x == std::floor(x); });
+      return whole ? (m * kBase + n) * kBase + k : 0;
+    };
+    const auto digits = static_cast<long long>(attempt(measure, kFixedSizeSeconds).value_or(0));
+    return {static_cast<int>(digits / kBase / kBase), static_cast<int>(digits / kBase % kBase),
+            static_cast<int>(digits % kBase)};
+  }
+
+  // An object knows its own sizes. Any other function without sizes has fixed ones.
+  std::vector<CallPlan> plans_on_the_host() {
+    const Shape fixed = has_own_sizes() ? Shape{} : find_fixed_size({});
+    best_.plan.fixed = fixed;
+    std::vector<CallPlan> plans;
+    for (const Reading& reading : readings_) {
+      if (reading.has_sizes() || fixed.m > 0 || has_own_sizes())
+        plans.push_back({reading, {}, fixed});
+    }
+    return plans;
+  }
+
+  std::vector<Block> blocks_to_try() const {
+    if (!options().block.empty()) return {Block::parse(options().block)};
+    std::vector<Block> blocks = function_.blocks;
+    const std::vector<Block> flat{{{256, 1}}, {{1024, 1}}, {{128, 1}}, {{512, 1}},
+                                  {{64, 1}},  {{32, 1}},   {{1, 1}}};
+    if (function_.reads_thread_y)
+      blocks.insert(blocks.end(),
+                    {{{16, 16}}, {{32, 32}}, {{8, 8}}, {{32, 8}}, {{32, 4}}, {{128, 4}}, {{4, 4}}});
+    blocks.insert(blocks.end(), flat.begin(), flat.end());
+    return blocks;
+  }
+
+  // The rows and columns that one block writes into a roomy C; kWholeSide if that is all of them.
+  std::optional<std::array<int, 2>> find_tile(const CallPlan& plan) {
+    const Shape s =
+        plan.fixed.m > 0 ? plan.fixed : Shape{kTileProbeSize, kTileProbeSize, kTileProbeSize};
+    const auto measure = [&] {
+      const std::vector<float> c = matrices(true, plan.fixed).multiply(function_, plan, s, true);
+      int rows = 0, cols = 0;
+      for (int cell = 0; cell < s.m * s.n; ++cell) {
+        if (c[cell] == 0) continue;
+        rows = cell / s.n + 1;
+        cols = std::max(cols, cell % s.n + 1);
+      }
+      return rows * (s.n + 1.0) + cols;
+    };
+    const auto both = attempt(measure);
+    if (!both) return std::nullopt;
+    const int rows = static_cast<int>(*both) / (s.n + 1),
+              cols = static_cast<int>(*both) % (s.n + 1);
+    return std::array{rows == s.m ? kWholeSide : rows, cols == s.n ? kWholeSide : cols};
+  }
+
+  std::vector<CallPlan> plans_with(const Block& block) {
+    const Shape fixed = find_fixed_size(block);
+    if (!readings_[0].has_sizes() && fixed.m == 0) return {};
+    if (best_.score == 0 && fixed.m > 0) best_.plan.fixed = fixed;
+    const bool cells_stated = options().block.find(':') != std::string::npos;
+    const auto tile = cells_stated ? std::array{0, 0} : find_tile({readings_[0], block, fixed});
+    if (!tile) return {};
+    const auto [rows, cols] = *tile;
+    const int threads = block.threads[0] * block.threads[1];
+    const bool flat = block.threads[1] == 1,
+               grid_stated = !options().signature.empty() && cells_stated;
+    // A kernel whose threads stride over all of C works with any grid.
+    const bool strides = rows == kWholeSide && cols == kWholeSide;
+    const bool cell_each =
+        1.0 * rows * std::min(cols, kTileProbeSize) <= threads && (!flat || rows <= 2);
+
+    std::vector<CallPlan> plans;
+    for (const bool as_tile : {false, true}) {
+      if (as_tile ? strides || rows == 0 : !strides && !cell_each) continue;
+      for (const bool flat_grid : {false, true}) {
+        for (Reading reading : readings_) {
+          if (flat_grid &&
+              (reading.x_rows || reading.flat_grid || grid_stated || (!flat && !as_tile)))
+            continue;
+          reading.flat_grid |= flat_grid;
+          Block sized = block;
+          if (as_tile)
+            sized.cells = reading.x_rows != reading.column_major ? std::array{rows, cols}
+                                                                 : std::array{cols, rows};
+          plans.push_back({reading, sized, fixed});
+        }
+      }
+    }
+    return plans;
+  }
+
+  const Function& function_;
+  const std::vector<Reading>& readings_;
+  const Site& site_;
+  Finding best_;
+  int crashes_ = 0;
+  std::map<std::pair<bool, std::size_t>, RoomyMatrices> matrices_;
+};
+
+}  // namespace
+
+Finding find_plan(const Function& function, const std::vector<Reading>& readings,
+                  const Site& site) {
+  return Experiment(function, readings, site).run();
+}
+
+}  // namespace mnisttrain::own

@@ -1,0 +1,25 @@
+// Finds how to call a function, by trying it on products of small whole numbers.
+#pragma once
+
+#include "kernels/own/call.h"
+
+namespace mnisttrain::own {
+
+struct Finding {
+  CallPlan plan;
+  double score = 0;        // the share of C that was right
+  char transposed = 0;     // A or B, if it was right only for that operand's transpose
+  bool resembles = false;  // it fills C with sums of many products, right or not
+  bool timed_out = false;  // which may not happen again
+
+  bool near() const { return score > 0.2; }  // which chance does not reach
+};
+
+// Takes the plan that is right. If none is, it takes the nearest, and among equals the first. A
+// wrong plan may crash, so this must run in a worker (see survive, in kernels/worker/watch.h).
+Finding find_plan(const Function& function, const std::vector<Reading>& readings, const Site& site);
+
+// The largest fixed size that it can find.
+inline constexpr int kLargestFixedSize = 4096;
+
+}  // namespace mnisttrain::own

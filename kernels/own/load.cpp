@@ -1,0 +1,215 @@
+#include "kernels/own/load.h"
+
+#include <algorithm>
+
+#include "kernels/own/choice.h"
+#include "kernels/own/library.h"
+#include "kernels/own/source_text.h"
+#include "kernels/worker/worker.h"
+#include "support/sha256.h"
+#include "support/text.h"
+
+namespace mnisttrain::own {
+
+void to_json(Json& json, const Reading& reading) { json = reading.text(); }
+void from_json(const Json& json, Reading& reading) { reading = Reading::parse(json); }
+JSON_MEMBERS(Block, threads, cells)
+JSON_MEMBERS(CallPlan, reading, block, fixed)
+JSON_MEMBERS(Finding, plan, score, transposed, timed_out)
+JSON_MEMBERS(Matmul, function, finding, passed_over)
+
+namespace {
+
+constexpr std::size_t kMaxSourceBytes = 4 << 20, kMaxLibraryBytes = 1 << 30;
+
+std::string contents_of(const std::string& file) {
+  return read_file(file, is_library(file) ? kMaxLibraryBytes : kMaxSourceBytes);
+}
+
+SharedLibrary open_library(const Path& path) try {
+  const Watchdog watchdog(Shape{});  // its constructors run now
+  return {{path.string()}, "it cannot be loaded"};
+} catch (const Error& error) {
+  refuse("{}", error.what());
+}
+
+// A user's file, built and loaded.
+class LoadedFile {
+ public:
+  LoadedFile(KernelName name, const GemmSetup& setup)
+      : name_(std::move(name)), site_{setup}, text_(contents_of(name_.file)) {
+    facts_["source_sha256"] = sha256_hex(text_);
+    is_library(name_.file) ? load_library() : load_source();
+    if (auto* set = library_->find<void(int)>("openblas_set_num_threads")) set(setup.threads);
+    const auto takes_handle = [](const Function& f) {
+      return !f.places_of(mnisttrain_handle).empty();
+    };
+    auto* create_handle = library_->find<int(void**)>("cublasCreate_v2");
+    if (create_handle != nullptr && std::ranges::any_of(functions_, takes_handle))
+      create_handle(&site_.cublas_handle);
+  }
+
+  std::vector<std::string> names() const {
+    std::vector<std::string> names;
+    for (const Matmul& matmul : matmuls()) names.push_back(functions_[matmul.function].name);
+    return names;
+  }
+
+  std::unique_ptr<Gemm> make_gemm() {
+    const Matmul matmul = only_matmul();
+    const Function& function = functions_[matmul.function];
+    const CallPlan& plan = matmul.finding.plan;
+    const KernelTraits traits = traits_for(matmul);
+    facts_.insert(
+        {{"convention", describe(function, plan, traits.can)}, {"signature", plan.reading.text()}});
+    if (!options().cflags.empty()) facts_["cflags"] = options().cflags;
+    if (on_gpu() && !function.unrecordable.empty())
+      facts_["no_graph"] = "it " + function.unrecordable;
+    return std::make_unique<Adapter>(bind(function, plan, site_for(function.unrecordable.empty())),
+                                     traits, facts_, site_.setup);
+  }
+
+ private:
+  const GemmOptions& options() const { return site_.setup.options; }
+  bool on_gpu() const { return site_.setup.device->kind() == DeviceKind::kCuda; }
+
+  void load_library() {
+    library_ = open_library(std::filesystem::absolute(name_.file));
+    functions_ = functions_in_library(*library_, name_.function, options().signature);
+    name_.function = functions_[0].name;
+    build_ = {.inputs = {name_.file}, .version = facts_["source_sha256"].substr(0, 12)};
+  }
+
+  void load_source() {
+    if (text_.find('\0') != std::string::npos)
+      refuse("{} is not UTF-8 text, as a compiler needs; save it as that", name_.file);
+    read_comments(text_, name_, site_.setup.options);
+    add_call_of_rung(text_, name_, on_gpu());
+    build_ = build(
+        {name_.file, text_, on_gpu() ? ".cu" : language_of(name_.file), options().cflags,
+         on_gpu() ? site_.setup.device->facts().at("architecture") : "", options().unoptimised},
+        name_.function);
+    library_ = open_library(build_.library);
+    functions_ = functions_in_build(*library_, build_);
+    const auto callable = std::ranges::find(functions_, "", &Function::problem);
+    if (Watch* watch = current_watch(); watch != nullptr && callable != functions_.end())
+      watch->note_library(library_->find<void>(
+          fmt::format("mnisttrain_entry_{}", callable - functions_.begin()).c_str()));
+  }
+
+  // OpenMP's number of threads is the kernel's own too, so it is swapped in for each call.
+  Site site_for(bool recordable) const {
+    Site site = site_;
+    if constexpr (kHasCuda) {
+      if (on_gpu()) site.run = launcher_on(site.setup.stream, recordable);
+    }
+    auto* const get = library_->find<int()>("omp_get_max_threads");
+    auto* const set = library_->find<void(int)>("omp_set_num_threads");
+    if (get == nullptr || set == nullptr) return site;
+    site.run = [=, run = site.run,
+                its = site.setup.threads](const std::function<void()>& call) mutable {
+      const int ours = get();
+      set(its);
+      run(call);
+      its = get();
+      set(ours);
+    };
+    return site;
+  }
+
+  // The experiments' result is kept beside a library of the cache. On a CPU they get a process of
+  // their own, and on a GPU they rely on the worker that this runs in.
+  std::vector<Matmul> matmuls() const {
+    const std::string key =
+        join({name_.function, options().signature, options().pad, options().block});
+    const Path memo =
+        build_.library.empty() ? "" : build_.library.string() + '.' + sha256_hex(key).substr(0, 12);
+    if (const Json known =
+            std::filesystem::exists(memo) ? parse_json(read_file(memo, 1 << 24)) : Json();
+        known.is_array())
+      return known;
+    const auto experiment = [&](const Json&, const Listener&) {
+      return Json(find_matmuls(functions_, name_.function, site_for(false)));
+    };
+    const Json found = Worker(experiment, {}).ask();
+    const auto all = found.get<std::vector<Matmul>>();
+    const bool certain = !all.empty() && std::ranges::none_of(all, [](const Matmul& m) {
+      return m.finding.timed_out;
+    });
+    if (!memo.empty() && certain) keep_in_cache(memo, json_line(found));
+    return all;
+  }
+
+  Matmul only_matmul() const {
+    const std::vector<Matmul> found = matmuls();
+    if (found.empty())
+      refuse("{}",
+             why_no_matmul(functions_, build_.defined, name_.file, name_.function, options()));
+    for (const Matmul& matmul : found) {
+      const std::set<std::string>& undefined = functions_[matmul.function].undefined;
+      if (!undefined.empty()) throw undefined_error(name_.file, options().cflags, undefined);
+    }
+    if (found.size() == 1) return found[0];
+    std::string choices;
+    for (const Matmul& matmul : found)
+      choices += "\n  --gemm " + shell_word(name_.file + ':' + functions_[matmul.function].name);
+    refuse(
+        "{} has several functions that could be the matmul; name one, here or in a comment \"// "
+        "mnisttrain: --function NAME\":{}\nTo check or bench them all: --gemm {}",
+        name_.file, choices, shell_word(name_.file + ":*"));
+  }
+
+  KernelTraits traits_for(const Matmul& matmul) const {
+    const Function& function = functions_[matmul.function];
+    const Finding& finding = matmul.finding;
+    KernelTraits traits{.can = abilities_of(function, finding.plan, options()),
+                        .files = build_.inputs,
+                        .version = build_.version,
+                        .remarks = build_.warnings,
+                        .in_doubt = !finding.near() && options().signature.empty(),
+                        .launch_guessed = function.is_global && options().block.empty(),
+                        .openmp = function.openmp,
+                        .shares_no_work = function.shares_no_work,
+                        .shared_memory = function.has_shared_memory && on_gpu()};
+    if (finding.transposed != 0) {
+      Reading meant = finding.plan.reading;
+      (finding.transposed == 'A' ? meant.a_transposed : meant.b_transposed) ^= true;
+      traits.signature_if_meant = meant.text();
+    }
+    if (!matmul.passed_over.empty())
+      traits.remarks.push_back(fmt::format("It was preferred to {}; name one to take that instead.",
+                                           join_in_prose(matmul.passed_over)));
+    return traits;
+  }
+
+  KernelName name_;
+  Site site_;
+  std::string text_;
+  Facts facts_;
+  Build build_;
+  std::optional<SharedLibrary> library_;
+  std::vector<Function> functions_;
+};
+
+}  // namespace
+
+bool is_library(const std::string& file) {
+  return file.ends_with(".so") ||
+         (file.find(".so.") != std::string::npos && std::isdigit(file.back()) != 0);
+}
+
+bool runs_on_gpu(const std::string& file) {
+  if (language_of(file) == ".cu") return true;
+  if (is_library(file)) return contents_of(file).find(".nv_fatbin") != std::string::npos;
+  return is_always_cuda(read_start(file, kMaxSourceBytes));
+}
+
+std::unique_ptr<Gemm> load_kernel(const KernelName& name, const GemmSetup& setup) {
+  return LoadedFile(name, setup).make_gemm();
+}
+
+std::vector<std::string> matmul_names(const KernelName& name, const GemmSetup& setup) {
+  return LoadedFile(name, setup).names();
+}
+
+}  // namespace mnisttrain::own

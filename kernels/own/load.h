@@ -1,0 +1,25 @@
+// From the name of a user's file to a GEMM.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/gemm.h"
+
+namespace mnisttrain::own {
+
+// FILE[:FUNCTION], taken apart.
+struct KernelName {
+  std::string file, function;
+};
+
+bool is_library(const std::string& file);
+bool runs_on_gpu(const std::string& file);
+
+std::unique_ptr<Gemm> load_kernel(const KernelName& name, const GemmSetup& setup);
+
+// The functions that a pattern stands for.
+std::vector<std::string> matmul_names(const KernelName& name, const GemmSetup& setup);
+
+}  // namespace mnisttrain::own
