@@ -47,41 +47,33 @@ class Rehearsal {
   const Failure& failure_;
 };
 
-}  // namespace
+struct Deadline {
+  double seconds;
+  Stopwatch stopwatch{};
 
-BackendOptions Cure::applied_to(BackendOptions options) const {
-  if (multiple != 1) options.gemm.pad = multiple == 0 ? "pow2" : std::to_string(multiple);
-  options.gemm.adds_to_c |= zero_c;
-  options.gemm.precision = std::max(options.gemm.precision, precision);
-  return options;
-}
+  double share_gone() const { return stopwatch.seconds() / seconds; }
+  bool over() const { return share_gone() >= 1; }
+};
 
-std::vector<std::string> Cure::flags() const {
-  std::vector<std::string> flags;
-  if (multiple != 1) flags.push_back("--pad " + applied_to({}).gemm.pad);
-  if (zero_c) flags.emplace_back("--adds-to-c");
-  if (precision != Precision::kFp32)
-    flags.push_back(fmt::format("--precision {}", name_of(precision)));
-  return flags;
-}
-
-std::optional<Cure> find_cure(Subject& subject, const Failure& first,
-                              const std::vector<Shape>& shapes) {
-  const Stopwatch stopwatch;
-  const double seconds = subject.entry().device == DeviceKind::kCpu ? kCpuSeconds : kGpuSeconds;
-  const int present = subject.open().traits.can.multiple;
+std::vector<int> multiples_to_try(const Abilities& can, const Shape& failing) {
   std::vector<int> multiples{1,  2,  3,  4,  5,  6,  8,   10, 12,  16,
                              20, 24, 32, 48, 64, 96, 128, 0,  192, 256};
-  if (first.seen.shape.flops() > kLargeFlops) multiples = {1, 16, 128};
-  if (subject.open().traits.can.fixed.m > 0) multiples = {1};
-  std::erase_if(multiples, [&](int p) { return p != 1 && (present == 0 || p % present != 0); });
+  if (failing.flops() > kLargeFlops) multiples = {1, 16, 128};
+  std::erase_if(multiples, [&](int p) {
+    return p != 1 && (can.fixed.m > 0 || can.multiple == 0 || p % can.multiple != 0);
+  });
+  return multiples;
+}
 
-  // A cure that the whole check refutes leaves another failure, which the next must cure too.
-  Failure failure = first;
+// A cure that the whole check refutes leaves another failure, which the next must cure too.
+CureSearch search(Subject& subject, Failure failure, const std::vector<Shape>& shapes,
+                  const Deadline& deadline) {
+  const std::vector<int> multiples =
+      multiples_to_try(subject.open().traits.can, failure.seen.shape);
+  CureSearch found;
   Cure needed;
-  for (auto multiple = multiples.begin();
-       multiple != multiples.end() && stopwatch.seconds() < seconds;) {
-    subject.listener().progress("looking for flags that help", stopwatch.seconds() / seconds);
+  for (auto multiple = multiples.begin(); multiple != multiples.end() && !deadline.over();) {
+    subject.listener().progress("looking for flags that help", deadline.share_gone());
     const Rehearsal rehearsal(subject, failure);
     const Cure most{*multiple, true, Precision::kBf16};
     Cure cure = rehearsal.passes(most) ? rehearsal.least(most) : needed;
@@ -92,12 +84,47 @@ std::optional<Cure> find_cure(Subject& subject, const Failure& first,
       continue;
     }
     Subject cured = subject.with(cure.applied_to(subject.options()));
-    const TableResult result = run_table(cured, shapes, true);
-    if (!result.failure) return cure;
-    failure = *result.failure;
+    const std::optional<Failure> next = run_table(cured, shapes, true).failure;
+    if (!next) return {cure};
+    if (!found.partial) found.partial = {cure, *next};
+    failure = *next;
     needed = cure;
   }
-  return std::nullopt;
+  return found;
+}
+
+}  // namespace
+
+BackendOptions Cure::applied_to(BackendOptions options) const {
+  if (multiple != 1) options.gemm.pad = multiple == 0 ? "pow2" : std::to_string(multiple);
+  if (!signature.empty()) options.gemm.signature = signature;
+  options.gemm.adds_to_c |= zero_c;
+  options.gemm.precision = std::max(options.gemm.precision, precision);
+  return options;
+}
+
+std::vector<std::string> Cure::flags() const {
+  std::vector<std::string> flags;
+  if (!signature.empty()) flags.push_back("--signature " + signature);
+  if (multiple != 1) flags.push_back("--pad " + applied_to({}).gemm.pad);
+  if (zero_c) flags.emplace_back("--adds-to-c");
+  if (precision != Precision::kFp32)
+    flags.push_back(fmt::format("--precision {}", name_of(precision)));
+  return flags;
+}
+
+CureSearch find_cure(Subject& subject, const Failure& failure, const std::vector<Shape>& shapes) {
+  const Deadline deadline{subject.entry().device == DeviceKind::kCpu ? kCpuSeconds : kGpuSeconds};
+  const std::vector<std::string>& signatures = subject.open().traits.other_signatures;
+  CureSearch found = search(subject, failure, shapes, deadline);
+  for (auto signature = signatures.begin();
+       signature != signatures.end() && !found.cure && !deadline.over(); ++signature) {
+    Subject other = subject.with(Cure{.signature = *signature}.applied_to(subject.options()));
+    const std::optional<Failure> next = run_table(other, shapes, true).failure;
+    found.cure = next ? search(other, *next, shapes, deadline).cure : Cure();
+    if (found.cure) found.cure->signature = *signature;
+  }
+  return found;
 }
 
 }  // namespace mnisttrain

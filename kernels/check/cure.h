@@ -10,13 +10,20 @@ struct Cure {
   int multiple = 1;  // of each size; 0 for a power of two
   bool zero_c = false;
   Precision precision = Precision::kFp32;
+  std::string signature{};
 
   BackendOptions applied_to(BackendOptions options) const;
   std::vector<std::string> flags() const;
 };
 
-// The least with which it passes the check on `shapes`, or without any the whole table.
-std::optional<Cure> find_cure(Subject& subject, const Failure& failure,
-                              const std::vector<Shape>& shapes);
+struct CureSearch {
+  std::optional<Cure> cure;  // the least with which it passes
+
+  // Without one: what helped for a while, and the failure that then came.
+  std::optional<std::pair<Cure, Failure>> partial;
+};
+
+// A cure must pass the check on `shapes`, or without any the whole table.
+CureSearch find_cure(Subject& subject, const Failure& failure, const std::vector<Shape>& shapes);
 
 }  // namespace mnisttrain

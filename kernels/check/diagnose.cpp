@@ -28,8 +28,8 @@ class Investigation {
     shrink();
     if (!repeatable) return lesson_;
     if (traits_.users && !hangs())
-      lesson_.cure = find_cure(subject_, {trial_, lesson_.smallest}, shapes);
-    if (lesson_.cure && lesson_.cure->multiple > 1) period_ = lesson_.cure->multiple;
+      lesson_.search = find_cure(subject_, {trial_, lesson_.smallest}, shapes);
+    if (cure() && cure()->multiple > 1) period_ = cure()->multiple;
     const std::vector<Observation> wrong = study();
     const bool found = misaligned() || out_of_bounds(wrong) || changes_input() ||
                        has_pattern(wrong) || launch_refused() || varies() || low_precision() ||
@@ -37,11 +37,14 @@ class Investigation {
     for (const Observation& seen : wrong) {
       if (lesson_.map.empty()) lesson_.map = seen.pattern.map;
     }
-    if (!lesson_.cure && lesson_.holds.empty()) lesson_.holds = where_it_is_right(found);
+    if (lesson_.diagnosis == "not_repeatable") lesson_.map.clear();
+    if ((!cure() || !cure()->signature.empty()) && lesson_.holds.empty())
+      lesson_.holds = where_it_is_right(found);
     return lesson_;
   }
 
  private:
+  const std::optional<Cure>& cure() const { return lesson_.search.cure; }
   bool hangs() const { return first_.fault.kind == Fault::kTimedOut; }
   bool cheap() const { return lesson_.smallest.shape.flops() <= kSmallFlops; }
   int many_calls() const { return cheap() ? 10 : 2; }
@@ -294,7 +297,7 @@ class Investigation {
   }
 
   bool low_precision() {
-    return lesson_.cure && lesson_.cure->precision != Precision::kFp32 &&
+    return cure() && cure()->precision != Precision::kFp32 &&
            conclude("low_precision",
                     "It is nearly right, but rounds more than float32 does, as tensor cores and "
                     "16-bit types do.");

@@ -9,7 +9,7 @@ struct Lesson {
   std::string outcome, diagnosis = "other";
   Observation smallest{};
   std::string cause{}, holds{}, map{};  // each may be empty
-  std::optional<Cure> cure{};
+  CureSearch search{};
 };
 
 // `shapes` are those that the check was asked for, if any.

@@ -109,22 +109,52 @@ class Examination {
       if (error.status() != Status::kBadInput || !subject_.entry().is_users()) throw;
       not_opened("not_compiled", error);
     }
-    BackendOptions options = subject_.options();
-    options.gemm.cflags =
-        is_kernel_file(subject_.entry().name) && !second_try_ ? subject_.missing_cflags() : "";
-    if (options.gemm.cflags.empty() || try_again(options)) return false;
-    event_["explanation"] = plain_text(event_["explanation"]) + "\nIt builds with: " +
-                            command_text(check_arguments(subject_.entry().name, options, shapes_));
+    if (is_kernel_file(subject_.entry().name) && !second_try_) try_to_complete();
     return false;
   }
 
-  // Sets the `retry` if the check passes with these options, or finds a retry of its own with them.
-  bool try_again(const BackendOptions& options) {
-    Subject other = subject_.with(options);
-    const Json event = Examination(registry_, other, shapes_, true).run();
-    event_["retry"] = event["passed"] ? Json(check_arguments(other.entry().name, options, shapes_))
-                                      : event["retry"];
-    return !event_["retry"].is_null();
+  // What the file lacks may lie nearby. The check may then pass, or have a retry of its own.
+  void try_to_complete() {
+    const std::optional<Completion> completion = subject_.completion();
+    if (!completion) return;
+    subject_.close();
+    BackendOptions options = subject_.options();
+    options.gemm.cflags = completion->cflags;
+    Subject completed(registry_.find(completion->name), options, subject_.users_timeout(),
+                      subject_.listener());
+    const Json event = Examination(registry_, completed, shapes_, true).run();
+    const std::vector<std::string> arguments = check_arguments(completion->name, options, shapes_);
+    event_["retry"] = event["passed"] ? Json(arguments) : event["retry"];
+    if (event_["retry"].is_null())
+      event_["explanation"] =
+          plain_text(event_["explanation"]) + "\nIt loads with: " + command_text(arguments);
+  }
+
+  // A cure has passed the table. These are the stages that follow it.
+  bool passes_the_rest(const BackendOptions& options) {
+    Subject cured = subject_.with(options);
+    Examination rest(registry_, cured, shapes_, true);
+    rest.check_without_optimisation();
+    rest.check_shared_memory();
+    return rest.finish()["passed"];
+  }
+
+  // Sets the `retry`, and returns what to say about it.
+  std::string offer(const CureSearch& search, const BackendOptions& given) {
+    if (!search.cure && !search.partial) return "";
+    const Cure& cure = search.cure ? *search.cure : search.partial->first;
+    const std::string flags = join(cure.flags(), " ");
+    if (!search.cure) {
+      const Observation& seen = search.partial->second.seen;
+      return fmt::format("With {} it gets further, and then fails on {}: {}.", flags,
+                         shapes_text({seen.shape}), seen.failure);
+    }
+    const BackendOptions options = cure.applied_to(given);
+    if (!passes_the_rest(options))
+      return fmt::format("With {} it gets further, but its threads race.", flags);
+    event_["retry"] = check_arguments(subject_.entry().name, options, shapes_);
+    return fmt::format("{} with {}.",
+                       cure.signature.empty() ? "It passes" : "If that is meant, it passes", flags);
   }
 
   bool passes_table() {
@@ -182,7 +212,9 @@ class Examination {
   void check_shared_memory() {
     if (!subject_.open().traits.shared_memory || registry_.program.empty()) return;
     const std::string race = find_shared_memory_race(command_for(kRacecheckProduct));
+    event_["cases"] = event_["cases"].get<int>() + 1;
     if (race.empty()) return;
+    event_["failed"] = 1;
     event_.update(
         {{"outcome", "wrong"},
          {"diagnosis", "not_repeatable"},
@@ -203,7 +235,7 @@ class Examination {
       const std::string access = find_bad_access(command_for(shape));
       return access.empty() ? "" : "compute-sanitizer found: " + access;
     }
-    if (!subject_.open().traits.shared_memory || lesson.cure || lesson.outcome != "wrong")
+    if (!subject_.open().traits.shared_memory || lesson.search.cure || lesson.outcome != "wrong")
       return "";
     const std::string race = find_shared_memory_race(command_for(kRacecheckProduct));
     if (race.empty()) return "";
@@ -223,45 +255,36 @@ class Examination {
   void explain(Subject& failing, const Failure& failure) {
     Lesson lesson = diagnose(failing, failure, shapes_);
     const KernelTraits& traits = failing.open().traits;
-    const std::string& name = failing.entry().name;
+    const BackendOptions& options = failing.options();
     const Shape given = lesson.smallest.shape;
     const Shape s{std::max(given.m, 1), std::max(given.n, 1), std::max(given.k, 1),
                   given.transpose_a, given.transpose_b};
     const std::string finding = sanitizer_text(lesson, s);
-    std::vector<std::string> lines{
-        traits.launch_guessed && !lesson.cure && traits.signature_if_meant.empty()
-            ? "Its launch was a guess, so the fault may be ours. State it with --block, or add a "
-              "launcher."
-            : "",
-        failing.options().gemm.unoptimised ? "It fails when it is compiled with -O0." : "",
-        fmt::format("The smallest product that fails is {}×{} times {}×{}{}: {}.", given.m, given.k,
-                    given.k, given.n, s.op() == "NN" ? "" : " (" + s.op() + ")",
-                    lesson.smallest.failure),
-        traits.can.column_major ? "To this column-major kernel, that is the transposes in the "
-                                  "other order. What follows is as it sees them."
-                                : "",
-        lesson.map,
-        lesson.cause,
-        finding,
-        lesson.holds};
-    if (lesson.cure) {
-      lines.push_back(fmt::format("It passes with {}.", join(lesson.cure->flags(), " ")));
-      event_["retry"] = check_arguments(name, lesson.cure->applied_to(failing.options()), shapes_);
-    } else if (BackendOptions meant = failing.options();
-               !traits.signature_if_meant.empty() && !second_try_) {
-      meant.gemm.signature = traits.signature_if_meant;
-      if (try_again(meant))
-        lines.push_back("If it is stored like that on purpose, say so with --signature " +
-                        meant.gemm.signature + '.');
-    } else if (traits.in_doubt) {
-      lines.emplace_back(
-          "No reading came near a product, so this one goes by the parameters' "
-          "names. If it is not what you meant, say how with --signature.");
-    }
-    if (lesson.diagnosis != "not_repeatable" || failing.options().gemm.unoptimised)
-      lines.push_back("To run that case again: " +
-                      command_text(check_arguments(name, failing.options(), {s})));
-    std::erase(lines, "");
+
+    std::vector<std::string> lines;
+    const auto say = [&](bool wanted, const std::string& line) {
+      if (wanted && !line.empty()) lines.push_back(line);
+    };
+    say(traits.launch_guessed && !lesson.search.cure,
+        "Its launch was a guess, so the fault may be ours. State it with --block, or add a "
+        "launcher.");
+    say(options.gemm.unoptimised, "It fails when it is compiled with -O0.");
+    say(true, fmt::format("The smallest product that fails is {}×{} times {}×{}{}: {}.", given.m,
+                          given.k, given.k, given.n, s.op() == "NN" ? "" : " (" + s.op() + ")",
+                          lesson.smallest.failure));
+    say(traits.can.column_major && (given.m != given.n || !lesson.map.empty()),
+        "To this column-major kernel, that is the transposes in the other order. What follows is "
+        "as it sees them.");
+    for (const std::string& line :
+         {lesson.map, lesson.cause, finding, lesson.holds, offer(lesson.search, options)})
+      say(true, line);
+    say(traits.in_doubt && !lesson.search.cure &&
+            (lesson.diagnosis == "other" || lesson.diagnosis == "out_of_bounds"),
+        "No reading came near a product, so this one goes by the parameters' names. If it is not "
+        "what you meant, say how with --signature.");
+    say(lesson.diagnosis != "not_repeatable" || options.gemm.unoptimised,
+        "To run that case again: " +
+            command_text(check_arguments(failing.entry().name, options, {s})));
     event_.update({{"outcome", lesson.outcome},
                    {"diagnosis", lesson.diagnosis},
                    {"first_failure", failure.trial.product.name() + ": " + failure.seen.failure},

@@ -10,6 +10,8 @@
 namespace mnisttrain {
 namespace {
 
+constexpr std::size_t kMostMapLines = 6;
+
 // The same floats, read as if they were stored the other way round.
 Operand misread(const Operand& x) {
   return {x.data, x.rows, x.cols, x.transposed ? x.cols : x.rows, !x.transposed};
@@ -85,8 +87,8 @@ class Study {
     return missing_lines();
   }
 
-  // Each character stands for a square of cells, and shows the worst of them. Empty if all are
-  // alike.
+  // Each character stands for a square of cells, and shows the worst of them. Empty if they are all
+  // alike, or scattered.
   std::string map(const std::string& outside) const {
     const int step = ceil_div(before_.rows, 20);
     const int across = ceil_div(before_.cols, 80);
@@ -100,6 +102,7 @@ class Study {
     if (outside.empty() && join(lines, "").find_first_not_of(lines[0][0]) == std::string::npos)
       return "";
     lines = folded(lines, step, before_.rows);
+    if (lines.size() > kMostMapLines) return "";
     for (std::size_t at = 0; at < std::min(outside.size(), 3 * width); at += width)
       lines.push_back(outside.substr(at, width));
     return fmt::format(

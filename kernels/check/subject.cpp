@@ -9,8 +9,9 @@ namespace mnisttrain {
 
 JSON_MEMBERS(Abilities, everything, transposes, square, multiple, column_major, input, output,
              a_transposed, b_transposed, fixed)
-JSON_MEMBERS(KernelTraits, users, can, version, remarks, in_doubt, launch_guessed,
-             signature_if_meant, openmp, shares_no_work, shared_memory)
+JSON_MEMBERS(KernelTraits, users, can, version, remarks, in_doubt, launch_guessed, other_signatures,
+             openmp, shares_no_work, shared_memory)
+JSON_MEMBERS(Completion, name, cflags)
 JSON_MEMBERS(Subject::Description, precision, facts, traits)
 
 Subject::Subject(const BackendEntry& entry, BackendOptions options, double timeout,
@@ -48,10 +49,13 @@ bool Subject::passes(const Trial& trial, const std::vector<Shape>& sizes) {
 
 Json Subject::check_steps() { return worker_.ask("steps", timeout_); }
 
-std::string Subject::missing_cflags() { return worker_.ask("cflags", timeout_); }
+std::optional<Completion> Subject::completion() {
+  const Json found = worker_.ask("completion", timeout_);
+  return found.is_null() ? std::nullopt : std::optional(found.get<Completion>());
+}
 
 Json Subject::serve(const Json& request) {
-  if (request == "cflags") return find_missing_cflags(entry_, options_).value_or("");
+  if (request == "completion") return or_null(complete_from_nearby(entry_.name, options_));
   if (!backend_) backend_ = entry_.open(options_);
   const Gemm& gemm = *backend_->gemm;
   if (request == "open") return Description{gemm.precision(), gemm.facts(), traits_of(gemm)};

@@ -3,6 +3,7 @@
 
 #include "kernels/check/trial.h"
 #include "kernels/own/adapter.h"
+#include "kernels/own/nearby.h"
 #include "kernels/worker/worker.h"
 
 namespace mnisttrain {
@@ -32,8 +33,8 @@ class Subject {
   // The fields of a fused backend's `check` event.
   Json check_steps();
 
-  // Of a file that does not build: the --cflags with which it does, if they can be found.
-  std::string missing_cflags();
+  // Of a file that does not build: what it lacks, if that can be found.
+  std::optional<Completion> completion();
 
   void close() { worker_.end(); }  // until the next request
   void show_output() { worker_.show_output(entry_.name); }
@@ -41,6 +42,7 @@ class Subject {
   const BackendEntry& entry() const { return entry_; }
   const BackendOptions& options() const { return options_; }
   const Listener& listener() const { return listener_; }
+  double users_timeout() const { return timeout_; }
   double timeout(const Shape& shape) const {
     return timeout_ > 0 ? timeout_ : usual_timeout(shape);
   }

@@ -140,7 +140,10 @@ class TableRun {
     result.varies |= seen.variation > 0;
     result.lost_small_cells |= seen.lost_small_cells;
     if (seen.passed()) {
-      speed_ = std::max(speed_, seen.shape.flops() / std::max(seen.seconds, 1e-6));
+      // What even the quickest call takes is a fixed cost, such as a wait for a busy GPU.
+      quickest_ = std::min(quickest_, seen.seconds);
+      const double working = std::max({seen.seconds - quickest_, seen.seconds / 10, 1e-7});
+      speed_ = std::max(speed_, seen.shape.flops() / (shapes_given_ ? seen.seconds : working));
     } else if (!result.failure) {
       result.failure = {*trial, seen};
       result.failure->trial.timeout = 0;
@@ -189,6 +192,7 @@ class TableRun {
 
   Subject& subject_;
   bool shapes_given_;
+  double quickest_ = INFINITY;
   double speed_ = 0;  // flops a second, at best
 };
 

@@ -43,7 +43,7 @@ struct KernelTraits {
   std::vector<std::string> remarks{};           // such as the compiler's warnings
   bool in_doubt = false;                        // no reading of its parameters came near a product
   bool launch_guessed = false;                  // of a bare kernel, whose launch nobody has stated
-  std::string signature_if_meant{};             // under which its transposed operand would be right
+  std::vector<std::string> other_signatures{};  // that are worth a try if it fails
   bool openmp = false, shares_no_work = false;  // it starts threads; and all do the same
   bool shared_memory = false;                   // of a GPU
 };

@@ -17,7 +17,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kMostHashedBytes = 16 << 20, kMostWarnings = 3;
-constexpr int kShimVersion = 2;  // raise it when shim.cpp writes other code
+constexpr int kShimVersion = 3;  // raise it when shim.cpp writes other code
 
 // What tells one version of a file from another. A large library's size and date must do.
 std::string stamp_of(const Path& path) {
@@ -253,6 +253,8 @@ class Builder {
         split("for,loop,sections,single,master,masked,task,critical,atomic,get_thread_num");
     Json about{{"name", entry.name},
                {"problem", entry.problem},
+               {"lacks_arguments",
+                !function.template_parameters.empty() && entry.template_arguments.empty()},
                {"undefined", undefined_among(reached)},
                {"parameters", Json::array()},
                {"calls", Json::array()},

@@ -9,7 +9,7 @@
 
 namespace mnisttrain::own {
 
-// A file does not build, perhaps for lack of something that --cflags can supply.
+// A file does not build, perhaps for lack of something that lies in a file nearby.
 struct BuildError : Error {
   explicit BuildError(const std::string& message) : Error(Status::kBadInput, message) {}
 
@@ -17,6 +17,7 @@ struct BuildError : Error {
   std::string missing_header;       // that it includes
   std::set<std::string> forgotten;  // standard headers that it should include
   std::set<std::string> undefined;  // plain names
+  std::set<std::string> templates;  // whose arguments it does not state
 };
 
 BuildError undefined_error(const std::string& file, const std::string& flags,

@@ -48,25 +48,16 @@ class Chooser {
       : functions_(functions), wanted_(wanted), site_(site) {}
 
   std::vector<Matmul> run() {
-    const bool on_gpu = site_.setup.team == nullptr;
     std::vector<std::size_t> plain, others;
     for (std::size_t i = 0; i < functions_.size(); ++i) {
       const Function& f = functions_[i];
-      if (!matches(f, wanted_) || readings(i).empty() || (on_gpu && !f.is_global && !f.launches))
-        continue;
+      if (!matches(f, wanted_) || readings(i).empty() || !can_run(f)) continue;
       (is_plain(i) || is_pattern(wanted_) ? plain : others).push_back(i);
     }
     std::vector<Matmul> found = search(plain);
-    for (Matmul& matmul : found) {
-      for (const std::size_t i : others) {
-        const std::string& name = functions_[i].name;
-        if (name != functions_[matmul.function].name && named_like_matmul(name) &&
-            !is_helper(i, plain))
-          matmul.passed_over.push_back(name);
-      }
-    }
     if (found.empty()) found = search(others);
     if (found.empty()) found = last_resort(plain.empty() ? others : plain);
+    if (found.size() == 1 && wanted_.empty()) found[0].passed_over = rivals_of(found[0].function);
     return found;
   }
 
@@ -91,6 +82,23 @@ class Chooser {
   bool is_helper(std::size_t i, const std::vector<std::size_t>& among) const {
     return std::ranges::any_of(
         among, [&](std::size_t other) { return reaches(other, i) && !reaches(i, other); });
+  }
+
+  bool can_run(const Function& f) const {
+    return site_.setup.team != nullptr || f.is_global || f.launches;
+  }
+
+  std::set<std::string> rivals_of(std::size_t chosen) const {
+    std::set<std::string> names;
+    for (std::size_t i = 0; i < functions_.size(); ++i) {
+      const Function& f = functions_[i];
+      const bool likely =
+          named_like_matmul(f.name) || (reaches(i, chosen) && findings_.contains(i));
+      if (likely && can_run(f) && !reaches(chosen, i) && f.parameters.size() > 1)
+        names.insert(plain_name(f.name));
+    }
+    names.erase(plain_name(functions_[chosen].name));
+    return names;
   }
 
   const Finding& finding(std::size_t i) {
@@ -228,10 +236,14 @@ std::string why_no_matmul(const std::vector<Function>& functions,
   constexpr std::size_t kMostReasons = 3;
   std::vector<std::string> reasons;
   const bool any_named = std::ranges::any_of(functions, named_like_matmul, &Function::name);
+  const auto may_be_matrix = [](const Parameter& p) {
+    return p.type.form != mnisttrain_integer && p.type.form != mnisttrain_real;
+  };
   for (const Function& f : functions) {
+    const bool has_matrices = std::ranges::count_if(f.parameters, may_be_matrix) >=
+                              (any_named || f.name == "operator*" ? 2 : 3);
     const bool likely = !wanted.empty() ? matches(f, wanted)
-                        : any_named     ? named_like_matmul(f.name)
-                                        : f.parameters.size() >= 3 || f.name == "operator*";
+                                        : has_matrices && (!any_named || named_like_matmul(f.name));
     if (likely && reasons.size() < kMostReasons) reasons.push_back(obstacle_of(f, options));
   }
   if (reasons.empty()) {

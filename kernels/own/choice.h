@@ -8,7 +8,7 @@ namespace mnisttrain::own {
 struct Matmul {
   std::size_t function;  // its place
   Finding finding;
-  std::vector<std::string> passed_over{};  // functions on other types
+  std::set<std::string> passed_over{};  // others that are named like one
 };
 
 // `wanted` is a name, a pattern such as run*, or empty. Helpers drop out, and so do functions that

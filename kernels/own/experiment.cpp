@@ -20,13 +20,18 @@ constexpr double kTransposedWorth = 0.9;
 // Matrices with room for a function that takes their sizes in another order.
 class RoomyMatrices {
  public:
-  RoomyMatrices(const Site& site, std::size_t cells, bool ones)
+  RoomyMatrices(const Site& site, const Abilities& can, std::size_t cells, bool ones)
       : site_(site), room_(round_up(cells, kWidth)), values_(2 * room_, 1) {
     Random random(0, Purpose::kMatrices);
-    if (!ones)
+    if (ones)
+      values_[0] = 2;  // which marks the first row of C
+    else
       std::ranges::generate(values_, [&] { return static_cast<float>(random.below(9) - 4); });
-    if (ones) values_[0] = 2;  // which marks the first row of C
     floats_.upload(values_);
+    for (KernelScratch* memory : {&operand_memory_, &c_memory_})
+      memory->guard(Guard{true, false}, false);
+    operands_ = operand_memory_.reserve(2 * room_ * bytes_of(can.input), device());
+    c_ = c_memory_.reserve(room_ * bytes_of(can.output), device());
   }
 
   Operand a(const Shape& s) const { return a_in(values_.data(), s); }
@@ -37,22 +42,20 @@ class RoomyMatrices {
                               bool one_block = false) {
     const Abilities can = abilities_of(function, plan, {});
     if (one_block) plan.block.cells = {kWholeSide, kWholeSide};
-    auto* const operands = reinterpret_cast<float*>(operands_.data());
-    auto* const c = reinterpret_cast<float*>(c_.data());
     convert(
-        {flat(floats_.data(), 2 * room_), flat(operands, 2 * room_), Element::kFloat, can.input},
+        {flat(floats_.data(), 2 * room_), flat(operands_, 2 * room_), Element::kFloat, can.input},
         site_.setup);
-    c_.zero();
-    const Product product{a_in(operands, s),
-                          b_in(operands + room_ * bytes_of(can.input) / sizeof(float), s),
-                          {c, s.m, s.n}};
+    device().zero(c_, room_ * bytes_of(can.output));
+    const Product product{a_in(operands_, s),
+                          b_in(operands_ + room_ * bytes_of(can.input) / sizeof(float), s),
+                          {c_, s.m, s.n}};
     const Adapter::Kernel kernel = bind(function, plan, site_);
     for (const Adapter::Call& stage : {kernel.before, kernel.call, kernel.after}) {
       if (stage) stage(product);
     }
     const std::size_t cells = std::size_t{1} * s.m * s.n;
     const Buffer<float> result(device(), round_up(cells, kWidth));
-    convert({flat(c, result.size()), flat(result.data(), result.size()), can.output}, site_.setup);
+    convert({flat(c_, result.size()), flat(result.data(), result.size()), can.output}, site_.setup);
     device().wait();
     return result.download();
   }
@@ -75,7 +78,8 @@ class RoomyMatrices {
   std::size_t room_;
   std::vector<float> values_;
   Buffer<float> floats_{device(), 2 * room_};
-  Buffer<double> operands_{device(), 2 * room_}, c_{device(), room_};  // of any type
+  KernelScratch operand_memory_, c_memory_;  // whose guards keep a wrong reading from our own
+  float *operands_, *c_;                     // of the function's types
 };
 
 // The share of sampled cells that are right. A sum that lacks its last few terms counts half.
@@ -133,7 +137,8 @@ class Experiment {
 
   // None if it fails.
   std::optional<double> attempt(const std::function<double()>& work, double seconds = 0) {
-    const double result = survive(work, seconds > 0 ? seconds : 2 + std::pow(unit(), 3) / 2e7);
+    const double result =
+        survive(work, seconds > 0 ? seconds : (on_gpu() ? 10 : 3) + std::pow(unit(), 3) / 2e7);
     best_.timed_out |= result == kAttemptTimedOut;
     crashes_ += result == kAttemptCrashed ? 1 : 0;
     return result >= 0 ? std::optional(result) : std::nullopt;
@@ -142,7 +147,9 @@ class Experiment {
   RoomyMatrices& matrices(bool ones, const Shape& fixed) {
     const std::size_t side = std::max({fixed.m, fixed.n, fixed.k});
     const std::size_t cells = std::max(side * side, std::size_t{20} * unit() * unit());
-    return matrices_.try_emplace({ones, cells}, site_, cells, ones).first->second;
+    return matrices_
+        .try_emplace({ones, cells}, site_, abilities_of(function_, {readings_[0]}, {}), cells, ones)
+        .first->second;
   }
 
   // Its three sizes differ, if they may.

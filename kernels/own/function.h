@@ -34,6 +34,7 @@ struct Function {
   Parameter result{};  // a matrix if it returns C
   std::function<void(mnisttrain_call*)> entry{};
   std::string problem{};              // why its entry does not compile, if it does not
+  bool lacks_arguments = false;       // as a template
   std::set<std::string> undefined{};  // what it needs, and the linker has not found
 
   std::set<std::string> calls{};  // the file's other functions that it can reach, by plain name

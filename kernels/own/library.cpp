@@ -160,6 +160,7 @@ std::vector<Function> functions_in_build(const SharedLibrary& library, const Bui
     Function& f = functions.emplace_back(
         Function{.name = about["name"],
                  .problem = about["problem"],
+                 .lacks_arguments = about["lacks_arguments"],
                  .undefined = about["undefined"],
                  .calls = about["calls"],
                  .unrecordable = call.empty() ? "" : "calls " + call,

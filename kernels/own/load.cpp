@@ -33,6 +33,29 @@ SharedLibrary open_library(const Path& path) try {
   refuse("{}", error.what());
 }
 
+// What a function that fails may have meant: an operand that is stored transposed, leading
+// dimensions that it ignores, or square matrices alone.
+std::vector<std::string> other_signatures(const Finding& finding) {
+  Reading reading = finding.plan.reading;
+  std::vector<std::string> signatures;
+  if (!finding.near() && !reading.has("m")) return signatures;
+  if (finding.transposed != 0) {
+    (finding.transposed == 'A' ? reading.a_transposed : reading.b_transposed) ^= true;
+    return {reading.text()};
+  }
+  if (reading.has("lda") && !reading.has("transa")) {
+    const bool by_columns = reading.column_major;
+    const std::map<std::string, std::string> dense{{"lda", by_columns ? "m" : "k"},
+                                                   {"ldb", by_columns ? "k" : "n"},
+                                                   {"ldc", by_columns ? "m" : "n"}};
+    for (std::string& role : reading.roles) role = dense.contains(role) ? dense.at(role) : role;
+    signatures.push_back(reading.text());
+  }
+  reading.square = true;
+  if (reading.has("m") && !reading.has("transa")) signatures.push_back(reading.text());
+  return signatures;
+}
+
 // A user's file, built and loaded.
 class LoadedFile {
  public:
@@ -51,7 +74,7 @@ class LoadedFile {
 
   std::vector<std::string> names() const {
     std::vector<std::string> names;
-    for (const Matmul& matmul : matmuls()) names.push_back(functions_[matmul.function].name);
+    for (const Matmul& matmul : usable_matmuls()) names.push_back(functions_[matmul.function].name);
     return names;
   }
 
@@ -140,15 +163,27 @@ class LoadedFile {
     return all;
   }
 
-  Matmul only_matmul() const {
-    const std::vector<Matmul> found = matmuls();
-    if (found.empty())
-      refuse("{}",
-             why_no_matmul(functions_, build_.defined, name_.file, name_.function, options()));
+  std::vector<Matmul> usable_matmuls() const {
+    std::vector<Matmul> found = matmuls();
+    if (found.empty()) {
+      BuildError error(
+          why_no_matmul(functions_, build_.defined, name_.file, name_.function, options()));
+      error.flags = options().cflags;
+      for (const Function& f : functions_) {
+        if (f.lacks_arguments && (name_.function.empty() || name_.function == f.name))
+          error.templates.insert(f.name);
+      }
+      throw error;
+    }
     for (const Matmul& matmul : found) {
       const std::set<std::string>& undefined = functions_[matmul.function].undefined;
       if (!undefined.empty()) throw undefined_error(name_.file, options().cflags, undefined);
     }
+    return found;
+  }
+
+  Matmul only_matmul() const {
+    const std::vector<Matmul> found = usable_matmuls();
     if (found.size() == 1) return found[0];
     std::string choices;
     for (const Matmul& matmul : found)
@@ -171,14 +206,10 @@ class LoadedFile {
                         .openmp = function.openmp,
                         .shares_no_work = function.shares_no_work,
                         .shared_memory = function.has_shared_memory && on_gpu()};
-    if (finding.transposed != 0) {
-      Reading meant = finding.plan.reading;
-      (finding.transposed == 'A' ? meant.a_transposed : meant.b_transposed) ^= true;
-      traits.signature_if_meant = meant.text();
-    }
-    if (!matmul.passed_over.empty())
-      traits.remarks.push_back(fmt::format("It was preferred to {}; name one to take that instead.",
-                                           join_in_prose(matmul.passed_over)));
+    traits.other_signatures = other_signatures(finding);
+    if (const std::set<std::string>& others = matmul.passed_over; !others.empty())
+      traits.remarks.push_back(
+          fmt::format("The file also has {}.", join_in_prose({others.begin(), others.end()})));
     return traits;
   }
 
@@ -208,7 +239,12 @@ std::unique_ptr<Gemm> load_kernel(const KernelName& name, const GemmSetup& setup
   return LoadedFile(name, setup).make_gemm();
 }
 
-std::vector<std::string> matmul_names(const KernelName& name, const GemmSetup& setup) {
+std::vector<std::string> matmul_names(const KernelName& name, const BackendOptions& options) {
+  const auto device =
+      open_device(runs_on_gpu(name.file) ? DeviceKind::kCuda : DeviceKind::kCpu, options.device);
+  GemmSetup setup = device->gemm_setup();
+  setup.options = options.gemm;
+  setup.device = device.get();
   return LoadedFile(name, setup).names();
 }
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "kernels/gemm.h"
+#include "kernels/registry.h"
 
 namespace mnisttrain::own {
 
@@ -14,12 +14,16 @@ struct KernelName {
   std::string file, function;
 };
 
+// Both parts are empty for a name of another form.
+KernelName split_name(const std::string& name);
+
 bool is_library(const std::string& file);
 bool runs_on_gpu(const std::string& file);
 
 std::unique_ptr<Gemm> load_kernel(const KernelName& name, const GemmSetup& setup);
 
-// The functions that a pattern stands for.
-std::vector<std::string> matmul_names(const KernelName& name, const GemmSetup& setup);
+// The functions that a pattern stands for. It throws what loading the file throws, unless that is
+// only that there are several.
+std::vector<std::string> matmul_names(const KernelName& name, const BackendOptions& options);
 
 }  // namespace mnisttrain::own

@@ -4,15 +4,18 @@
 #include <utility>
 
 #include "kernels/own/build.h"
+#include "kernels/own/load.h"
 #include "kernels/own/scanner.h"
 #include "support/text.h"
 
-namespace mnisttrain::own {
+namespace mnisttrain {
+namespace own {
 namespace {
 
 namespace fs = std::filesystem;
 
 constexpr int kMostLevelsUp = 3, kMostEntries = 5000, kMostRounds = 8;
+constexpr std::size_t kMostBytes = 1 << 20;  // of a source file that is searched
 
 // The files in and under its folder, and then those under each parent; the nearest first.
 std::vector<Path> files_around(const Path& file) {
@@ -50,42 +53,84 @@ std::vector<std::string> flags_for(const BuildError& error, const Path& file) {
   std::vector<std::string> flags;
   for (const std::string& header : error.forgotten) flags.push_back("-include " + header);
   std::set<std::string> undefined = error.undefined;
+  if (!flags.empty() || (undefined.empty() && error.missing_header.empty())) return flags;
   const std::string ending = '/' + error.missing_header;
-  for (const Path& path : error.forgotten.empty() ? files_around(file) : std::vector<Path>()) {
+  for (const Path& path : files_around(file)) {
     const std::string text = path.string();
     if (typed(path, file).empty()) continue;
     if (!error.missing_header.empty() && text.ends_with(ending))
       return {"-I " + typed(text.substr(0, text.size() - ending.size()), file)};
     const bool is_source =
         !language_of(text).empty() && path.extension().string().find('h') == std::string::npos;
-    if (undefined.empty() || !is_source || fs::file_size(path) > (1 << 20)) continue;
+    if (undefined.empty() || !is_source || fs::file_size(path) > kMostBytes) continue;
     std::size_t defined = 0;
-    for (const Definition& function : scan(read_file(path, 1 << 20)).functions)
+    for (const Definition& function : scan(read_file(path, kMostBytes)).functions)
       defined += undefined.erase(function.name);
     if (defined > 0) flags.push_back(typed(path, file));
   }
   return flags;
 }
 
-}  // namespace
+// A file often keeps a plain version to compare with, which is not what its author wants checked.
+std::string first_that_is_no_reference(const std::vector<std::string>& names) {
+  const auto is_reference = [](const std::string& name) {
+    return std::ranges::any_of(
+        split("ref,naive,baseline,gold,cpu,cublas,serial"),
+        [&](const std::string& word) { return lowercase(name).find(word) != std::string::npos; });
+  };
+  const auto found = std::ranges::find_if_not(names, is_reference);
+  return found == names.end() ? names[0] : *found;
+}
 
-std::optional<std::string> find_missing_flags(const std::string& file,
-                                              const std::function<void(const std::string&)>& load) {
-  std::string flags;
-  for (int round = 0; round < kMostRounds; ++round) {
+// The template with the first arguments, all of them literals, that another file gives it.
+std::string instance_of(const std::string& name, const Path& file) {
+  const std::string own_text = read_file(file, kMostBytes * 4);
+  for (const Path& path : files_around(file)) {
+    if (language_of(path).empty() || fs::file_size(path) > kMostBytes) continue;
+    const std::string text = read_file(path, kMostBytes);
+    if (text.find(plain_name(name)) == std::string::npos) continue;
+    for (const Definition& function : scan(own_text + '\n' + text).functions) {
+      for (const Use& use :
+           function.name == plain_name(name) ? function.uses : std::vector<Use>()) {
+        std::string rest = use.template_arguments;
+        for (const char* word : {"float", "double", "true", "false"})
+          rest = replace_all(rest, word, "0");
+        if (!rest.empty() &&
+            std::ranges::none_of(rest, [](unsigned char c) { return std::isalpha(c) != 0; }))
+          return name + '<' + replace_all(use.template_arguments, " ", "") + '>';
+      }
+    }
+  }
+  return "";
+}
+
+}  // namespace
+}  // namespace own
+
+std::optional<Completion> complete_from_nearby(const std::string& name, BackendOptions options) {
+  own::KernelName parts = own::split_name(name);
+  std::string& flags = options.gemm.cflags;
+  for (int round = 0; round < own::kMostRounds && !own::language_of(parts.file).empty(); ++round) {
+    std::vector<std::string> names;
     try {
-      load(flags);
-    } catch (const BuildError& error) {
-      const std::string more = join(flags_for(error, file), " ");
-      if (more.empty() || error.flags.ends_with(more)) return std::nullopt;
-      flags = trim(error.flags + ' ' + more);
+      names = own::matmul_names(parts, options);
+    } catch (const own::BuildError& error) {
+      const std::string more = join(own::flags_for(error, parts.file), " ");
+      const std::string instance =
+          error.templates.size() == 1 ? own::instance_of(*error.templates.begin(), parts.file) : "";
+      if (instance.empty() && (more.empty() || error.flags.ends_with(more))) break;
+      if (!instance.empty()) parts.function = instance;
+      if (!more.empty()) flags = trim(error.flags + ' ' + more);
       continue;
     } catch (const Error& error) {
-      if (error.status() == Status::kUnavailable || error.status() == Status::kInterrupted) throw;
+      if (error.status() != Status::kBadInput) throw;
+      break;
     }
-    return flags.empty() ? std::nullopt : std::optional(flags);
+    if (names.size() > 1) parts.function = own::first_that_is_no_reference(names);
+    if (round == 0 && names.size() == 1) break;
+    return Completion{parts.file + (parts.function.empty() ? "" : ':' + parts.function), flags};
   }
   return std::nullopt;
 }
 
-}  // namespace mnisttrain::own
+}  // namespace mnisttrain

@@ -1,16 +1,20 @@
-// Looks around a file for what it lacks to build.
+// Finds what a file lacks to load: a header or a second source file nearby, the arguments that a
+// neighbour gives its template, or the name of one of its several matmuls.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <string>
 
-namespace mnisttrain::own {
+#include "kernels/registry.h"
 
-// The --cflags with which `load` stops failing for lack of a header or a definition; none if it
-// cannot find them. `load` takes the flags, or at first none, and throws what loading `file`
-// throws.
-std::optional<std::string> find_missing_flags(const std::string& file,
-                                              const std::function<void(const std::string&)>& load);
+namespace mnisttrain {
 
-}  // namespace mnisttrain::own
+struct Completion {
+  std::string name, cflags;  // for --gemm and --cflags
+};
+
+// None if it lacks nothing, or something that is not there. It loads the file, so it needs a
+// worker.
+std::optional<Completion> complete_from_nearby(const std::string& name, BackendOptions options);
+
+}  // namespace mnisttrain

@@ -4,7 +4,6 @@
 
 #include "kernels/own/choice.h"
 #include "kernels/own/load.h"
-#include "kernels/own/nearby.h"
 #include "kernels/own/workshop.h"
 #include "kernels/worker/worker.h"
 #include "support/sha256.h"
@@ -25,7 +24,8 @@ bool is_header(const Path& file) {
   return !language_of(file).empty() && file.extension().string().find('h') != std::string::npos;
 }
 
-// Both parts are empty for a name of another form.
+}  // namespace
+
 KernelName split_name(const std::string& name) {
   if (has_kernel_ending(name)) return {name, ""};
   for (std::size_t colon = 0; (colon = name.find(':', colon + 1)) != std::string::npos;) {
@@ -35,7 +35,6 @@ KernelName split_name(const std::string& name) {
   return {};
 }
 
-}  // namespace
 }  // namespace own
 
 int parse_pad(const std::string& text) {
@@ -86,12 +85,7 @@ std::vector<std::string> expand_pattern(const std::string& name, const BackendOp
   const own::KernelName parts = own::split_name(name);
   if (!own::is_pattern(parts.function) || own::language_of(parts.file).empty()) return {name};
   const auto list = [&](const Json&, const Listener&) {
-    const auto device = open_device(
-        own::runs_on_gpu(parts.file) ? DeviceKind::kCuda : DeviceKind::kCpu, options.device);
-    GemmSetup setup = device->gemm_setup();
-    setup.options = options.gemm;
-    setup.device = device.get();
-    return Json(own::matmul_names(parts, setup));
+    return Json(own::matmul_names(parts, options));
   };
   std::vector<std::string> names;
   try {
@@ -100,15 +94,7 @@ std::vector<std::string> expand_pattern(const std::string& name, const BackendOp
   } catch (const Error&) {
     return {name};  // whose check then says what is wrong
   }
-  return names.empty() ? std::vector{name} : names;
-}
-
-std::optional<std::string> find_missing_cflags(const BackendEntry& entry, BackendOptions options) {
-  const std::string given = options.gemm.cflags;
-  return own::find_missing_flags(own::split_name(entry.name).file, [&](const std::string& flags) {
-    options.gemm.cflags = flags.empty() ? given : flags;
-    entry.open(options);
-  });
+  return names;
 }
 
 BackendEntry entry_for_file(const std::string& name, const Registry& registry) {

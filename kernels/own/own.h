@@ -23,9 +23,6 @@ std::vector<std::string> kernel_files_in(const std::string& folder, bool with_py
 // worker.
 std::vector<std::string> expand_pattern(const std::string& name, const BackendOptions& options);
 
-// The --cflags that supply a header or a source file which it lacks, if those lie nearby.
-std::optional<std::string> find_missing_cflags(const BackendEntry& entry, BackendOptions options);
-
 // Nothing is compiled or loaded until the entry is opened. A file that does not compile is then
 // Status::kBadInput.
 BackendEntry entry_for_file(const std::string& name, const Registry& registry);

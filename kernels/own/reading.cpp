@@ -17,6 +17,9 @@ constexpr std::array<std::pair<const char*, bool Reading::*>, 6> kSwitches{
      {"b-transposed", &Reading::b_transposed},
      {"square", &Reading::square}}};
 
+// An integer with such a name picks a part of the work, and is no size.
+constexpr std::array kRangeWords{"start", "end", "begin", "first", "last", "offset"};
+
 bool contains(const std::string& name, const char* part) {
   return name.find(part) != std::string::npos;
 }
@@ -40,7 +43,8 @@ void mark_leading_dimensions(const Function& f, const std::vector<int>& places, 
 std::vector<Roles> size_roles(const Function& f, const std::vector<int>& places) {
   if (places.size() <= 1) return {Roles(places.size(), "size")};
   if (places.size() == 2 && f.is_global) return {split("k,n"), split("n,k")};  // the grid tells m
-  if (places.size() == 4) return {split("m,k,k,n"), split("k,m,n,k")};
+  if (places.size() == 4)
+    return {split("m,k,k,n"), split("k,m,n,k"), split("1,m,k,n")};  // the last for a batch of 1
   Roles fixed(places.size());
   if (places.size() == 8) fixed[0] = fixed[1] = "0";  // whether to transpose
   if (places.size() == 6 || places.size() == 8) mark_leading_dimensions(f, places, fixed);
@@ -90,6 +94,8 @@ Reading reading_of_others(const Function& f, bool by_names) {
       if (contains(name, "block") || contains(name, "tile") || name == "bs") role = "16";
       if (contains(name, "thread")) role = "threads";
     }
+    const auto in_name = [&](const char* part) { return contains(name, part); };
+    base.unusual |= form == mnisttrain_integer && std::ranges::any_of(kRangeWords, in_name);
     base.unusual |= role == "0" || role == "16" || role == "threads";
   }
   return base;

@@ -18,6 +18,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr int kCompileSeconds = 120;
+constexpr int kMostLines = 30;  // of its messages, of which the first are the ones that matter
 
 // A cache may be shared by machines whose locks do not see each other.
 std::string workshop_prefix() {
@@ -253,6 +254,7 @@ std::string Workshop::real_path(const std::string& name) const {
 
 std::string Workshop::for_user(const std::string& output) const {
   std::string text;
+  int lines = 0;
   bool ours = false;  // an indented line belongs to the one before
   for (std::size_t at = 0, end = 0; at < output.size(); at = end + 1) {
     end = std::min(output.find('\n', at), output.size());
@@ -261,7 +263,7 @@ std::string Workshop::for_user(const std::string& output) const {
                             line.find("mnisttrain_") != std::string::npos ||
                             line.find("own/shim/") != std::string::npos;
     ours = about_ours || (ours && line.starts_with(' '));
-    if (!ours) text += line + '\n';
+    if (!ours && ++lines <= kMostLines) text += line + '\n';
   }
   text = replace_all(replace_all(text, folder_ + '/', ""), "./users-", "users-");
   text = replace_all(replace_all(text, copy_, file_.path), "users-folder/",
