@@ -17,7 +17,7 @@ extern "C" int LLVMFuzzerInitialize(int* argc, char*** argv) {
   const std::vector<Parser> all = parsers();
   const auto found = std::ranges::find(all, *argc < 3 ? "" : words[1], &Parser::name);
   if (found == all.end()) {
-    std::fputs("usage: mnisttrain_fuzz idx|csv|npz|png|safetensors|results|config CORPUS\n",
+    std::fputs("usage: mnisttrain_fuzz idx|csv|npz|png|safetensors|results|config|source CORPUS\n",
                stderr);
     std::exit(2);
   }

@@ -126,7 +126,8 @@ class Chooser {
     if (found.near()) return true;
     if (found.plan.reading.unusual || !can_be_judged(i))
       return !functions_[i].undefined.empty() && named_like_matmul(functions_[i].name);
-    return found.resembles || named_like_matmul(functions_[i].name);
+    return found.resembles || found.timed_out || (found.crashed && found.plan.reading.has("m")) ||
+           named_like_matmul(functions_[i].name);
   }
 
   // A matmul hides the functions that it calls, and any other function lets them have their turn.
@@ -174,7 +175,8 @@ class Chooser {
     std::vector<std::size_t> kept;
     std::ranges::copy_if(candidates, std::back_inserter(kept), [&](std::size_t i) {
       const Reading& reading = finding(i).plan.reading;
-      const bool sure = !reading.unusual && (pointed_out || (reading.has("m") && !has_rival));
+      const bool sure = !reading.unusual &&
+                        (pointed_out || ((reading.has("m") || finding(i).crashed) && !has_rival));
       return !is_helper(i, candidates) && (sure || !functions_[i].undefined.empty()) &&
              can_be_judged(i);
     });

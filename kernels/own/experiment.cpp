@@ -118,6 +118,7 @@ class Experiment {
     }
     const bool sized = best_.plan.reading.has_sizes() || best_.plan.fixed.m > 0 || has_own_sizes();
     if (!best_.near() && !best_.timed_out && sized) best_.resembles = resembles(best_.plan);
+    best_.crashed = crashes_ > 0;
     return best_;
   }
 

@@ -10,6 +10,7 @@ struct Finding {
   double score = 0;        // the share of C that was right
   char transposed = 0;     // A or B, if it was right only for that operand's transpose
   bool resembles = false;  // it fills C with sums of many products, right or not
+  bool crashed = false;    // under some reading
   bool timed_out = false;  // which may not happen again
 
   bool near() const { return score > 0.2; }  // which chance does not reach

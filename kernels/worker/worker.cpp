@@ -213,7 +213,7 @@ void Worker::report_death(bool timed_out) {
     throw died(Fault::kTimedOut, "it did not finish within " + format_seconds(watch_->limit));
   if (!WIFSIGNALED(status))
     throw died(Fault::kCrashed, fmt::format("it exited with status {}", WEXITSTATUS(status)));
-  if (WTERMSIG(status) == SIGKILL && watch_->deadline == 0)
+  if (WTERMSIG(status) == SIGKILL && watch_->limit > 0 && watch_->deadline == 0)
     fail(Status::kUnavailable,
          "a process of ours was killed while no kernel ran, as happens when memory runs out");
   const std::string line = watch_->crash_line();

@@ -133,6 +133,11 @@ TEST_F(IdxTest, ShapesTellImagesFromLabelsUnderAnyNames) {
   using Members = std::vector<std::pair<std::string, std::string>>;
   for (const Members& members :
        {Members{{"trainX.npy", x}, {"trainY.npy", y}, {"testX.npy", test_x}, {"testY.npy", test_y}},
+        Members{{"pixel_values.npy", x},
+                {"labels.npy", y},
+                {"test_pixel_values.npy", test_x},
+                {"test_labels.npy", test_y}},
+        Members{{"latest.npy", x}, {"y.npy", y}, {"xtest.npy", test_x}, {"ytest.npy", test_y}},
         Members{{"arr_0.npy", test_y}, {"arr_1.npy", x}, {"arr_2.npy", test_x}, {"arr_3.npy", y}},
         Members{{"ids.npy", ids}, {"data.npy", x}, {"target.npy", y}, {"names.npy", test_y}}}) {
     const TempFolder loose;

@@ -89,6 +89,21 @@ TEST_F(CsvTest, EveryLayoutGivesTheSameDigits) {
   expect_digits(text_of(numbered(pandas, true)), "columns and rows named by number");
 }
 
+TEST_F(CsvTest, ATestTableIsMatchedToTheTrainingTableByItsHeaders) {
+  Rows reversed = rows(true);
+  for (auto& row : reversed) std::ranges::reverse(row);
+  const auto test_split = [&] {
+    return load_dataset({.path = folder.write("a.csv", text_of(rows(true))),
+                         .test_path = folder.write("b.csv", text_of(reversed))},
+                        {})
+        .test;
+  };
+  EXPECT_EQ(test_split().labels, digits.labels);
+  EXPECT_TRUE(test_split().pixels == digits.pixels);
+  reversed[2][4] = "x";
+  EXPECT_THAT(error_of(test_split), HasSubstr("line 3, column 5"));
+}
+
 TEST_F(CsvTest, AHeaderOfNumbersMayStartAgain) {
   for (const bool last : {false, true}) {
     Rows all = rows(true);

@@ -5,6 +5,7 @@
 #include "experiments/report/report.h"
 #include "experiments/rows.h"
 #include "experiments/sweep/sweep_plan.h"
+#include "kernels/own/shim.h"
 #include "models/checkpoint/checkpoint.h"
 #include "models/checkpoint/resume.h"
 #include "support/text.h"
@@ -161,6 +162,22 @@ void use_config(const std::string& bytes, const Path& folder) {
     throw std::logic_error("a sweep of nothing was accepted");
 }
 
+Samples source_samples() {
+  return {"void f(int n, float a[n][n], float (*b)[4], float* c) { g(a, \"}\"); }",
+          "namespace la { template <class T, int N = 2> void f(std::vector<T>& a, int t = 1) {} }",
+          "struct M { M operator*(M&); }; M M::operator*(M& b) { return b; }",
+          "template <int B> __global__ void k(float* a) {}\n"
+          "void go(int n) { const int s = 8; dim3 b(s, s); k<s><<<n, b, 4>>>(0); }"};
+}
+
+// The scanner refuses nothing itself, so a text without a function counts as refused.
+void use_source(const std::string& bytes, const Path& /*folder*/) {
+  const own::Scan found = own::scan(bytes);
+  const std::vector<own::ShimEntry> entries = own::plan_entries(found, "");
+  for (const char* language : {".c", ".cu"}) own::write_shim(entries, language);
+  if (entries.empty()) refuse("no function");
+}
+
 }  // namespace
 
 bool Parser::accepts(const std::string& bytes, const Path& folder) const {
@@ -180,7 +197,8 @@ std::vector<Parser> parsers() {
           {"png", png_samples, use_png},
           {"safetensors", safetensors_samples, use_safetensors},
           {"results", results_samples, use_results},
-          {"config", config_samples, use_config}};
+          {"config", config_samples, use_config},
+          {"source", source_samples, use_source}};
 }
 
 }  // namespace mnisttrain

@@ -1,4 +1,7 @@
 // Users' CUDA kernels: their forms, their bugs and their accidents.
+#include "kernels/own/build.h"
+#include "kernels/own/shim/interface.h"
+#include "support/shared_library.h"
 #include "tests/helpers/own_kernels.h"
 
 namespace mnisttrain {
@@ -58,6 +61,32 @@ template <int W, int H> __global__ void __launch_bounds__(32) tiles(float* a, fl
            "static cudaStream_t s; if (!s) cudaStreamCreateWithFlags(&s, cudaStreamNonBlocking);" +
            replace_all(kLaunch, ">>>", ", 0, s>>>")),
        "solve(", "it calls cudaStreamCreateWithFlags"},
+      {"doubles.cpp", replace_all(solve(kLaunch), "float", "double"), "on double"},
+      {"own_launch.cu", R"(
+template <int T> __global__ void tiles(const float* a, const float* b, float* c, int m, int n, int k) {
+  extern __shared__ float sums[];
+  int i = blockIdx.x * T + threadIdx.x / T, j = blockIdx.y * T + threadIdx.x % T;
+  if (i >= m || j >= n) return;
+  sums[threadIdx.x] = 0;
+  for (int p = 0; p < k; p++) sums[threadIdx.x] += a[i * k + p] * b[p * n + j];
+  c[i * n + j] = sums[threadIdx.x];
+}
+int main(int n, char**) { const int side = 12; dim3 block(side * side); tiles<side><<<n, block, 4 * side * side>>>(0, 0, 0, n, n, n); })",
+       "tiles<12>(A, B, C, m, n, k), row-major, with A m×k and B k×n; launched in blocks of 144×1 "
+       "threads, each for 12×12 cells"},
+      {"flat_grid.cu", R"(
+__global__ void cell(float** a, float** b, float** c, int m, int n, int k) {
+  int at = blockIdx.x * blockDim.x + threadIdx.x, i = at / n, j = at % n;
+  if (i >= m) return;
+  c[i][j] = 0;
+  for (int p = 0; p < k; p++) c[i][j] += a[i][p] * b[p][j];
+})",
+       "with x along all of C"},
+      {"handle.cu", R"(#include <cublas_v2.h>
+void f(cublasHandle_t h, int m, int n, int k, const float* alpha, float* a, float* b, const float* beta, float* c) {
+  cublasSgemm(h, CUBLAS_OP_N, CUBLAS_OP_N, n, m, k, alpha, b, n, a, k, beta, c, n);
+})",
+       "f(handle, m, n, k, alpha, A, B, beta, C)", "it calls cublasSgemm"},
       {"own_form.cu", R"(
 __global__ void cell(mnisttrain::Product p) {
   float s = 0;
@@ -84,6 +113,26 @@ std::vector<OwnKernel> cuda_faults() {
        "takes B"},
       {"faults.cu", changed("C[i * K + j]", "C[i * K + j + (1L << 40)]"), "crashed out_of_bounds",
        "none of its matrices"},
+      {"large_block.cu", solve(replace_all(kLaunch, "dim3(16, 16)", "dim3(64, 32)")),
+       "wrong launch_refused", "2,048 threads"},
+      {"vectors.cu",
+       changed("float s = 0;", "float s = N > 3 ? 0 * ((const float4*)(A + i * N))->x : 0;"),
+       "crashed misaligned", "--pad 4"},
+      {"no_barrier.cu", solve(kLaunch, R"(
+__global__ void cell(const float* A, const float* B, float* C, int M, int N, int K) {
+  __shared__ float line[16];
+  int i = blockIdx.y * 16 + threadIdx.y, j = blockIdx.x * 16 + threadIdx.x;
+  float s = 0;
+  for (int p = 0; p < N; p++) {
+    if (threadIdx.y == 0 && j < K) line[threadIdx.x] = B[p * K + j];
+    __syncthreads();
+    if (i < M && j < K) s += A[i * N + p] * line[threadIdx.x];
+  }
+  if (i < M && j < K) C[i * K + j] = s;
+}
+)"),
+       "wrong not_repeatable", ""},
+      {"bare.cu", replace_all(kCell, "s +=", "s -="), "wrong other", "launch was a guess"},
       // It gives up by itself, after a few seconds.
       {"hangs.cu",
        changed("float s = 0;",
@@ -91,6 +140,65 @@ std::vector<OwnKernel> cuda_faults() {
        "timed_out other", "1×1 times 1×1"},
   };
 }
+
+std::string with_16_bits(const char* type, const char* result) {
+  return fmt::format(R"(#include <cuda_bf16.h>
+#include <mma.h>
+using namespace nvcuda::wmma;
+__global__ void tile(const {0}* a, const {0}* b, {1}* c, int m, int n, int k) {{
+  fragment<matrix_a, 16, 16, 16, {0}, row_major> x;
+  fragment<matrix_b, 16, 16, 16, {0}, row_major> y;
+  fragment<accumulator, 16, 16, 16, {1}> sum;
+  fill_fragment(sum, 0);
+  for (int p = 0; p < k; p += 16) {{
+    load_matrix_sync(x, a + blockIdx.y * 16 * k + p, k);
+    load_matrix_sync(y, b + p * n + blockIdx.x * 16, n);
+    mma_sync(sum, x, y, sum);
+  }}
+  store_matrix_sync(c + blockIdx.y * 16 * n + blockIdx.x * 16, sum, n, mem_row_major);
+}}
+int main() {{ tile<<<1, 32>>>(0, 0, 0, 16, 16, 16); }})",
+                     type, result);
+}
+
+std::vector<OwnKernel> tensor_forms() {
+  return {{"half.cu", with_16_bits("half", "half"), "half"},
+          {"half_into_float.cu", with_16_bits("half", "float"), "half"},
+          {"bfloat16.cu", with_16_bits("__nv_bfloat16", "float"), "bfloat16"}};
+}
+
+// This needs nvcc, and no GPU.
+using OwnCudaBuilds = OwnKernelsTest;
+TEST_P(OwnCudaBuilds, AndTellsItsTypes) {
+  ::setenv("XDG_CACHE_HOME", folder.path().c_str(), 1);
+  const OwnKernel& kernel = GetParam();
+  const own::Build build =
+      own::build({folder.write(kernel.file, kernel.text), kernel.text, ".cu", "", "sm_80"}, "");
+  ::unsetenv("XDG_CACHE_HOME");
+  const SharedLibrary library({build.library}, "");
+  std::array<mnisttrain_type, mnisttrain_most_parameters + 1> types{};
+  mnisttrain_call call{mnisttrain_describe, types.data()};
+  library.get<void(mnisttrain_call*)>("mnisttrain_entry_0")(&call);
+  const auto is_matrix = [](const mnisttrain_type& t) {
+    return t.form == mnisttrain_flat || t.form == mnisttrain_rows || t.form == mnisttrain_product;
+  };
+  const auto* matrix = std::ranges::find_if(types, is_matrix);
+  ASSERT_NE(matrix, types.end());
+  const std::string element = name_of(static_cast<Element>(matrix->element));
+  EXPECT_EQ(element, kernel.expected == "on double"                  ? "double"
+                     : kernel.text.find("wmma") != std::string::npos ? kernel.expected
+                                                                     : "float");
+}
+
+std::vector<OwnKernel> one_of_each_form() {
+  std::vector<OwnKernel> all = cuda_forms();
+  std::erase_if(all, [](const OwnKernel& k) {
+    return k.file == "tiles.cu" || k.file == "copies.cu" || k.file == "side_stream.cu";
+  });
+  std::ranges::copy(tensor_forms(), std::back_inserter(all));
+  return all;
+}
+INSTANTIATE_TEST_SUITE_P(, OwnCudaBuilds, testing::ValuesIn(one_of_each_form()), kernel_name);
 
 class OnGpu : public OwnKernelsTest {
   void SetUp() override {
@@ -107,6 +215,23 @@ TEST_P(OwnCudaForms, LoadAndTrain) {
   EXPECT_EQ(train(GetParam().file, {"--no-check"}).status, 0);
 }
 INSTANTIATE_TEST_SUITE_P(, OwnCudaForms, testing::ValuesIn(cuda_forms()), kernel_name);
+
+using OwnCudaTensors = OnGpu;
+TEST_P(OwnCudaTensors, PassWithTheirRetryAndAreTimedAgainstTheSameType) {
+  const std::string& file = GetParam().file;
+  folder.write(file, GetParam().text);
+  EXPECT_EQ(plain_text(check(file)["retry"]), "check,--gemm," + file + ",--pad,16");
+  const std::vector<Json> rows =
+      run_here({"bench", "--gemm", file + ",cublas", "--shapes", "256x256x256", "--json"})
+          .events("gemm");
+  ASSERT_EQ(rows.size(), 3);
+  EXPECT_EQ(rows[0]["element"], GetParam().expected);
+  EXPECT_DOUBLE_EQ(rows[0]["speedup"],
+                   rows[2]["seconds"].get<double>() / rows[0]["seconds"].get<double>());
+  EXPECT_NEAR(train(file, {"--pad", "16", "--json"}).events("epoch").at(1)["test_loss"],
+              train("naive", {"--json"}).events("epoch").at(1)["test_loss"], 1e-2);
+}
+INSTANTIATE_TEST_SUITE_P(, OwnCudaTensors, testing::ValuesIn(tensor_forms()), kernel_name);
 
 using OwnCudaFaults = OnGpu;
 TEST_P(OwnCudaFaults, AreDiagnosed) { expect_diagnosis(GetParam(), {"--timeout", "1"}); }

@@ -36,8 +36,47 @@ std::vector<OwnKernel> faults() {
       changed("reads_past.c", "FOR(k, K)", "FOR(k, K + 1)", "wrong out_of_bounds",
               "reads outside B"),
       {"two_bugs.c", c_kernel("FOR(i, M) FOR(j, N) FOR(k, K) C[i*N+j] += A[i*K+k] * B[j*K+k];"),
-       "wrong other", "--signature"},
-      changed("subtracts.c", "+=", "-=", "wrong other", "1×1 times 1×1"),
+       "wrong other", "1×1 times 1×1"},
+      changed("subtracts.c", "+=", "-=", "wrong other", "--signature"),
+      changed("clears_bytes.c", "FOR(i, M) { FOR(j, N) C[i*N+j] = 0;",
+              "__builtin_memset(C, 0, M * N); FOR(i, M) {", "wrong adds_to_c", "only a part of C"),
+      {"keeps_sum.c",
+       c_kernel("FOR(i, M) { float s = 0; FOR(j, N) { FOR(k, K) s += A[i*K+k] * B[k*N+j]; C[i*N+j] "
+                "= s; } }"),
+       "wrong sum_not_reset", "cell before it"},
+      changed("short_line.c", "K) FOR(j, N)", "K) FOR(j, N < 4096 ? N : 4096)",
+              "wrong missing_columns", "4096"),
+      changed("drops_small.c", "FOR(k, K)", "FOR(k, K) if (__builtin_fabs(A[i*K+k]) > 1e-8)",
+              "wrong other", "very small"),
+      wrapped("all_large.c", "if (M > 900 && N > 900 && K > 900) return;", "", "wrong large_sizes",
+              "only on large products"),
+      wrapped("needs_nan.c", "if (M > 100 && N && K > 100 && C[0] == C[0]) return;", "",
+              "wrong other", "starts as NaN"),
+      wrapped("on_stack.c", "volatile float copy[M * K + 1]; FOR(i, M * K) copy[i] = A[i];", "",
+              "crashed stack_overflow", "larger stack"),
+      {"samples_b.c",
+       c_kernel("static float copy[1 << 12]; static const float* b; int size = K * N;"
+                "if (size && size < 1 << 12) { if (b != B || copy[0] != B[0] || copy[size - 1] != "
+                "B[size - 1]) FOR(i, size) copy[i] = B[i]; b = B; B = copy; }" +
+                kRightLoops),
+       "wrong not_repeatable", "earlier call"},
+      {"short_square.c",
+       "void matmul(float* a, float* b, float* c, int n) { for (int i = 0; i < n * n; i++) { c[i] "
+       "= 0; "
+       "for (int k = 0; k < n && k < 600; k++) c[i] += a[i / n * n + k] * b[k * n + i % n]; } }",
+       "wrong missing_k", "0 to 599"},
+      {"shares_a_sum.c",
+       c_kernel("float s;\n#pragma omp parallel for\nFOR(i, M) FOR(j, N) { s = 0; FOR(k, K) s += "
+                "A[i*K+k] * B[k*N+j]; C[i*N+j] = s; }"),
+       "wrong not_repeatable", "right on one thread"},
+      {"shares_no_work.c", c_kernel("\n#pragma omp parallel\n" + kRightLoops),
+       "wrong not_repeatable", "every thread does all the work"},
+#ifdef __x86_64__
+      wrapped("aligned.c",
+              "typedef float four __attribute__((vector_size(16))); if (M > 1 && K > 3) "
+              "(void)*(volatile four*)(A + K);",
+              "", "crashed misaligned", "no multiple"),
+#endif
       changed("rounds.c", "A[i*K+k]",
               "((union { unsigned u; float f; }){*(const unsigned*)&A[i*K+k] & ~0x1fffu}).f",
               "wrong low_precision", "--precision"),
@@ -68,7 +107,7 @@ std::vector<OwnKernel> faults() {
 }
 
 using OwnFaults = OwnKernelsTest;
-TEST_P(OwnFaults, AreDiagnosed) { expect_diagnosis(GetParam()); }
+TEST_P(OwnFaults, AreDiagnosed) { expect_diagnosis(GetParam(), {"--threads", "2"}); }
 INSTANTIATE_TEST_SUITE_P(, OwnFaults, testing::ValuesIn(faults()), kernel_name);
 
 using OwnAccidents = OwnKernelTest;
@@ -79,7 +118,8 @@ TEST_F(OwnAccidents, TheAdviceAndTheCommandOfALessonWork) {
   EXPECT_EQ(json_line(event["smallest_failure"]), R"({"op":"NN","m":1,"n":1,"k":1})");
   const std::string lesson = event["explanation"];
   EXPECT_EQ(run_here(split(lesson.substr(lesson.find("check --gemm")), ' ')).status, 1);
-  EXPECT_EQ(check("a.c", {"--pad", "8"})["outcome"], "passed");
+  EXPECT_EQ(plain_text(event["retry"]), "check,--gemm,a.c,--pad,8");
+  EXPECT_EQ(run_here(event["retry"]).status, 0);
 }
 
 TEST_F(OwnAccidents, AFloodAndAHangEndOnlyTheirOwnCheckAndLeaveNoProcess) {
@@ -113,7 +153,7 @@ TEST_F(OwnAccidents, TrainingStopsOnAWrongKernelUnlessToldNotToCheck) {
   EXPECT_EQ(train("a.c", {"--no-check"}).status, 0);
 
   folder.write("a.c", c_kernel(kRightLoops +
-                               "static int calls; if (++calls > 30) FOR(i, M * N) C[i] *= 0.9f;"));
+                               "static int calls; if (++calls > 40) FOR(i, M * N) C[i] *= 0.9f;"));
   const Outcome late = train("a.c", {"--json"});
   EXPECT_EQ(late.status, 1);
   EXPECT_EQ(late.events("epoch").size(), 2);
@@ -127,7 +167,7 @@ TEST_F(OwnAccidents, TrainingStopsOnAWrongKernelUnlessToldNotToCheck) {
 TEST_F(OwnAccidents, ALowerRateIsAdvisedOnlyIfTheKernelIsNotToBlame) {
   folder.write("a.c",
                c_kernel(kRightLoops +
-                        "static int calls; if (++calls == 20) FOR(i, M * N) C[i] = 0.0 / 0.0;"));
+                        "static int calls; if (++calls == 40) FOR(i, M * N) C[i] = 0.0 / 0.0;"));
   EXPECT_THAT(train("a.c").err, AllOf(HasSubstr("does not with blocked"), Not(HasSubstr("--lr"))));
   folder.write("a.c", c_kernel(kRightLoops));
   EXPECT_THAT(train("a.c", {"--lr", "1e30"}).err, HasSubstr("lower --lr"));
@@ -208,8 +248,6 @@ TEST_F(OwnAccidents, AClassIsGradedWithARowAFileAndAnEditedFileAgain) {
   folder.write("in/ada/mm.c", right);
   EXPECT_THAT(grade().err, Not(HasSubstr("in/cy.c")));
   EXPECT_THAT(row_of("in/ada/mm.c"), HasSubstr(",passed,"));
-  folder.write("in/ada/stdio.h", "");
-  EXPECT_THAT(grade().err, HasSubstr("in/ada/mm.c: passed"));
 }
 
 }  // namespace

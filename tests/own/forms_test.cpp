@@ -94,6 +94,57 @@ std::vector<OwnKernel> forms() {
            form("void f(float* a, float* b, float* c, int n, int two)", "n", "n", "n",
                 "a[i*n+p] * b[p*n+j]", "c[i*n+j] = s * two / 2"),
        "f(A, B, C, size, 2)"},
+      {"double.c",
+       replace_all(form("void f(int m, int n, int k, float* a, int lda, float* b, int ldb, float* "
+                        "c, int ldc)",
+                        "m", "n", "k", "a[p*lda+i] * b[j*ldb+p]", "c[j*ldc+i] += s"),
+                   "float", "double"),
+       "on double, column-major"},
+      {"rows.c",
+       form("void f(double** a, double** b, double** c, int m, int n, int k)", "m", "n", "k",
+            "a[i][p] * b[p][j]", "c[i][j] = s"),
+       "f(A, B, C, m, n, k) on double"},
+      {"returns_rows.c",
+       "#include <stdlib.h>\n" + kFor +
+           "float** f(float** a, float** b, int m, int n, int k) { float** c = malloc(m * sizeof "
+           "*c);"
+           "FOR(i, m) { c[i] = calloc(n, 4); FOR(p, k) FOR(j, n) c[i][j] += a[i][p] * b[p][j]; } "
+           "return c; }",
+       "returning C"},
+      {"vectors.cpp",
+       "#include <vector>\n" + form("void f(const std::vector<float>& a, std::vector<float> b, "
+                                    "std::vector<float>& c, int m, int n, int k, int tile = 3)",
+                                    "m", "n", "k", "a[i*k+p] * b[p*n+j]",
+                                    "c[i*n+j] = s * tile / 3"),
+       "f(A, B, C, m, n, k),"},
+      {"nested.cpp",
+       "#include <vector>\nusing M = std::vector<std::vector<double>>;\n" + kFor +
+           "M f(const M& a, const M& b) { int n = a.size(); M c(n, std::vector<double>(n)); FOR(i, "
+           "n) FOR(j, n) FOR(p, n) c[i][j] += a[i][p] * b[p][j]; return c; }",
+       "returning C on double, row-major, with square"},
+      {"class.cpp",
+       "#include <vector>\n" + kFor +
+           "template <class T> class Mat { int h, w; std::vector<T> x; public: Mat(int r, int c) : "
+           "h(r), w(c), x(r * c) {}"
+           "T& operator()(int i, int j) { return x[i*w+j]; } Mat operator*(Mat& b); };\n"
+           "template <class T> Mat<T> Mat<T>::operator*(Mat& b) { Mat c(h, b.w); FOR(i, h) FOR(j, "
+           "b.w) FOR(p, w) c(i, j) += x[i*w+p] * b(p, j); return c; }",
+       "operator*(A, B) returning C"},
+      {"pointers.cpp",
+       "struct context;\nnamespace la { void f(); }\n" +
+           form("[[gnu::noinline]] void f(context*, int m, int n, int k, const float* alpha, "
+                "float* a, float* b, const float* beta, float* bias, float* c)",
+                "m", "n", "k", "a[i*k+p] * b[p*n+j]",
+                "c[i*n+j] = *alpha * s + *beta * c[i*n+j] + (bias ? bias[j] : 0)"),
+       "f(0, m, n, k, alpha, A, B, beta, 0, C)"},
+      {"weights.c",
+       "// mnisttrain: --signature A,B,C,m,n,k,b-transposed\n" +
+           c_kernel(replace_all(kRightLoops, "B[k*N+j]", "B[j*K+k]")),
+       "B is stored transposed"},
+      {"cpp_inside.h",
+       "#include <cstddef>\n" + form("inline void f(float* a, float* b, float* c, std::size_t n)",
+                                     "n", "n", "n", "a[i*n+p] * b[p*n+j]", "c[i*n+j] = s"),
+       "f(A, B, C, size)"},
       {"helper.c",
        c_kernel("\n#pragma omp parallel for\nFOR(i, M) row(A + i*K, B, C + i*N, 1, N, K);",
                 form("void row(const float* a, const float* b, float* c, int m, int n, int k)", "m",
@@ -174,21 +225,175 @@ TEST_F(OwnFile, WhatCannotBeLoadedSaysWhatToType) {
   EXPECT_THAT(bare.err, HasSubstr("no compiler cc"));
 }
 
-TEST_F(OwnFile, TheWrapperForOtherTypesWorksAsItIsPasted) {
-  for (const std::string& text :
-       {form("void f(int M, int N, int K, double* A, double* B, double* C)", "M", "N", "K",
-             "A[i*K+p] * B[p*N+j]", "C[i*N+j] = s"),
-        form("void f(float** A, float** B, float** C, int n)", "n", "n", "n", "A[i][p] * B[p][j]",
-             "C[i][j] = s"),
-        form("typedef struct { float* x; int h, w; } Matrix;\nvoid f(Matrix A, Matrix B, Matrix C)",
-             "C.h", "C.w", "A.w", "A.x[i*A.w+p] * B.x[p*B.w+j]", "C.x[i*C.w+j] = s")}) {
-    folder.write("a.c", text);
-    const std::string advice = train("a.c").err;
-    ASSERT_THAT(advice, HasSubstr("\nvoid flat_matmul"));
-    folder.write("a.c", text + advice.substr(advice.find("\nvoid flat_matmul")));
-    EXPECT_EQ(check("a.c", {"--shapes", "3x4x5"})["outcome"], "passed") << advice;
+TEST_F(OwnFile, WhatIsNoMatmulIsRefusedWithItsReason) {
+  const std::string add =
+      "void add(float* a, float* b, float* c, int n) { for (int i = 0; i < n * n; i++) c[i] = a[i] "
+      "+ b[i]; }\n";
+  for (const OwnKernel& kernel : std::vector<OwnKernel>{
+           {"adds.c", add, "made no product"},
+           {"vector.c", add + "void matmul(float* y, float* x, float* w, int n, int d) {}",
+            "a matrix and a vector"},
+           {"globals.c", "float a[4][4];\nvoid matmul() {}\nint main() {}", "global arrays"},
+           {"struct.c",
+            "struct M { float* x; };\nvoid matmul(struct M a, struct M b, struct M c) {}",
+            "`struct M a`"},
+           {"chars.cpp", "void matmul(bool* a, bool* b, bool* c, int n) {}", "`bool* a`"},
+           {"template.cpp",
+            "template <int TILE, int UNROLL> void matmul(float* a, float* b, float* c, int n) {}",
+            "<TILE,UNROLL>"},
+           {"instance.cpp",
+            "template <class T> void matmul(T* a, T* b, T* c, int n) { a->oops(); }",
+            "a->oops();"}}) {
+    folder.write(kernel.file, kernel.text);
+    const Json event = check(kernel.file);
+    EXPECT_EQ(event["outcome"], "not_compiled") << kernel.file;
+    EXPECT_THAT(plain_text(event["explanation"]),
+                AllOf(HasSubstr(kernel.expected), Not(HasSubstr("mnisttrain_")),
+                      Not(HasSubstr("mnisttrain-"))));
   }
 }
+
+TEST_F(OwnFile, AWrongMatmulBesideARightOneIsListedAndAPatternTakesBoth) {
+  folder.write(
+      "a.c",
+      replace_all(c_kernel("K--;" + kRightLoops + "return 0;"), "void matmul", "int run_fast") +
+          replace_all(c_kernel(kRightLoops), "matmul", "run_reference") +
+          "void run_copy(float* a, float* b, float* c, int n) { FOR(i, n) c[i] = a[i]; }");
+  const Json event = check("a.c", {"--shapes", "3x4x5"});
+  EXPECT_THAT(
+      plain_text(event["explanation"]),
+      AllOf(HasSubstr("a.c:run_fast"), HasSubstr("a.c:run_reference"), Not(HasSubstr("copy"))));
+  EXPECT_TRUE(event["retry"].is_null());
+  const std::vector<Json> both =
+      run_here({"check", "--gemm", "a.c:run*", "--shapes", "3x4x5", "--json"}).events("check");
+  ASSERT_EQ(both.size(), 2);
+  EXPECT_EQ(plain_text(both[0]["outcome"]) + ' ' + plain_text(both[1]["outcome"]), "wrong passed");
+}
+
+TEST_F(OwnFile, FloatsArePreferredAndWarningsAreShown) {
+  folder.write("a.c", c_kernel("\n#pragma omp paralel for\n" + kRightLoops) +
+                          replace_all(replace_all(c_kernel(kRightLoops), "float", "double"),
+                                      "matmul", "dgemm"));
+  const Json event = check("a.c", {"--shapes", "3x4x5"});
+  EXPECT_EQ(event["element"], "float");
+  EXPECT_THAT(plain_text(event["remarks"]),
+              AllOf(HasSubstr("a.c:5"), HasSubstr("paralel"), HasSubstr("also has dgemm")));
+}
+
+TEST_F(OwnFile, WholeNumbersAndFixedSizesAreCheckedAndTimedButDoNotTrain) {
+  const std::string cell = "c[i*n+j] = s";
+  for (const OwnKernel& kernel : std::vector<OwnKernel>{
+           {"int.c",
+            replace_all(form("void f(const int* a, const int* b, long* c, int n)", "n", "n", "n",
+                             "a[i*n+p] * b[p*n+j]", cell),
+                        "float", "int"),
+            "on int", "whole numbers"},
+           {"arrays.c",
+            form("void f(float a[20][20], float b[20][20], float c[20][20], int n)", "n", "n", "n",
+                 "a[i][p] * b[p][j]", "c[i][j] = s"),
+            "A 20×20", "20x20x20"},
+           {"defined.c",
+            "#define n 12\n" + form("void f(double* a, double* b, double* c)", "7", "n", "9",
+                                    "a[i*9+p] * b[p*n+j]", cell),
+            "A 7×9 and B 9×12", "7x12x9"},
+           {"template.cpp",
+            form("template <int n> void f(float (&a)[n][n], float (&b)[n][n], float (&c)[n][n])",
+                 "n", "n", "n", "a[i][p] * b[p][j]", "c[i][j] = s") +
+                "int main() { constexpr int side = 6; float x[side][side]; f<side>(x, x, x); }",
+            "f<6>", "6x6x6"}}) {
+    folder.write(kernel.file, kernel.text);
+    const Json event = check(kernel.file, {"--shapes", "9x9x9"});
+    EXPECT_EQ(event["outcome"], "passed") << plain_text(event["explanation"]);
+    EXPECT_THAT(plain_text(event["convention"]), HasSubstr(kernel.expected));
+    std::vector<std::string> bench{"bench", "--gemm", kernel.file, "--budget", "0.01", "--json"};
+    if (kernel.file == "int.c") bench.insert(bench.end(), {"--shapes", "9x9x9"});
+    EXPECT_EQ(run_here(bench).events("gemm").size(), 1) << kernel.file;
+    const Outcome trained = train(kernel.file);
+    EXPECT_EQ(trained.status, 2);
+    EXPECT_THAT(trained.err, HasSubstr(kernel.says));
+  }
+}
+
+TEST_F(OwnFile, ACopyOfAnotherTypeIsGuardedToo) {
+  for (const auto& [bug, expected] : {std::pair("C[M * N] = 0;", "out_of_bounds"),
+                                      {"C[0] += B[K * N];", "out_of_bounds"},
+                                      {"*(double*)A = 5;", "changes_input"}}) {
+    folder.write("a.c", replace_all(c_kernel(kRightLoops + bug), "float", "double"));
+    EXPECT_EQ(check("a.c", {"--shapes", "3x5x7"})["diagnosis"], expected) << bug;
+  }
+}
+
+TEST_F(OwnFile, DoublesAreTimedAgainstTheLibrarysDoubles) {
+  if (run_here({"check", "--gemm", "blas", "--shapes", "1x1x1"}).status != 0)
+    GTEST_SKIP() << "no BLAS";
+  folder.write("a.c", replace_all(c_kernel(kRightLoops), "float", "double"));
+  const std::vector<std::string> bench{"bench",       "--gemm",   "a.c,blas", "--shapes",
+                                       "90x80x70:TN", "--budget", "0.01"};
+  EXPECT_THAT(run_here(bench).out, HasSubstr("a.c double"));
+  std::vector<std::string> as_json = bench;
+  as_json.emplace_back("--json");
+  const std::vector<Json> rows = run_here(as_json).events("gemm");
+  ASSERT_EQ(rows.size(), 3);
+  EXPECT_EQ(rows[2]["element"], "double");
+  EXPECT_DOUBLE_EQ(rows[0]["speedup"],
+                   rows[2]["seconds"].get<double>() / rows[0]["seconds"].get<double>());
+}
+
+#ifdef __FLT16_MAX__
+TEST_F(OwnFile, HalvesAreScaledSoThatTinyGradientsSurvive) {
+  folder.write("a.c", form("void f(_Float16* a, _Float16* b, _Float16* c, int m, int n, int k)",
+                           "m", "n", "k", "(float)a[i*k+p] * b[p*n+j]", "c[i*n+j] = s"));
+  const Json event =
+      check("a.c", {"--shapes", "9x8x700"});  // among whose cases all values are under 2⁻³⁰
+  EXPECT_EQ(plain_text(event["outcome"]) + ' ' + plain_text(event["element"]) + ' ' +
+                plain_text(event["precision"]),
+            "passed half bf16");
+  EXPECT_NEAR(train("a.c", {"--json"}).events("epoch").at(1)["test_loss"],
+              train("naive", {"--json"}).events("epoch").at(1)["test_loss"], 1e-2);
+}
+#endif
+
+std::vector<OwnKernel> curable() {
+  const auto square = [](const std::string& k, const std::string& term, const std::string& cell) {
+    return form("void f(double* a, double* b, double* c, int n)", "n", "n", k, term, cell);
+  };
+  return {
+      {"pad_and_adds.c", square("n / 4 * 4", "a[i*n+p] * b[p*n+j]", "c[i*n+j] += s"),
+       "--pad,4,--adds-to-c"},
+      {"transposed.c", c_kernel(replace_all(kRightLoops, "B[k*N+j]", "B[j*K+k]")),
+       "--signature,A,B,C,m,n,k,b-transposed"},
+      {"ignores_strides.c",
+       form("void f(int m, int n, int k, float* a, int lda, float* b, int ldb, float* c, int ldc)",
+            "m", "n", "k", "a[i*k+p] * b[p*n+j]", "c[i*n+j] = s"),
+       "--signature,m,n,k,A,k,B,n,C,n"},
+      {"two_files.c",
+       c_kernel("FOR(i, M) FOR(j, N) C[i*N+j] = dot(A + i*K, B + j, K, N);", "#include \"dot.h\""),
+       "--cflags,-I ../include ../parts/dot.c"},
+      {"tiles.hpp",
+       form("template <int T> void f(float* a, float* b, float* c, int n)", "n", "n", "n",
+            "a[i*n+p] * b[p*n+j]", "c[i*n+j] = s * T / 8"),
+       "tiles.hpp:f<8>"},
+  };
+}
+
+using OwnRetry = OwnKernelsTest;
+TEST_P(OwnRetry, PassesAsItIsPrinted) {
+  folder.write("repo/.git", "");
+  folder.write("repo/include/dot.h", "float dot(const float* x, const float* y, int n, int step);");
+  folder.write("repo/parts/dot.c",
+               "float dot(const float* x, const float* y, int n, int step) { return n ? *x * *y + "
+               "dot(x + 1, y + step, n - 1, step) : 0; }");
+  folder.write("repo/parts/main.cpp", "int main() { const int tile = 8; f<tile>(0, 0, 0, 0); }");
+  folder.write("repo/src/" + GetParam().file, GetParam().text);
+  const std::string inside = setup() + "; cd repo/src";
+  const Outcome failed =
+      run({"check", "--gemm", GetParam().file, "--shapes", "7x9x11", "--json"}, inside);
+  EXPECT_EQ(failed.status, 1);
+  const Json retry = failed.events("check").at(0)["retry"];
+  ASSERT_THAT(plain_text(retry), HasSubstr(GetParam().expected)) << failed.out;
+  EXPECT_EQ(run(retry, inside).status, 0);
+}
+INSTANTIATE_TEST_SUITE_P(, OwnRetry, testing::ValuesIn(curable()), kernel_name);
 
 }  // namespace
 }  // namespace mnisttrain

@@ -36,6 +36,18 @@ def test_pytorch_is_recorded_unless_it_waits(works):
 
 
 @gpu
+def test_work_on_another_stream_is_waited_for():
+    side = torch.cuda.Stream()
+
+    def elsewhere(a, b, c):
+        with torch.cuda.stream(side):
+            c.copy_(a @ b)
+
+    row = mt.bench([on_gpu(elsewhere)], shapes="1024x1024x1024").rows[0]
+    assert row["event"] == "gemm" and row["no_graph"], row
+
+
+@gpu
 def test_cupy(works):
     need("cupy")
     assert recorded(works(mt.kernel(lambda a, b: (a[:, :, None] * b).sum(1), arrays="cupy")))

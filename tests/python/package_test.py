@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import mnisttrain as mt
 import numba
@@ -46,7 +47,7 @@ def test_the_whole_check_passes_a_right_function_and_explains_a_wrong_one():
     assert mt.check(np.matmul).passed
     verdict = mt.check(lambda a, b: a[:, :-1] @ b[:-1], shapes="9x9x9")
     assert (verdict.passed, verdict.outcome, verdict.diagnosis) == (False, "wrong", "missing_k")
-    assert "xxxx" in repr(verdict)
+    assert "Each sum has only the terms from k = 0 to" in repr(verdict)
 
 
 def test_an_array_that_the_function_keeps_stays_whole(small):
@@ -184,6 +185,55 @@ def test_the_command_takes_a_python_file(tmp_path, small):
     (tmp_path / "two.py").write_text((tmp_path / "two.py").read_text() + ")")
     assert "--gemm two.py:g" in json.loads(command(*check, "two.py").stdout)["explanation"]
     assert json.loads(command(*check, "two.py:f").stdout)["passed"]
+
+
+def test_a_first_call_is_neither_its_speed_nor_excused():
+    seen = set()
+
+    def tunes(a, b):
+        first = a.shape not in seen
+        seen.add(a.shape)
+        return a @ b * (3 if first else 1)
+
+    def compiles_and_drops_small_values(a, b):
+        if "compiled" not in seen:
+            seen.add("compiled")
+            time.sleep(0.5)
+        return np.where(abs(a) > 1e-4, a, 0) @ b
+
+    assert mt.check(tunes).diagnosis == "not_repeatable"
+    assert mt.check(compiles_and_drops_small_values, shapes="8x8x8").outcome == "wrong"
+
+
+def test_each_file_has_its_own_modules_and_an_edit_of_one_is_a_new_version(tmp_path):
+    for name, factor in (("one", 1), ("two", 2)):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "util.py").write_text(f"FACTOR = {factor}")
+        (tmp_path / name / "mm.py").write_text(
+            "import util\ndef matmul(a, b): return a @ b * util.FACTOR"
+        )
+    rows = mt.bench([np.matmul, "one/mm.py", "two/mm.py"], shapes="3x4x5", budget=0.01).rows
+    assert [row["event"] for row in rows] == ["gemm", "gemm", "failure"]
+    before = mt.check("one/mm.py", shapes="3x4x5").event["version"]
+    (tmp_path / "one" / "util.py").write_text("FACTOR = 1.0")
+    assert mt.check("one/mm.py", shapes="3x4x5").event["version"] != before
+
+
+def test_a_frame_with_its_columns_in_another_order_gives_the_same_result(small):
+    train, test = (
+        pd.DataFrame(images.reshape(-1, 16)).add_prefix("p").assign(label=labels)
+        for images, labels in (small["data"], small["test_data"])
+    )
+    backwards = test[test.columns[::-1]]
+    runs = [mt.train(**small | {"data": train, "test_data": t}) for t in (test, backwards)]
+    assert runs[0].history[-1]["test_loss"] == runs[1].history[-1]["test_loss"]
+    assert list(runs[0].model.predict(backwards)) == list(runs[0].model.predict(test))
+
+
+def test_matmul_keeps_a_nan_behind_zeros():
+    a, b = np.zeros((64, 256)), np.ones((256, 64))
+    b[3, 5] = np.nan
+    assert np.array_equal(mt.matmul(a, b), a @ b, equal_nan=True)
 
 
 def test_matmul_runs_our_kernels_on_any_layout():
