@@ -28,6 +28,7 @@ struct StepShape {
   int batch_size;
   bool adamw;
   float label_smoothing = 0;
+  Precision precision = Precision::kFp32;  // the least that is permitted
 };
 
 // What steps read and change, in the device's memory.
@@ -60,6 +61,13 @@ class Steps {
   virtual std::optional<double> adapter_seconds() { return std::nullopt; }  // of a user's kernel
 };
 
+// How a fused backend trains a shape.
+struct Way {
+  std::string name{};  // empty if it has only one way
+  Precision precision = Precision::kFp32;
+  bool layered = false;  // Its own steps would be slower, so its GEMM trains instead.
+};
+
 // A backend that runs whole steps on the device that it was made for.
 class Fused {
  public:
@@ -76,6 +84,8 @@ class Fused {
 
   // What else than a high learning rate can make its loss infinite.
   virtual std::string overflow_note() const { return ""; }
+
+  virtual Way way(const StepShape& /*shape*/) const { return {}; }
 };
 
 using FusedFactory = std::unique_ptr<Fused>(Device&);

@@ -83,7 +83,9 @@ std::string explain_auto(const Backend& chosen, const Registry& registry, const 
   }
   for (const BackendEntry& entry : registry.entries) {
     if (entry.layered() || entry.device != chosen.device->kind()) continue;
-    if (entry.fused_on(*chosen.device)->obstacle(settings.step_shape(data)).empty())
+    const std::unique_ptr<Fused> fused = entry.fused_on(*chosen.device);
+    const StepShape shape = settings.step_shape(data);
+    if (fused->obstacle(shape).empty() && !fused->way(shape).layered)
       text += fmt::format("; this model also fits --gemm {}: {}", entry.name, entry.idea);
   }
   return text;

@@ -263,6 +263,7 @@ StepShape Settings::step_shape(const Dataset& dataset) const {
   StepShape shape =
       architecture(dataset).step_shape(std::min(batch_size, dataset.train.size()), adamw());
   shape.label_smoothing = static_cast<float>(label_smoothing);
+  shape.precision = options.precision;
   return shape;
 }
 

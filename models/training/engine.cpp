@@ -40,7 +40,7 @@ void require_fit(const Settings& settings, const Dataset& data, const Backend& b
   double backend_bytes = 0;
   for (const Shape& shape : architecture.products(rows))
     backend_bytes = std::max(backend_bytes, backend.gemm->scratch_bytes(shape));
-  if (const auto fused = backend.fused())
+  if (const auto fused = backend.fused(); fused && !fused->way(settings.step_shape(data)).layered)
     backend_bytes += fused->bytes(settings.step_shape(data), data.train.size());
   const double new_bytes = Network::bytes(architecture, rows, settings.adamw()) + backend_bytes +
                            (settings.augment == "none" ? 0 : bytes(data.train));
@@ -72,7 +72,7 @@ Engine::Engine(const Settings& settings, const Dataset& data, Backend& backend)
   Examples examples = train_.examples();
   if (distortion_) examples.pixels = distorted_.data();
   const StepShape shape = settings.step_shape(data);
-  if (const auto fused = backend.fused()) {
+  if (const auto fused = backend.fused(); fused && !fused->way(shape).layered) {
     steps_ = fused->make(shape, network_.memory(examples));
   } else {
     steps_ = std::make_unique<LayeredSteps>(network_, device_, examples, train_.size, shape);

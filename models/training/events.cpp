@@ -72,6 +72,11 @@ Json start_event(const Settings& settings, const Dataset& data, const Backend& b
                 {"parameters", architecture.parameters()},
                 {"machine", describe_machine()}});
   event.update(backend_fields(backend));
+  if (const auto fused = backend.fused()) {
+    const Way way = fused->way(settings.step_shape(data));
+    event["precision"] = name_of(way.precision);
+    if (!way.name.empty()) event["backend"]["way"] = way.name;
+  }
   if (!settings.resume.empty()) event["resume"] = settings.resume;
   if (!settings.init.empty()) event["init"] = settings.init;
   return event;

@@ -33,6 +33,7 @@ void TrainPrinter::start(const Json& event) {
   if (backend.contains("simd")) where += ", " + plain_text(backend["simd"]);
   if (backend.contains("arithmetic"))
     where += "\n       it multiplies " + plain_text(backend["arithmetic"]);
+  if (backend.contains("way")) where += "\n       it trains " + plain_text(backend["way"]);
   if (backend.contains("convention"))
     where += "\n       read as " + plain_text(backend["convention"]);
   if (backend.contains("no_graph"))
