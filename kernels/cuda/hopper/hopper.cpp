@@ -33,20 +33,23 @@ class CudaHopper final : public Gemm {
  private:
   void multiply(const Product& p) override { choose(p.shape())(p); }
 
-  // The limits are about where the times cross on an H200. The large kernel's tiles must reach
-  // enough multiprocessors, and most so when it makes three passes.
   Gemm& choose(const Shape& s) const {
-    const double cells = 1.0 * s.m * s.n;
-    const double enough_cells = precision() == Precision::kFp32 ? 512 * 512 : 256 * 256;
-    if (cells > enough_cells && cells * s.k > 512 * 512 * 512 && std::min({s.m, s.n, s.k}) >= 32)
-      return *large_;
-    return cells * s.k >= 256 * 256 * 256 && s.k >= 256 ? *medium_ : *small_;
+    if (hopper::repays_conversion(s, precision())) return *large_;
+    return 1.0 * s.m * s.n * s.k >= 256 * 256 * 256 && s.k >= 256 ? *medium_ : *small_;
   }
 
   std::unique_ptr<Gemm> small_, medium_, large_;
 };
 
 }  // namespace
+
+// The limits are about where the times cross on an H200. The large kernel's tiles must reach enough
+// multiprocessors, and most so when it makes three passes.
+bool hopper::repays_conversion(const Shape& s, Precision precision) {
+  const double cells = 1.0 * s.m * s.n;
+  const double enough_cells = precision == Precision::kFp32 ? 512 * 512 : 256 * 256;
+  return cells > enough_cells && cells * s.k > 512 * 512 * 512 && std::min({s.m, s.n, s.k}) >= 32;
+}
 
 std::unique_ptr<Gemm> make_cuda_hopper(const GemmSetup& setup) {
   if (const int major = device_attribute(cudaDevAttrComputeCapabilityMajor); major != 9) {

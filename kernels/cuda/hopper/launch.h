@@ -10,4 +10,7 @@ namespace mnisttrain::hopper {
 // It needs a Hopper GPU, and multiplies with at most `blocks` blocks.
 std::unique_ptr<Gemm> make_gemm(Precision precision, int blocks, CUstream_st* stream);
 
+// Whether a product is large enough for cuda_hopper to convert its operands.
+bool repays_conversion(const Shape& shape, Precision precision);
+
 }  // namespace mnisttrain::hopper

@@ -1,16 +1,8 @@
 // cuda_hopper's first kernel turns A and B into slabs. It transposes, aligns and pads with zeros,
-// so the second kernel meets only one layout and no edges.
-//
-// A bfloat16 has the range of a float, so at bf16 a value is simply rounded. A float16 has TF32's
-// 11 significant bits but a narrow range, so each line of a slab is first scaled by the power of
-// two that brings its largest value to the top of that range. At fp32, what rounding then takes off
-// a value is kept as a second float16, its tail.
+// so the second kernel meets only one layout and no edges. Each line of a slab has its own scale.
 #pragma once
 
-#include <cuda_bf16.h>
-#include <cuda_fp16.h>
-
-#include "kernels/cuda/hopper/slab.h"
+#include "kernels/cuda/hopper/rounding.cuh"
 #include "kernels/cuda/runtime/launch.cuh"
 #include "kernels/cuda/runtime/vectors.cuh"
 
@@ -48,65 +40,54 @@ __device__ __forceinline__ void load_runs(const Operand& x, int line, int k,
   }
 }
 
-// Scales a line so that its largest value lies between 2¹⁴ and 2¹⁵, and returns the inverse factor.
+// Scales a line to suit float16, and returns the inverse factor.
 template <int kRuns>
 __device__ __forceinline__ float normalise(Floats<4> (&runs)[kRuns], int line, int sharer) {
   __shared__ Floats<kSharers> largest[kPackLines];
-  float top = 0x1p-112F;  // With less, the factors would not be normal floats.
-#pragma unroll
-  for (int i = 0; i < 4 * kRuns; ++i) top = fmaxf(top, fabsf(runs[i / 4].at[i % 4]));
+  float top = largest_of(runs);
   largest[line].at[sharer] = top;
   __syncthreads();
   for (const float other : largest[line].at) top = fmaxf(top, other);
-  const int exponent = (__float_as_int(top) >> 23) - 127 - 14;
-  for (Floats<4>& run : runs) run *= __int_as_float((127 - exponent) << 23);
-  return __int_as_float((127 + exponent) << 23);
-}
-
-// Rounds two runs to a piece, and leaves in them what the rounding took off.
-template <Precision kPrecision>
-__device__ __forceinline__ uint4 take_piece(Floats<4>* runs) {
-  unsigned words[4];
-#pragma unroll
-  for (int i = 0; i < 4; ++i) {
-    float* pair = runs[i / 2].at + i % 2 * 2;
-    if constexpr (kPrecision == Precision::kBf16) {
-      const __nv_bfloat162 rounded = __floats2bfloat162_rn(pair[0], pair[1]);
-      words[i] = reinterpret_cast<const unsigned&>(rounded);
-    } else {
-      const __half2 rounded = __floats2half2_rn(pair[0], pair[1]);
-      words[i] = reinterpret_cast<const unsigned&>(rounded);
-      pair[0] -= __low2float(rounded);
-      pair[1] -= __high2float(rounded);
-    }
-  }
-  return {words[0], words[1], words[2], words[3]};
+  const Scale scale(top);
+  for (Floats<4>& run : runs) run *= scale.factor;
+  return scale.inverse;
 }
 
 template <Precision kPrecision>
-__global__ __launch_bounds__(kPackThreads) void pack_kernel(Product p, Slabs slabs) {
+__global__ __launch_bounds__(kPackThreads) void pack_kernel(Product p, SlabMatrix a, SlabMatrix b) {
   constexpr int kDepth = depth_of(kPrecision), kRuns = kDepth / (4 * kSharers);
-  const int index = blockIdx.x / kPackBlocks, tile = index / slabs.deep;
-  const bool of_a = tile < slabs.down;
+  const int index = blockIdx.x / kPackBlocks, tile = index / a.deep, stretch = index % a.deep;
+  const bool of_a = tile < a.down;
   const Operand x = of_a ? p.a : transpose(p.b);  // [lines, k]
+  const int row = of_a ? tile : tile - a.down, first = blockIdx.x % kPackBlocks * kPackLines;
+  Slab& slab = of_a ? a.at(row, stretch) : b.at(row, stretch);
   // Neighbouring threads read neighbouring addresses, whichever way the operand is stored.
   const int own = x.transposed ? threadIdx.x % kPackLines : threadIdx.x / kSharers;
   const int sharer = x.transposed ? threadIdx.x / kPackLines : threadIdx.x % kSharers;
-  const int line = blockIdx.x % kPackBlocks * kPackLines + own;
-  Slab& slab = slabs.data[index];
   await_previous_kernel();
 
   Floats<4> runs[kRuns];
-  load_runs(x, (of_a ? tile : tile - slabs.down) * kLines + line,
-            index % slabs.deep * kDepth + 4 * sharer, runs);
+  load_runs(x, row * kLines + first + own, stretch * kDepth + 4 * sharer, runs);
   if constexpr (kPrecision != Precision::kBf16) {
     const float scale = normalise(runs, own, sharer);
-    if (sharer == 0) slab.scales[line] = scale;
+    if (sharer == 0) slab.scales[first + own] = scale;
   }
-  // At fp32 this goes through the runs twice, and so takes their heads and then their tails.
+
+  // At fp32 this goes through the runs twice, and so takes their heads and then their tails. The
+  // pieces pass through shared memory, so that the writes coalesce.
+  __shared__ uint4 pieces[kPackLines][kPieces + 1];  // padded against conflicts
 #pragma unroll
-  for (int i = 0; i < kPieces / kSharers; ++i)
-    slab.pieces[kSharers * i + sharer][line] = take_piece<kPrecision>(runs + 2 * i % kRuns);
+  for (int i = 0; i < kPieces / kSharers; ++i) {
+    const uint2 low = take_rounded<kPrecision>(runs[2 * i % kRuns]);
+    const uint2 high = take_rounded<kPrecision>(runs[2 * i % kRuns + 1]);
+    pieces[own][kSharers * i + sharer] = {low.x, low.y, high.x, high.y};
+  }
+  __syncthreads();
+#pragma unroll
+  for (int i = 0; i < kPackLines * kPieces; i += kPackThreads) {
+    const int line = (i + threadIdx.x) / kPieces, piece = threadIdx.x % kPieces;
+    slab.sheets[piece / 8].piece(first + line, piece % 8) = pieces[line][piece];
+  }
 }
 
 }  // namespace mnisttrain::hopper

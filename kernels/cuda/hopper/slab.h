@@ -15,10 +15,17 @@ namespace mnisttrain::hopper {
 
 inline constexpr int kLines = 128, kPieces = 16;
 
+// Half a slab. A piece is eight numbers of one line. Each of eight lines has its pieces in another
+// order (a "swizzle"), so that the tensor cores can read along or across the lines without a
+// conflict of banks.
+struct Sheet {
+  HOST_DEVICE uint4& piece(int line, int index) { return pieces[line][index ^ (line & 7)]; }
+
+  uint4 pieces[kLines][kPieces / 2];
+};
+
 struct Slab {
-  // A piece is eight numbers of one line. At float32 accuracy the first half of the pieces are
-  // heads and the second half their tails.
-  uint4 pieces[kPieces][kLines];
+  Sheet sheets[2];       // At float32 accuracy the first has the heads, and the second their tails.
   float scales[kLines];  // A line's numbers times its scale are the values that they stand for.
 };
 
@@ -27,17 +34,14 @@ constexpr int depth_of(Precision precision) {
   return 8 * kPieces / (precision == Precision::kFp32 ? 2 : 1);
 }
 
-// The slabs of a product. A's come first, as [down, deep], and then B's, as [across, deep].
-struct Slabs {
-  Slabs(const Shape& shape, Precision precision)
-      : down(ceil_div(shape.m, kLines)),
-        across(ceil_div(shape.n, kLines)),
-        deep(ceil_div(shape.k, depth_of(precision))) {}
+// A matrix as [down, deep] slabs, whose lines are its rows.
+struct SlabMatrix {
+  HOST_DEVICE Slab& at(int row, int stretch) const {
+    return data[std::int64_t{row} * deep + stretch];
+  }
+  HOST_DEVICE std::int64_t count() const { return std::int64_t{down} * deep; }
 
-  HOST_DEVICE int tiles() const { return down * across; }  // of C
-  std::int64_t count() const { return std::int64_t{down + across} * deep; }
-
-  int down, across, deep;
+  int down, deep;
   Slab* data = nullptr;
 };
 
