@@ -6,12 +6,13 @@ if(MNISTTRAIN_HAS_CUDA)
   target_compile_definitions(mnisttrain_kernels PRIVATE MNISTTRAIN_HAS_CUDA)
   target_link_libraries(mnisttrain_kernels PUBLIC CUDA::cudart_static)
   # Quotients and roots within two units in the last place take a tenth of the instructions.
-  set_source_files_properties(cuda/runtime/operations.cu cuda/fused/fused.cu PROPERTIES
+  set_source_files_properties(cuda/runtime/operations.cu cuda/fused/fused.cu
+                              cuda/fused/slabs/steps.cu PROPERTIES
                               COMPILE_OPTIONS "--prec-div=false;--prec-sqrt=false;--ftz=true")
   set_source_files_properties(cuda/vendor/cublas.cpp PROPERTIES
                               COMPILE_DEFINITIONS CUDA_LIBRARY_DIR="${CUDAToolkit_LIBRARY_DIR}")
-  # Whatever the other kernels are compiled for, cuda_hopper's exist only for sm_90a.
-  add_library(mnisttrain_hopper OBJECT cuda/hopper/launch.cu)
+  # Whatever the other kernels are compiled for, those with wgmma exist only for sm_90a.
+  add_library(mnisttrain_hopper OBJECT cuda/hopper/launch.cu cuda/fused/slabs/steps.cu)
   set_target_properties(mnisttrain_hopper PROPERTIES CUDA_ARCHITECTURES OFF)
   target_compile_options(mnisttrain_hopper PRIVATE -gencode=arch=compute_90a,code=sm_90a)
   target_link_libraries(mnisttrain_hopper PRIVATE mnisttrain_support)
@@ -27,7 +28,8 @@ add_cuda_backend(cuda_tiled cuda/tiled/tiled.cu cuda/tiled/menu.cu)
 add_cuda_backend(cuda_tensor_simple cuda/tensor_simple.cu)
 add_cuda_backend(cuda_tensor cuda/tensor/tensor.cu)
 add_cuda_backend(cuda_hopper cuda/hopper/hopper.cpp $<TARGET_OBJECTS:mnisttrain_hopper>)
-add_cuda_backend(cuda_fused FUSED cuda/fused/fused.cu cuda/fused/plan.cpp)
+add_cuda_backend(cuda_fused FUSED cuda/fused/fused.cu cuda/fused/plan.cpp cuda/fused/ways.cpp)
+add_cuda_backend(cuda_fused_gemm) # in ways.cpp
 add_cuda_backend(cublas cuda/vendor/cublas.cpp cuda/vendor/bfloat16.cu)
 
 # Later versions of CMake would compile these in batches too, but each has private names of its own.

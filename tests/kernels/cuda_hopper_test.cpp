@@ -44,6 +44,15 @@ TEST_P(HopperTest, ReusesItsStagesFromTileToTile) {
                  2);
 }
 
+// Wide tiles are for bf16, where they take no more rounds. The last one's right half is missing.
+TEST_P(HopperTest, MakesWideTiles) {
+  const std::vector<GemmCase> cases{{{130, 512, 500, false, false}, 1, 0, Layout::kPadded},
+                                    {{257, 250, 70, true, true}, 2, 1, Layout::kMisaligned},
+                                    {{100, 300, 200}}};
+  const auto gemm = make(Precision::kBf16, 2);
+  EXPECT_EQ(check_gemm(*gemm, *device_, cases).first_failure, "");
+}
+
 TEST_P(HopperTest, AGraphStillWorksAfterTheScratchMemoryHasGrown) {
   const auto gemm = make(Precision::kFp32);
   const HostProduct host({.shape = {70, 50, 90}});

@@ -9,8 +9,11 @@ namespace mnisttrain::fused {
 __device__ __forceinline__ unsigned warp() { return threadIdx.x / 32; }
 __device__ __forceinline__ unsigned lane() { return threadIdx.x % 32; }
 
-__device__ __forceinline__ int team(const Plan& plan) { return blockIdx.x / plan.members; }
-__device__ __forceinline__ int member(const Plan& plan) { return blockIdx.x % plan.members; }
+__device__ __forceinline__ unsigned block(const Plan& plan) {
+  return blockIdx.x - plan.first_block;
+}
+__device__ __forceinline__ int team(const Plan& plan) { return block(plan) / plan.members; }
+__device__ __forceinline__ int member(const Plan& plan) { return block(plan) % plan.members; }
 
 // Warp w has rows 8w to 8w + 7 of a chunk.
 template <int kRows>

@@ -55,6 +55,23 @@ class FirstLayer {
     return y;
   }
 
+  // The same for one group and 16 rows, over the slabs first, first + kStep, and so on.
+  template <int kStep>
+  __device__ __forceinline__ Floats<4> multiply_slice(int group, int row, int first,
+                                                      const Chunk& chunk) const {
+    Sums sums[2];
+#pragma unroll 4
+    for (int s = first; s < plan_.own_slabs; s += kStep) {
+      const TwoTiles w = parameters.tiles(parameters.of_first(group, s));
+      for (int i = 0; i < 2; ++i) {
+        const unsigned x =
+            __float_as_uint(slab(chunk.index, s)[(row + 8 * i) * kRowFloats + lane()]);
+        sums[i].add(w, even_bytes(x), odd_bytes(x));
+      }
+    }
+    return Floats<4>{sums[0][0], sums[0][1], sums[1][0], sums[1][1]} *= kSubnormalPixelScale;
+  }
+
   // dWᵀ = dYᵀ · X and its step. The warps take turns at the pairs of a group and a slab.
   __device__ __forceinline__ void descend(const TileMatrix<kRows>& dy, const Chunk& chunk) const {
 #pragma unroll 1

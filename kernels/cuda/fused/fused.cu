@@ -1,18 +1,19 @@
-// cuda_fused: one kernel runs a whole epoch, with the weights in shared memory throughout
-// (kernel.cuh). There is no launch between steps, no barrier for all blocks, and no GEMM to swap.
+// cuda_fused on the chip: one kernel runs a whole epoch, with the weights in shared memory
+// throughout (kernel.cuh). There is no launch between steps, no barrier for all blocks, and no GEMM
+// to swap.
 //
 // A team is a group of blocks that own the same hidden units, each for a part of the pixels. A
 // batch is worked through in chunks of up to 128 images, and a slab is a chunk's run of 16 pixels.
 //
-// What limits it: latency. A step is a chain of short phases, and two or three times in it the
-// blocks wait for each other's numbers to cross the L2 cache.
+// What limits it: latency. A step is a chain of short phases, and between them the blocks wait for
+// each other's numbers to cross the L2 cache: three times with one hidden layer, and twice more for
+// each further one.
 #include <algorithm>
 
 #include "kernels/cuda/fused/kernel.cuh"
 #include "support/arithmetic.h"
 
-namespace mnisttrain {
-namespace fused {
+namespace mnisttrain::fused {
 namespace {
 
 constexpr int kGatherRows = 8, kGatherThreads = 256;
@@ -59,35 +60,34 @@ __global__ void try_pixels_kernel(int* inexact) {
   if (sums[0] * 0x1p24F != 16 * kWeight * blockIdx.x) atomicAdd(inexact, 1);
 }
 
-bool multiplies_pixels_exactly(Device& device) {
-  const Buffer<int> inexact(device, 1);
-  try_pixels_kernel<<<256, 32, 0, device.gemm_setup().stream>>>(inexact.data());
-  device.wait();
-  return inexact.download()[0] == 0;
-}
-
-// How large a plan's buffers in global memory are.
+// How large the plans' buffers in global memory are.
 struct Sizes {
   static constexpr int kGatheredBytes = 64 << 20;  // an epoch of MNIST, with room for padding
 
-  Plan plan;
+  std::vector<Plan> plans;
+  Plan plan = plans.front(), top = plans.back();
   int step_rows = plan.chunks * plan.rows;
   int step_bytes = step_rows * plan.slabs * kSlab;
   int most_steps = std::clamp(kGatheredBytes / step_bytes, 1, kMaxChunksALaunch / plan.chunks);
-  std::size_t logits = plan.rows * plan.bands * kBand;
-  std::size_t units = plan.rows * plan.own_groups * kGroup;
+  std::size_t logits = top.rows * top.bands * kBand;
+  std::size_t units = top.rows * top.own_groups * kGroup;
 
   std::size_t pixels() const { return std::size_t{1} * most_steps * step_bytes; }
   std::size_t labels() const { return std::size_t{1} * most_steps * step_rows; }
-  std::size_t mail() const { return (1 + plan.logit_parts) * logits + 2 * plan.blocks * units; }
-  std::size_t overflow() const { return std::size_t{kArrays} * plan.blocks * plan.floats; }
+  std::size_t top_mail() const { return (1 + top.logit_parts) * logits + 2 * top.blocks * units; }
+  std::size_t mail() const { return top_mail() + top.above.units_at; }
+  std::size_t overflow() const {
+    return top.overflow_at + std::size_t{kArrays} * top.blocks * top.floats;
+  }
 };
 
 class FusedSteps final : public Steps {
  public:
-  FusedSteps(const Plan& plan, const StepMemory& memory, Device& device, void (*kernel)(Launch))
-      : plan_(plan), memory_(memory), device_(device), kernel_(kernel) {
-    allow_shared_bytes(kernel_, plan.shared_bytes);
+  FusedSteps(const std::vector<Plan>& plans, const StepMemory& memory, Device& device,
+             void (*kernel)(Launch))
+      : plan_(plans[0]), memory_(memory), device_(device), kernel_(kernel), sizes_{plans} {
+    for (const Plan& plan : plans) shared_bytes_ = std::max(shared_bytes_, plan.shared_bytes);
+    allow_shared_bytes(kernel_, shared_bytes_);
   }
 
   void run(std::span<const int> order, const Update* updates) override {
@@ -109,17 +109,21 @@ class FusedSteps final : public Steps {
                   .steps = ceil_div(examples, plan_.batch_size),
                   .pixels = pixels_.data(),
                   .labels = labels_.data(),
-                  .partial_units = mail + (1 + plan_.logit_parts) * sizes_.logits,
+                  .partial_units = mail + (1 + sizes_.top.logit_parts) * sizes_.logits,
                   .partial_logits = mail + sizes_.logits,
                   .logit_gradients = mail,
-                  .overflow = overflow_.data()};
+                  .overflow = overflow_.data(),
+                  .inner_layers = static_cast<int>(sizes_.plans.size()) - 1,
+                  .links = mail + sizes_.top_mail()};
+    std::copy(sizes_.plans.begin() + 1, sizes_.plans.end(), launch.inner_plans);
     const cudaStream_t stream = device_.gemm_setup().stream;
     mailboxes_.zero();
     gather_kernel<<<launch.steps * sizes_.step_rows / kGatherRows, kGatherThreads, 0, stream>>>(
         launch);
     void* arguments[] = {&launch};
-    check(cudaLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel_), plan_.blocks,
-                                      kThreads, arguments, plan_.shared_bytes, stream),
+    check(cudaLaunchCooperativeKernel(reinterpret_cast<const void*>(kernel_),
+                                      sizes_.top.first_block + sizes_.top.blocks, kThreads,
+                                      arguments, shared_bytes_, stream),
           "launch cuda_fused's blocks all at once");
   }
 
@@ -127,39 +131,11 @@ class FusedSteps final : public Steps {
   StepMemory memory_;
   Device& device_;
   void (*kernel_)(Launch);
-  Sizes sizes_{plan_};
+  Sizes sizes_;
+  int shared_bytes_ = 0;
   Buffer<std::uint8_t> pixels_{device_, sizes_.pixels()};
   Buffer<int> labels_{device_, sizes_.labels()};
   Buffer<float> mailboxes_{device_, sizes_.mail()}, overflow_{device_, sizes_.overflow()};
-};
-
-class CudaFused final : public Fused {
- public:
-  explicit CudaFused(Device& device) : device_(device) {}
-
-  std::string obstacle(const StepShape& shape) const override { return find_obstacle(shape, gpu_); }
-
-  double bytes(const StepShape& shape, int /*examples*/) const override {
-    const Sizes sizes{make_plan(shape, gpu_)};
-    return sizes.pixels() + 4.0 * (sizes.labels() + sizes.mail() + sizes.overflow());
-  }
-
-  std::unique_ptr<Steps> make(const StepShape& shape, const StepMemory& memory) const override {
-    if (!multiplies_pixels_exactly(device_)) {
-      refuse_option(
-          "cuda_fused needs subnormal float16, which this GPU's tensor cores round\n"
-          "Use --gemm cuda_tiled");
-    }
-    return make_steps(shape, memory, device_, gpu_, compiled_kernels());
-  }
-
-  std::string overflow_note() const override {
-    return "this backend also takes a weight or activation over 65,504 for infinite";
-  }
-
- private:
-  Device& device_;
-  Gpu gpu_ = describe_gpu(device_.gemm_setup().gpu);
 };
 
 }  // namespace
@@ -175,17 +151,24 @@ Gpu describe_gpu(int index) {
   return gpu;
 }
 
+bool multiplies_pixels_exactly(Device& device) {
+  const Buffer<int> inexact(device, 1);
+  try_pixels_kernel<<<256, 32, 0, device.gemm_setup().stream>>>(inexact.data());
+  device.wait();
+  return inexact.download()[0] == 0;
+}
+
+double steps_bytes(const StepShape& shape, const Gpu& gpu) {
+  const Sizes sizes{make_plans(shape, gpu)};
+  return sizes.pixels() + 4.0 * (sizes.labels() + sizes.mail() + sizes.overflow());
+}
+
 std::unique_ptr<Steps> make_steps(const StepShape& shape, const StepMemory& memory, Device& device,
                                   const Gpu& gpu, const Kernels& kernels) {
-  const Plan plan = make_plan(shape, gpu);
-  const auto size = std::find(kChunkRows.begin(), kChunkRows.end(), plan.rows) - kChunkRows.begin();
-  return std::make_unique<FusedSteps>(plan, memory, device, kernels[size]);
+  const std::vector<Plan> plans = make_plans(shape, gpu);
+  const auto size =
+      std::find(kChunkRows.begin(), kChunkRows.end(), plans[0].rows) - kChunkRows.begin();
+  return std::make_unique<FusedSteps>(plans, memory, device, kernels[size]);
 }
 
-}  // namespace fused
-
-std::unique_ptr<Fused> make_cuda_fused(Device& device) {
-  return std::make_unique<fused::CudaFused>(device);
-}
-
-}  // namespace mnisttrain
+}  // namespace mnisttrain::fused

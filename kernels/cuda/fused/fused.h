@@ -23,6 +23,15 @@ struct Launch {
   float* logit_gradients;  // [rows / 8, bands, 32]
 
   float* overflow;  // [blocks, kArrays, floats], for the arrays that shared memory has no room for
+
+  // The hidden layers after the first, and the mailboxes between them.
+  int inner_layers = 0;
+  Plan inner_plans[kMaxHidden - 1]{};
+  float* links = nullptr;
+
+  HOST_DEVICE const Plan& plan_of(int layer) const {
+    return layer == 0 ? plan : inner_plans[layer - 1];
+  }
 };
 
 using Kernels = std::array<void (*)(Launch), kChunkRows.size()>;
@@ -32,5 +41,11 @@ Gpu describe_gpu(int index);
 
 std::unique_ptr<Steps> make_steps(const StepShape& shape, const StepMemory& memory, Device& device,
                                   const Gpu& gpu, const Kernels& kernels);
+
+// The GPU memory that those steps allocate.
+double steps_bytes(const StepShape& shape, const Gpu& gpu);
+
+// Whether the tensor cores keep subnormal float16, as the kernel needs them to.
+bool multiplies_pixels_exactly(Device& device);
 
 }  // namespace mnisttrain::fused

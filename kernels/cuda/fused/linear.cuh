@@ -18,6 +18,8 @@ struct Linear {
       loss.send_logits(blockIdx.x, band, first.template multiply<2>(2 * band, chunk), chunk);
   }
 
+  __device__ void receive_gradients(const Chunk& chunk) const { loss.receive_gradients(chunk); }
+
   __device__ __forceinline__ void backward(const Chunk& chunk) const {
     __syncthreads();
     first.descend(loss.gradients, chunk);  // dWᵀ = dZᵀ · X

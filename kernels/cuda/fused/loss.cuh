@@ -18,8 +18,10 @@ namespace mnisttrain::fused {
 template <int kRows>
 class Loss {
  public:
-  __device__ Loss(const Launch& launch, float* shared)
-      : gradients(shared + launch.plan.logit_gradients_at), launch_(launch), plan_(launch.plan) {}
+  __device__ Loss(const Launch& launch, float* shared, int layer = 0)
+      : gradients(shared + launch.plan_of(layer).logit_gradients_at),
+        launch_(launch),
+        plan_(launch.plan_of(layer)) {}
 
   // A part of Zᵀ, for a band and the warp's eight rows.
   __device__ __forceinline__ void send_logits(int part, int band, const Floats<4>& z,
@@ -40,13 +42,19 @@ class Loss {
 
   // Each warp gets those of its own rows.
   __device__ __forceinline__ void receive_gradients(const Chunk& chunk) const {
+    receive_gradients(chunk, [&](int group, Tile dz) { gradients.own(group) = dz; });
+  }
+
+  // The same for a block that keeps them elsewhere.
+  template <class Keep>
+  __device__ __forceinline__ void receive_gradients(const Chunk& chunk, Keep keep) const {
     __syncthreads();  // only for speed: asking too early would slow the cache down
     if (!warp_has_rows<kRows>()) return;
     const Mailbox<TwoTiles> inbox(launch_.logit_gradients, chunk.index);
 #pragma unroll 1
     for (int band = 0; band < plan_.bands; ++band) {
       const TwoTiles dz = inbox.receive((warp() * plan_.bands + band) * 32 + lane());
-      for (int i = 0; i < 2; ++i) gradients.own(2 * band + i) = dz.at[i];
+      for (int i = 0; i < 2; ++i) keep(2 * band + i, dz.at[i]);
     }
   }
 
@@ -88,7 +96,7 @@ class Loss {
     return truth;
   }
 
-  __device__ unsigned first_pair() const { return warp() * plan_.blocks + blockIdx.x; }
+  __device__ unsigned first_pair() const { return warp() * plan_.blocks + block(plan_); }
 
   // A part's slots for a pair take this many lanes; further lanes read the next part.
   __device__ unsigned class_lanes() const { return 8 * plan_.bands; }

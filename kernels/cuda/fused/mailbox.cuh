@@ -46,6 +46,27 @@ class Mailbox {
     return total;
   }
 
+  // The same for several sums, of `parts` slots each. Passes one after another to `take`.
+  template <int kAtOnce, class Take>
+  __device__ __forceinline__ void for_each_sum(unsigned first, unsigned end, int parts,
+                                               Take take) const {
+    Slot total{};
+    int missing = parts;
+#pragma unroll 1
+    for (; first < end; first += 32 * kAtOnce) {
+      Slot slots[kAtOnce];
+      receive(first, end, slots);
+#pragma unroll
+      for (int i = 0; i < kAtOnce; ++i) {
+        if (32 * i >= static_cast<int>(end - first)) break;
+        total += slots[i];
+        if (--missing > 0) continue;
+        take(total);
+        total = {}, missing = parts;
+      }
+    }
+  }
+
  private:
   static constexpr int kLast = sizeof(Slot) / 4 - 1;
   static constexpr int kFirstMarked = MNISTTRAIN_HAS_B128 ? kLast : 1;  // with a parity bit

@@ -25,6 +25,8 @@ class Mlp {
     if (speaks_) send_logits(chunk);  // Zᵀ = W₂ᵀ · Hᵀ over the team's units
   }
 
+  __device__ void receive_gradients(const Chunk& chunk) const { loss.receive_gradients(chunk); }
+
   __device__ __forceinline__ void backward(const Chunk& chunk) const {
     if (warp_has_rows<kRows>()) find_unit_gradients();  // dHᵀ = W₂ · dZᵀ, where H > 0
     __syncthreads();

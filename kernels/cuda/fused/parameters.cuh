@@ -2,7 +2,7 @@
 // whole launch, and so does the optimizer's state if there is room.
 #pragma once
 
-#include "kernels/cuda/fused/tiles.cuh"
+#include "kernels/cuda/fused/tile_grid.cuh"
 #include "kernels/cuda/runtime/update.cuh"
 
 namespace mnisttrain::fused {
@@ -10,17 +10,20 @@ namespace mnisttrain::fused {
 // They lie in pairs of tiles, as a warp multiplies them. The first layer's are [groups, slabs],
 // each the tiles [output, pixel] of the even and of the odd pixels. A second layer's follow as
 // [groups, bands], each two tiles [class, unit]; all members of a team have these, and update them
-// alike.
+// alike. In the layers above the first, a slab's two tiles are its two groups of units, and all
+// tiles lie as a TileGrid has them.
 class Parameters {
  public:
-  __device__ Parameters(const Launch& launch, float* shared)
-      : plan_(launch.plan),
+  __device__ Parameters(const Launch& launch, float* shared, int layer = 0)
+      : plan_(launch.plan_of(layer)),
+        inner_(layer > 0),
         global_(launch.memory.parameters),
         split_values_(shared + plan_.weights_at) {
     const auto array = [&](int which) {
       const int at = plan_.arrays_at[which];
       return at >= 0 ? shared + at
-                     : launch.overflow + (kArrays * blockIdx.x + which) * plan_.floats;
+                     : launch.overflow + plan_.overflow_at +
+                           (kArrays * block(plan_) + which) * plan_.floats;
     };
     values_ = array(kValues), first_moments_ = array(kFirstMoments), sums_ = array(kSums);
     second_moments_ = global_.second_moments ? array(kSecondMoments) : nullptr;
@@ -35,7 +38,7 @@ class Parameters {
     __syncthreads();
 #pragma unroll 1
     for (int i = 4 * threadIdx.x; i < plan_.floats; i += 4 * kThreads)
-      tiles(i) = split(floats_at<4>(values_ + i));
+      set_tiles(i, floats_at<4>(values_ + i));
   }
 
   __device__ void store() const {
@@ -69,12 +72,16 @@ class Parameters {
       return;
     }
     gradient *= chunk.mean;
-    tiles(i) =
-        split(update_four(chunk.update, gradient, values_, first_moments_, second_moments_, i));
+    set_tiles(i, update_four(chunk.update, gradient, values_, first_moments_, second_moments_, i));
   }
 
  private:
   static constexpr int kPairFloats = 2 * 8 * 8;
+
+  __device__ __forceinline__ void set_tiles(int i, const Floats<4>& values) const {
+    if (inner_) return TileGrid<>{split_values_ + i - 4 * lane(), 1, 2}.put(0, 0, split(values));
+    tiles(i) = split(values);
+  }
 
   // Where parameter i lies in the model's flat arrays; -1 for padding.
   __device__ std::ptrdiff_t home_of(int i) const {
@@ -87,11 +94,12 @@ class Parameters {
     }
     const int pair = i / kPairFloats,
               slab = member(plan_) * plan_.own_slabs + pair % plan_.own_slabs;
-    return plan_.first.at(slab * kSlab + 2 * column + tile,
+    return plan_.first.at(slab * kSlab + (inner_ ? 8 * tile + column : 2 * column + tile),
                           (first_group + pair / plan_.own_slabs) * kGroup + row);
   }
 
   const Plan& plan_;
+  bool inner_;
   const ParameterArrays& global_;
   float *split_values_, *values_, *first_moments_, *second_moments_;
   float* sums_;  // of the gradients of a batch's chunks so far

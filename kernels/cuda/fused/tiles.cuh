@@ -47,21 +47,34 @@ __device__ __forceinline__ Tile transposed(Tile x) {
   return x;
 }
 
+// The tensor cores' instruction: sums [16, 8] += A [16, 8] · Bᵀ, in plain float16.
+__device__ __forceinline__ void mma(float (&sums)[4], unsigned a_top, unsigned a_bottom,
+                                    unsigned b) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+      "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+      : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+      : "r"(a_top), "r"(a_bottom), "r"(b));
+}
+
+// Two of those, which from Ampere on are one instruction.
+__device__ __forceinline__ void mma(float (&sums)[4], uint4 a, unsigned b0, unsigned b1) {
+  if constexpr (kArchitecture >= 80) {
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a.x), "r"(a.y), "r"(a.z), "r"(a.w), "r"(b0), "r"(b1));
+  } else {
+    mma(sums, a.x, a.y, b0);
+    mma(sums, a.z, a.w, b1);
+  }
+}
+
 // A tile of sums.
 class Sums {
  public:
   // += A₀ · B₀ᵀ + A₁ · B₁ᵀ, where each B is a tile of plain float16.
   __device__ __forceinline__ void add(const TwoTiles& a, unsigned b0, unsigned b1) {
-    if constexpr (kArchitecture >= 80) {
-      asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
-          "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
-          : "+f"(heads_[0]), "+f"(heads_[1]), "+f"(tails_[0]), "+f"(tails_[1])
-          : "r"(a.at[0].heads), "r"(a.at[0].tails), "r"(a.at[1].heads), "r"(a.at[1].tails), "r"(b0),
-            "r"(b1));
-    } else {
-      add_half(a.at[0], b0);
-      add_half(a.at[1], b1);
-    }
+    mma(sums_, {a.at[0].heads, a.at[0].tails, a.at[1].heads, a.at[1].tails}, b0, b1);
   }
 
   // += A · Bᵀ, as heads += a.heads · b.heads and tails += a.tails · b.heads + a.heads · b.tails.
@@ -69,18 +82,11 @@ class Sums {
   __device__ __forceinline__ void add(Tile a, Tile b) { add({a, {0, a.heads}}, b.heads, b.tails); }
 
   __device__ float operator[](int column) const {
-    return heads_[column] + tails_[column] * (1 / kTailScale);
+    return sums_[column] + sums_[2 + column] * (1 / kTailScale);
   }
 
  private:
-  __device__ __forceinline__ void add_half(Tile a, unsigned b) {
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
-        "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
-        : "+f"(heads_[0]), "+f"(heads_[1]), "+f"(tails_[0]), "+f"(tails_[1])
-        : "r"(a.heads), "r"(a.tails), "r"(b));
-  }
-
-  float heads_[2] = {}, tails_[2] = {};
+  float sums_[4] = {};  // two heads, and their tails
 };
 
 // A matrix [8 · groups, kRows] in shared memory, with a column for each row of the chunk. It lies
