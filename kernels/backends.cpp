@@ -31,8 +31,8 @@ Registry builtin_backends() {
       {"cuda_tensor", kCuda, make_cuda_tensor, "cuda_tiled on the tensor cores", {"precision"}},
       {"cuda_hopper", kCuda, make_cuda_hopper, "the H100's own matrix instructions", {"precision"}},
       {"cublas", kCuda, make_cublas, "NVIDIA's cuBLAS library", {"precision"}},
-      {"cuda_fused", kCuda, make_cuda_tiled, "the whole epoch in one kernel", {}, &kCudaFusion,
-       make_cuda_fused, "cuda_tiled"},
+      {"cuda_fused", kCuda, make_cuda_fused_gemm, "a step or an epoch in few kernels", {"precision"},
+       &kCudaFusion, make_cuda_fused, "cuda_tiled"},
   };
   // clang-format on
   return {.entries = entries,

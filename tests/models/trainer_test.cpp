@@ -200,11 +200,12 @@ TEST_P(FusedTrainerTest, AnEpochOfSeveralLaunchesEqualsOneOfSingleSteps) {
   EXPECT_TRUE(stepwise.state().model.values == train(settings, data, open()).model.values);
 }
 
-TEST_P(FusedTrainerTest, RefusesASecondHiddenLayerAndNamesABackendForIt) {
-  EXPECT_THAT(error_of([] {
-                train({.hidden = {8, 8}}, synthetic_digits(10, 10), open());
-              }),
-              AllOf(HasSubstr("at most one hidden layer"), HasSubstr("--gemm " + open().partner)));
+TEST(FusedOnTheCpu, RefusesASecondHiddenLayerAndNamesABackendForIt) {
+  EXPECT_THAT(
+      error_of([] {
+        train({.hidden = {8, 8}}, synthetic_digits(10, 10), builtin_backends().open("fused", {}));
+      }),
+      AllOf(HasSubstr("at most one hidden layer"), HasSubstr("--gemm sparse")));
 }
 
 INSTANTIATE_TEST_SUITE_P(, FusedTrainerTest, testing::Values("fused", "cuda_fused"), backend_name);
