@@ -8,6 +8,8 @@
 //        W₁     parts of dH₁     W₂     parts of dH₂   W₃, W₄       dZ
 #pragma once
 
+#include <climits>
+
 #include "kernels/cuda/fused/first_layer.cuh"
 #include "kernels/cuda/fused/inner_layer.cuh"
 #include "kernels/cuda/fused/loss.cuh"
@@ -28,6 +30,7 @@ struct Outputs {
   const int part;
 };
 
+// A block of the first layer, which reads the pixels.
 template <int kRows>
 class Bottom {
  public:
@@ -66,7 +69,7 @@ class Bottom {
 
   __device__ __forceinline__ void backward(const Chunk& chunk) const {
     __syncthreads();
-    first.descend(dh_, chunk);
+    first.descend_by_groups(dh_, chunk);  // dW₁ᵀ = dHᵀ · X
   }
 
   const FirstLayer<kRows> first;
@@ -77,6 +80,7 @@ class Bottom {
   Floats<4>* slices_;  // [groups, threads]
 };
 
+// A block of a layer between two other hidden layers.
 template <int kRows>
 class Middle {
  public:
@@ -107,7 +111,8 @@ class Middle {
   Outputs<kRows> outputs_;
 };
 
-// As in an Mlp, a team adds up its own units, and holds their rows of the last layer.
+// A block of the last hidden layer. As in an Mlp, its team adds up its own units, and holds their
+// rows of the last layer.
 template <int kRows>
 class Top {
  public:

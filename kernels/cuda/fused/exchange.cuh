@@ -6,8 +6,8 @@
 
 namespace mnisttrain::fused {
 
-// Its slots are [groups, kRows / 16, parts, 32]. A block sees its own groups, and numbers them from
-// 0.
+// Its slots are [groups, pairs, parts, 32], where a pair is two tiles, or 16 rows of the chunk. A
+// block sees only its own groups, and numbers them from 0.
 //
 // Between two layers one set of slots is enough. Whoever reads a block's units answers with their
 // gradients, and only after those does that block send its next units. The same holds the other
@@ -36,7 +36,8 @@ class Exchange {
     if (next >= pairs) return;
     const unsigned first = next * parts_ * 32 + lane(), end = min(next + each, pairs) * parts_ * 32;
     const Mailbox<Floats<4>> inbox(slots_, round);
-    if (kLongWait) inbox.receive(end - 1);  // Asking for all meanwhile would slow the cache down.
+    // In a long wait it watches one slot, since asking for all of them would slow the cache down.
+    if (kLongWait) inbox.receive(end - 1);
     inbox.for_each_sum<kAtOnce>(first, end, parts_, [&](Floats<4> sum) {
       take(next / kPairs, next % kPairs, sum);
       ++next;

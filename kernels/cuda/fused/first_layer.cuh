@@ -77,8 +77,25 @@ class FirstLayer {
 #pragma unroll 1
     for (int task = warp(); task < plan_.own_groups * plan_.own_slabs; task += kWarps) {
       const int group = task * slabs_inverse_ >> 20, s = task - group * plan_.own_slabs;
+      const auto tiles_at = [&](int row) { return dy.at(group, row); };
       parameters.descend(parameters.of_first(0, task),
-                         weight_gradients(dy, group, slab(chunk.index, s)), chunk);
+                         weight_gradients(tiles_at, slab(chunk.index, s)), chunk);
+    }
+  }
+
+  // The same for a block with many slabs and registers to spare, in which a group's dYᵀ stays.
+  __device__ __forceinline__ void descend_by_groups(const TileMatrix<kRows>& dy,
+                                                    const Chunk& chunk) const {
+    int s = warp();
+#pragma unroll 1
+    for (int group = 0; group < plan_.own_groups; ++group, s -= plan_.own_slabs) {
+      TwoTiles held[kRows / 16];
+      for (int i = 0; i < kRows / 16; ++i) held[i] = dy.at(group, 16 * i);
+      const auto tiles_at = [&](int row) { return held[row / 16]; };
+#pragma unroll 1
+      for (; s < plan_.own_slabs; s += kWarps)
+        parameters.descend(parameters.of_first(group, s),
+                           weight_gradients(tiles_at, slab(chunk.index, s)), chunk);
     }
   }
 
@@ -97,8 +114,8 @@ class FirstLayer {
 
   // Each lane gets those of the four weights that it multiplied. Two sets of sums halve the wait
   // for one product after another.
-  static __device__ __forceinline__ Floats<4> weight_gradients(const TileMatrix<kRows>& dy,
-                                                               int group, const float* slab) {
+  template <class TilesAt>
+  static __device__ __forceinline__ Floats<4> weight_gradients(TilesAt dy_at, const float* slab) {
     Sums even[2], odd[2];
 #pragma unroll
     for (int row = 0; row < kRows; row += 32) {
@@ -108,7 +125,7 @@ class FirstLayer {
                    : "=r"(x[0][0]), "=r"(x[0][1]), "=r"(x[1][0]), "=r"(x[1][1])
                    : "r"(shared_address(slab + lane() * kRowFloats) + row * kSlab));
       for (int i = 0; i < 2; ++i) {
-        const TwoTiles a = dy.at(group, row + 16 * i);
+        const TwoTiles a = dy_at(row + 16 * i);
         even[i].add(a, even_bytes(x[i][0]), even_bytes(x[i][1]));
         odd[i].add(a, odd_bytes(x[i][0]), odd_bytes(x[i][1]));
       }

@@ -41,8 +41,7 @@ void lay_out(Plan& p, bool bottom, bool top, bool adamw, int available_bytes) {
   p.pixels_at = reserve(bottom ? 2 * inputs / 4 : inputs);  // two chunks of bytes, or one of floats
   p.weights_at = reserve(p.floats);
   p.logit_gradients_at = reserve(top ? p.bands * kBand * p.rows : 0);
-  const int slices =
-      bottom ? p.own_groups * kThreads * 4 : 0;  // Below the top, only parts of units.
+  const int slices = bottom ? p.own_groups * kThreads * 4 : 0;  // of units, as Bottom makes them
   p.units_at = reserve(top ? units * p.rows : slices);
   p.unit_gradients_at = reserve(units * p.rows);
   for (int which = 0; which < kArrays; ++which) {
@@ -83,7 +82,7 @@ int share_of(int blocks, std::span<const Layer> layers) {
   return 1 + static_cast<int>(spare * (1.0 * layers[0].inputs * layers[0].outputs / all));
 }
 
-// None if they do not fit.
+// Returns none if they do not fit.
 Plans plans_with(Choice choice, const StepShape& shape, const Gpu& gpu) {
   const std::span layers(shape.layers.data(), std::max<std::size_t>(shape.layers.size() - 1, 1));
   Plans plans;
@@ -215,6 +214,7 @@ double estimated_microseconds(const Plans& plans) {
   double overflow = 0;
   for (const Plan& p : plans) {
     chain += layer_microseconds(p, &p == &plans.front(), &p == &plans.back());
+    // A block whose optimizer works in global memory can take longer than the whole chain.
     overflow = std::max(overflow, 0.075 * p.overflowing * p.own_groups * p.own_slabs);
   }
   return plans[0].chunks * std::max(chain, overflow);

@@ -6,7 +6,7 @@
 
 namespace mnisttrain::hopper {
 
-// A run is four neighbouring values of a row. This is where the heads of that from (i, j) on lie.
+// A run is four neighbouring values of a row. Returns where the heads of the run at (i, j) lie.
 template <Precision kPrecision>
 __device__ __forceinline__ uint2* heads_at(const SlabMatrix& x, unsigned i, unsigned j) {
   constexpr int kDepth = depth_of(kPrecision);
@@ -50,14 +50,16 @@ class Cells {
   __device__ int row(int n) const { return top_ + 16 * warp_ + down_ + rows_down(n); }
   __device__ int col(int n) const { return left_ + across_ + kPatchCols * half(n); }
 
+  // The whole tile gets one scale, so that it can be read in either direction.
   template <Precision kPrecision>
   __device__ __forceinline__ void store(const SlabMatrix& x) const {
     const Scale scale(kPrecision == Precision::kBf16 ? 1 : largest_in_tile());
 #pragma unroll
     for (int n = 0; n < kRuns; ++n) store_run<kPrecision>(heads<kPrecision>(x, n), runs[n], scale);
-    if (kPrecision != Precision::kBf16 && threadIdx.x / kLines < kLines / depth_of(kPrecision))
-      store_scale<kPrecision>(x, top_ + threadIdx.x % kLines, left_ + threadIdx.x / kLines * 64,
-                              scale);
+    // A thread for each line of the tile's one or two slabs.
+    const unsigned i = threadIdx.x % kLines, j = threadIdx.x / kLines * depth_of(kPrecision);
+    if (kPrecision != Precision::kBf16 && j < kLines)
+      store_scale<kPrecision>(x, top_ + i, left_ + j, scale);
   }
 
   // Where run n lies in a matrix of the product's size.
@@ -94,8 +96,8 @@ class Cells {
   }
 
   unsigned top_, left_;
-  unsigned warp_ = threadIdx.x / 32 % 8, down_ = threadIdx.x / 16 % 2,
-           across_ = threadIdx.x % 16 * 4;
+  unsigned warp_ = threadIdx.x / 32 % 8;
+  unsigned down_ = threadIdx.x / 16 % 2, across_ = threadIdx.x % 16 * 4;  // within a patch
 };
 
 }  // namespace mnisttrain::hopper
