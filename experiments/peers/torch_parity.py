@@ -10,6 +10,7 @@ import argparse
 import json
 import subprocess
 import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,25 @@ import torch
 from idx import read_split
 from safetensors.torch import load_file, save_file
 
-STEPS, BATCH = 20, 128
-# Rounding alone stays under 1e-6. The margin is for a ReLU that rounding switches on or off.
-TOLERANCE = 1e-3
+STEPS = 20
+
+
+@dataclass
+class Case:
+    widths: list[int]
+    batch: int
+    only: tuple[str, ...] = ()  # the backends to try, if not all
+    # Rounding alone stays under 1e-6. The margin is for a ReLU that rounding switches on or off.
+    tolerance: float = 1e-3
+
+
+# cuda_fused trains the second model on the chip, and the third in fused products. That one has so
+# many ReLUs that it needs a wider margin under AdamW, with cuBLAS as with our own kernels.
+CASES = [
+    Case([784, 256, 10], 128),
+    Case([784, 128, 64, 10], 64, ("cuda_fused",)),
+    Case([784, 2048, 2048, 10], 1024, ("cuda_fused", "cuda_hopper", "cublas"), 1e-2),
+]
 OPTIMIZERS: dict[str, tuple[Any, dict[str, float]]] = {
     "sgd": (torch.optim.SGD, {"lr": 0.05, "momentum": 0.9, "weight_decay": 0.01}),
     "adamw": (torch.optim.AdamW, {"lr": 0.001, "weight_decay": 0.5}),
@@ -31,9 +48,11 @@ def events(*command: object) -> list[dict[str, Any]]:
     return [json.loads(line) for line in done.stdout.splitlines()]
 
 
-def load_model(path: Path | None = None) -> Any:
-    linear = torch.nn.Linear
-    model = torch.nn.Sequential(linear(784, 256), torch.nn.ReLU(), linear(256, 10))
+def load_model(widths: list[int], path: Path | None = None) -> Any:
+    layers = []
+    for fan_in, fan_out in zip(widths, widths[1:], strict=False):
+        layers += [torch.nn.Linear(fan_in, fan_out), torch.nn.ReLU()]
+    model = torch.nn.Sequential(*layers[:-1])
     if path is not None:
         tensors = load_file(path)
         model.load_state_dict({k: v for k, v in tensors.items() if not k.startswith("optimizer.")})
@@ -47,34 +66,38 @@ def flat(model: Any) -> Any:
 def accuracy_matches(program: Path, data: Path, scratch: Path) -> bool:
     ours = events(program, "--data", data, "--save", scratch / "trained")[-1]["test_accuracy"]
     x, y = map(torch.from_numpy, read_split(data, "t10k", 784))
-    theirs = int((load_model(scratch / "trained")(x / 255).argmax(1) == y).sum()) / len(y)
+    model = load_model([784, 256, 10], scratch / "trained")
+    theirs = int((model(x / 255).argmax(1) == y).sum()) / len(y)
     print(f"test accuracy: {ours:.4f} in mnisttrain, {theirs:.4f} in PyTorch")
     return bool(ours == theirs)
 
 
-def steps_match(program: Path, data: Path, scratch: Path, optimizer_name: str) -> bool:
+def steps_match(program: Path, data: Path, scratch: Path, optimizer_name: str, case: Case) -> bool:
+    widths, batch = case.widths, case.batch
     torch.manual_seed(1)
-    model = load_model()
+    model = load_model(widths)
     save_file(model.state_dict(), scratch / "initial")
     start = flat(model)
     kind, settings = OPTIMIZERS[optimizer_name]
     optimizer = kind(model.parameters(), **settings)
-    x, y = (torch.from_numpy(a[: STEPS * BATCH]) for a in read_split(data, "train", 784))
-    for images, labels in zip(x.split(BATCH), y.split(BATCH), strict=True):
+    x, y = (torch.from_numpy(a[: STEPS * batch]) for a in read_split(data, "train", 784))
+    for images, labels in zip(x.split(batch), y.split(batch), strict=True):
         optimizer.zero_grad()
         torch.nn.functional.cross_entropy(model(images / 255), labels).backward()
         optimizer.step()
 
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in settings.items()]
-    flags += [f"--optimizer={optimizer_name}", f"--limit={STEPS * BATCH}", "--no-shuffle"]
+    flags += [f"--optimizer={optimizer_name}", f"--limit={STEPS * batch}", "--no-shuffle"]
     flags += ["--epochs=1", f"--init={scratch}/initial", f"--save={scratch}/stepped"]
+    flags += [f"--batch-size={batch}"]
+    available = [b["name"] for b in events(program, "backends") if b["available"]]
     matches = True
-    for name in [b["name"] for b in events(program, "backends") if b["available"]]:
+    for name in [name for name in available if name in case.only or not case.only]:
         events(program, "--data", data, "--gemm", name, *flags)
-        ours, theirs = flat(load_model(scratch / "stepped")), flat(model)
+        ours, theirs = flat(load_model(widths, scratch / "stepped")), flat(model)
         distance = float((ours - theirs).norm() / (theirs - start).norm())
-        print(f"{optimizer_name:6}{name:20}{distance:.1e}")
-        matches &= distance < TOLERANCE
+        print(f"{optimizer_name:6}{name:20}{distance:.1e}  {widths}")
+        matches &= distance < case.tolerance
     return matches
 
 
@@ -85,7 +108,9 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         common = (args.program.resolve(), args.data, Path(scratch))
-        outcomes = [accuracy_matches(*common), *(steps_match(*common, name) for name in OPTIMIZERS)]
+        outcomes = [accuracy_matches(*common)]
+        for case in CASES:
+            outcomes += [steps_match(*common, name, case) for name in OPTIMIZERS]
     if not all(outcomes):
         raise SystemExit("mnisttrain and PyTorch disagree")
     print("mnisttrain and PyTorch agree")
