@@ -76,9 +76,10 @@ Status train(Invocation& invocation) {
 Command train_command() {
   std::vector<Flag> flags;
   for (const Setting& setting : setting_table()) flags.push_back(flag_for(setting));
-  flags.push_back({"config", "FILE",
-                   "A TOML file, or the recipe quick99, fast99, simard or deep; flags override it",
-                   "Training"});
+  flags.push_back(
+      {"config", "FILE",
+       "A TOML file, or the recipe quick99, fast99, simard, deep or record; flags override it",
+       "Training"});
   return {.name = "train",
           .summary = "Train a model; the default command",
           .flags = flags,

@@ -125,7 +125,7 @@ TEST_F(TrainCommand, StopsAtTheTargetOfTheValidationSplit) {
 }
 
 TEST_F(TrainCommand, EachRecipeRunsAndProfilesItsDistortions) {
-  for (const char* recipe : {"quick99", "fast99", "simard", "deep"}) {
+  for (const char* recipe : {"quick99", "fast99", "simard", "deep", "record"}) {
     const Outcome outcome = run(
         with_data({"--config", recipe, "--epochs", "1", "--limit", "20", "--profile", "--json"}));
     EXPECT_EQ(outcome.status, 0) << outcome.err;
