@@ -167,7 +167,7 @@ class Chooser {
   }
 
   // A function that the user has pointed out is judged whatever it does. So is one with three
-  // sizes, unless another is named like a matmul.
+  // sizes or one that crashes, unless another is named like a matmul.
   std::vector<Matmul> last_resort(const std::vector<std::size_t>& candidates) {
     const bool pointed_out =
         (!wanted_.empty() && !is_pattern(wanted_)) || !site_.setup.options.signature.empty();

@@ -36,8 +36,9 @@ void Audit::steps(Trainer& trainer) const {
   // With the run's full rate, so that the weights move wherever it is in its schedule.
   Update update = update_for(settings_, state.step, state.step + 1);
   update.lr = static_cast<float>(settings_.rate());
-  (backend_.fused() ? audit_fused_step : audit_layered_step)(trainer.engine(), backend_, update);
-  trainer.engine().network().load(state);
+  Engine& engine = trainer.engine();
+  (engine.way().layered ? audit_layered_step : audit_fused_step)(engine, backend_, update);
+  engine.network().load(state);
 }
 
 void Audit::evaluation(Trainer& trainer) const {

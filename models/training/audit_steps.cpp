@@ -110,13 +110,12 @@ double distance(const std::vector<float>& x, const std::vector<float>* y, const 
 }
 
 // Where examples cancel, or are all but certain, the gradient is no more than rounding.
-bool gradient_stands_out(const Network& network, Backend& backend, int rows) {
+bool gradient_stands_out(const Network& network, Backend& backend, int rows, double term_error) {
   const int last = network.architecture().layers() - 1;
   const HostView x(network.activation(last, rows), *backend.device);
   const HostView dw(network.architecture().weights(network.parameters().gradients, last),
                     *backend.device);
-  const double rounding = std::max(1e-3, traits_of(backend.gemm->precision()).term_error);
-  return dw.norm() > rounding * x.norm() / std::sqrt(rows);
+  return dw.norm() > std::max(1e-3, term_error) * x.norm() / std::sqrt(rows);
 }
 
 // Takes the next batch both ways, from the same state. Returns what disagrees, if anything does.
@@ -141,10 +140,11 @@ std::string compare_with_layered(Engine& engine, Backend& backend, int step) {
   const double loss = network.tally().loss / feed.batch_size;
   if (!std::isfinite(loss + fused_loss)) return "";
 
-  const PrecisionTraits& precision = traits_of(backend.gemm->precision());
+  const PrecisionTraits& precision =
+      traits_of(std::max(engine.way().precision, backend.gemm->precision()));
   if (std::abs(fused_loss - loss) > 10 * precision.norm_error * (1 + loss))
     return fmt::format("its loss is {:.6g}, and not {:.6g}", fused_loss, loss);
-  if (!gradient_stands_out(network, backend, feed.batch_size)) return "";
+  if (!gradient_stands_out(network, backend, feed.batch_size, precision.term_error)) return "";
   // Rounding flips a share of the ReLUs, and the root of that share is its effect on a gradient.
   const double tolerance = std::max(0.01, 4 * std::sqrt(precision.term_error));
   int number = 0;

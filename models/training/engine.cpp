@@ -40,7 +40,7 @@ void require_fit(const Settings& settings, const Dataset& data, const Backend& b
   double backend_bytes = 0;
   for (const Shape& shape : architecture.products(rows))
     backend_bytes = std::max(backend_bytes, backend.gemm->scratch_bytes(shape));
-  if (const auto fused = backend.fused())
+  if (const auto fused = backend.fused(); fused && !fused->way(settings.step_shape(data)).layered)
     backend_bytes += fused->bytes(settings.step_shape(data), data.train.size());
   const double new_bytes = Network::bytes(architecture, rows, settings.adamw()) + backend_bytes +
                            (settings.augment == "none" ? 0 : bytes(data.train));
@@ -73,10 +73,12 @@ Engine::Engine(const Settings& settings, const Dataset& data, Backend& backend)
   if (distortion_) distorted_.upload({train_.examples().pixels, distorted_.size()});
   const Examples examples = training_feed().examples;
   const StepShape shape = settings.step_shape(data);
-  if (const auto fused = backend.fused()) {
-    steps_ = fused->make(shape, network_.memory(examples));
-  } else {
+  const auto fused = backend.fused();
+  way_ = fused ? fused->way(shape) : Way{"", backend.gemm->precision(), true};
+  if (way_.layered) {
     steps_ = std::make_unique<LayeredSteps>(network_, device_, examples, train_.size, shape);
+  } else {
+    steps_ = fused->make(shape, network_.memory(examples));
   }
   if (device_.kind() == DeviceKind::kCuda) warm_up();
 }

@@ -31,6 +31,7 @@ class Engine {
 
   // Of one step, as the warm-up saw it; 0 on a CPU, which needs none.
   double warm_up_seconds() const { return warm_up_seconds_; }
+  const Way& way() const { return way_; }
 
   // Takes each step's coefficients, shuffles and distorts the examples as the settings say, and
   // clears the tallies. All of that depends on nothing but the seed and the epoch.
@@ -74,6 +75,7 @@ class Engine {
   Buffer<std::uint8_t> distorted_;
   Buffer<int> order_, shuffle_scratch_, stored_order_;
   Buffer<Update> updates_;
+  Way way_;
   std::unique_ptr<Steps> steps_;
   double warm_up_seconds_ = 0, distort_seconds_ = 0;
 };

@@ -55,13 +55,47 @@ class FirstLayer {
     return y;
   }
 
+  // The same for one group and 16 rows, over the slabs first, first + kStep, and so on.
+  template <int kStep>
+  __device__ __forceinline__ Floats<4> multiply_slice(int group, int row, int first,
+                                                      const Chunk& chunk) const {
+    Sums sums[2];
+#pragma unroll 4
+    for (int s = first; s < plan_.own_slabs; s += kStep) {
+      const TwoTiles w = parameters.tiles(parameters.of_first(group, s));
+      for (int i = 0; i < 2; ++i) {
+        const unsigned x =
+            __float_as_uint(slab(chunk.index, s)[(row + 8 * i) * kRowFloats + lane()]);
+        sums[i].add(w, even_bytes(x), odd_bytes(x));
+      }
+    }
+    return Floats<4>{sums[0][0], sums[0][1], sums[1][0], sums[1][1]} *= kSubnormalPixelScale;
+  }
+
   // dWᵀ = dYᵀ · X and its step. The warps take turns at the pairs of a group and a slab.
   __device__ __forceinline__ void descend(const TileMatrix<kRows>& dy, const Chunk& chunk) const {
 #pragma unroll 1
     for (int task = warp(); task < plan_.own_groups * plan_.own_slabs; task += kWarps) {
       const int group = task * slabs_inverse_ >> 20, s = task - group * plan_.own_slabs;
+      const auto tiles_at = [&](int row) { return dy.at(group, row); };
       parameters.descend(parameters.of_first(0, task),
-                         weight_gradients(dy, group, slab(chunk.index, s)), chunk);
+                         weight_gradients(tiles_at, slab(chunk.index, s)), chunk);
+    }
+  }
+
+  // The same for a block with many slabs and registers to spare, in which a group's dYᵀ stays.
+  __device__ __forceinline__ void descend_by_groups(const TileMatrix<kRows>& dy,
+                                                    const Chunk& chunk) const {
+    int s = warp();
+#pragma unroll 1
+    for (int group = 0; group < plan_.own_groups; ++group, s -= plan_.own_slabs) {
+      TwoTiles held[kRows / 16];
+      for (int i = 0; i < kRows / 16; ++i) held[i] = dy.at(group, 16 * i);
+      const auto tiles_at = [&](int row) { return held[row / 16]; };
+#pragma unroll 1
+      for (; s < plan_.own_slabs; s += kWarps)
+        parameters.descend(parameters.of_first(group, s),
+                           weight_gradients(tiles_at, slab(chunk.index, s)), chunk);
     }
   }
 
@@ -80,8 +114,8 @@ class FirstLayer {
 
   // Each lane gets those of the four weights that it multiplied. Two sets of sums halve the wait
   // for one product after another.
-  static __device__ __forceinline__ Floats<4> weight_gradients(const TileMatrix<kRows>& dy,
-                                                               int group, const float* slab) {
+  template <class TilesAt>
+  static __device__ __forceinline__ Floats<4> weight_gradients(TilesAt dy_at, const float* slab) {
     Sums even[2], odd[2];
 #pragma unroll
     for (int row = 0; row < kRows; row += 32) {
@@ -91,7 +125,7 @@ class FirstLayer {
                    : "=r"(x[0][0]), "=r"(x[0][1]), "=r"(x[1][0]), "=r"(x[1][1])
                    : "r"(shared_address(slab + lane() * kRowFloats) + row * kSlab));
       for (int i = 0; i < 2; ++i) {
-        const TwoTiles a = dy.at(group, row + 16 * i);
+        const TwoTiles a = dy_at(row + 16 * i);
         even[i].add(a, even_bytes(x[i][0]), even_bytes(x[i][1]));
         odd[i].add(a, odd_bytes(x[i][0]), odd_bytes(x[i][1]));
       }
