@@ -239,6 +239,7 @@ class Examination {
       return "";
     const std::string race = find_shared_memory_race(command_for(kRacecheckProduct));
     if (race.empty()) return "";
+    lesson.search.partial.reset();  // which got further by luck
     if (lesson.diagnosis == "other" || lesson.diagnosis == "large_sizes")
       lesson = {"wrong", "not_repeatable", lesson.smallest};
     return race_text(race);

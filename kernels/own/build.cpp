@@ -104,14 +104,17 @@ class Builder {
   void require_success(const ProgramResult& result) {
     if (result.succeeded) return;
     workshop_.require_working_compiler();
-    BuildError error(
-        fmt::format("{} does not compile:\n{}", file_.path, workshop_.for_user(result.output)));
+    std::set<std::string> missing = quoted_in(result.output, "fatal error: ", ": No such file");
+    missing.merge(quoted_in(result.output, "fatal error: '", "' file not found"));
+    const bool is_header =
+        lowercase(Path(file_.path).extension().string()).find('h') != std::string::npos;
+    const char* advice = !missing.empty() ? "\nName that header's folder with --cflags=-IFOLDER"
+                         : is_header ? "\nIf it relies on a file that includes it, give that file"
+                                     : "";
+    BuildError error(fmt::format("{} does not compile:\n{}{}", file_.path,
+                                 workshop_.for_user(result.output), advice));
     error.flags = file_.flags;
-    for (const auto& [before, after] :
-         {std::pair("fatal error: ", ": No such file"), {"fatal error: '", "' file not found"}}) {
-      for (const std::string& header : quoted_in(result.output, before, after))
-        error.missing_header = header;
-    }
+    if (!missing.empty()) error.missing_header = *missing.begin();
     error.forgotten = quoted_in(result.output, "forget to '#include <", ">");
     throw error;
   }

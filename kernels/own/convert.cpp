@@ -13,7 +13,7 @@ namespace mnisttrain::own {
 namespace {
 
 // A transposed operand is read a cache line from each of its rows.
-template <class From, class To>
+template <class From, class To, bool kScales = true>
 [[gnu::always_inline]] inline void convert_rows(const Conversion& c, Range rows) {
   constexpr int kTile = 16;
   const Operand& from = c.from;
@@ -34,7 +34,7 @@ template <class From, class To>
         To* __restrict row = row_of(i);
         for (int j = left; j < std::min(left + step, width); ++j) {
           float value = alpha * to_float(source[i * from.row_step() + j * from.col_step()]);
-          if (!std::is_same_v<From, To> && exponent != 0) value = std::ldexp(value, exponent);
+          if (kScales && exponent != 0) value = std::ldexp(value, exponent);
           row[j] = from_float<To>(beta == 0 ? value : to_float(row[j]) + value);
         }
       }
@@ -43,11 +43,11 @@ template <class From, class To>
 }
 
 FOR_EACH_VECTOR_WIDTH void convert_floats(const Conversion& c, Range rows) {
-  convert_rows<float, float>(c, rows);
+  convert_rows<float, float, false>(c, rows);
 }
 
 void convert_any(const Conversion& c, Range rows) {
-  if (c.from_element == c.to_element) return convert_floats(c, rows);
+  if (c.from_element == c.to_element && c.scaling.exponent() == 0) return convert_floats(c, rows);
   const bool to_floats = c.to_element == Element::kFloat;
   with_type<Eigen::half, Eigen::bfloat16>(
       to_floats ? c.from_element : c.to_element, [&]<class T>(T*) {

@@ -27,7 +27,7 @@ __global__ void convert_kernel(Conversion c) {
     tile[i - top][j - left] = i < from.rows && j < from.cols ? c.alpha * to_float(*cell) : 0;
   }
   __syncthreads();
-  const int exponent = std::is_same_v<From, To> ? 0 : c.scaling.exponent();
+  const int exponent = c.scaling.exponent();
   for (int y = threadIdx.y; y < kSide && top + y < c.to.rows && left + x < c.to.cols;
        y += kRowsAtOnce) {
     To& cell = reinterpret_cast<To*>(c.to.data)[(top + y) * c.to.stride + left + x];

@@ -64,7 +64,7 @@ std::string our_flags(const KernelFile& file) {
   const std::string host =
       std::string(file.unoptimised ? "-O0" : "-O3") +
       " -march=native -mtune=generic -fopenmp -gdwarf-4 -fPIC -fvisibility=hidden "
-      "-ffunction-sections -fdata-sections";
+      "-ffunction-sections -fdata-sections -fmacro-prefix-map=users-source/=";
   if (file.language != ".cu") {
     return host + (file.language == ".c" ? " -fgnu89-inline" : " -std=gnu++20") +
            " -Wunknown-pragmas -Wuninitialized -Wreturn-type -Warray-bounds";
@@ -72,7 +72,7 @@ std::string our_flags(const KernelFile& file) {
   // The "a" admits the instructions that only that card has.
   const int number = std::atoi(file.architecture.c_str() + std::strlen("sm_"));
   return fmt::format(
-      "-O3 -std=c++{2} -gencode=arch=compute_{0}{1},code=sm_{0}{1} -lineinfo "
+      "-O3 -std=c++{2} -gencode=arch=compute_{0}{1},code=sm_{0}{1} --generate-line-info "
       "--default-stream=per-thread --expt-relaxed-constexpr -diag-suppress=177,550 -Xcompiler={3}",
       number, number >= 90 ? "a" : "", includes_gemm_h(file) ? 20 : 17,
       replace_all(host, " ", ","));

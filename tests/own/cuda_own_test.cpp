@@ -1,6 +1,7 @@
 // Users' CUDA kernels: their forms, their bugs and their accidents.
 #include "kernels/own/build.h"
 #include "kernels/own/shim/interface.h"
+#include "support/program.h"
 #include "support/shared_library.h"
 #include "tests/helpers/own_kernels.h"
 
@@ -131,7 +132,7 @@ __global__ void cell(const float* A, const float* B, float* C, int M, int N, int
   if (i < M && j < K) C[i * K + j] = s;
 }
 )"),
-       "wrong not_repeatable", ""},
+       "wrong not_repeatable", find_program("compute-sanitizer", "") ? "no_barrier.cu:" : ""},
       {"bare.cu", replace_all(kCell, "s +=", "s -="), "wrong other", "launch was a guess"},
       // It gives up by itself, after a few seconds.
       {"hangs.cu",

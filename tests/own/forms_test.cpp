@@ -341,15 +341,18 @@ TEST_F(OwnFile, DoublesAreTimedAgainstTheLibrarysDoubles) {
 
 #ifdef __FLT16_MAX__
 TEST_F(OwnFile, HalvesAreScaledSoThatTinyGradientsSurvive) {
-  folder.write("a.c", form("void f(_Float16* a, _Float16* b, _Float16* c, int m, int n, int k)",
-                           "m", "n", "k", "(float)a[i*k+p] * b[p*n+j]", "c[i*n+j] = s"));
-  const Json event =
-      check("a.c", {"--shapes", "9x8x700"});  // among whose cases all values are under 2⁻³⁰
-  EXPECT_EQ(plain_text(event["outcome"]) + ' ' + plain_text(event["element"]) + ' ' +
-                plain_text(event["precision"]),
-            "passed half bf16");
-  EXPECT_NEAR(train("a.c", {"--json"}).events("epoch").at(1)["test_loss"],
-              train("naive", {"--json"}).events("epoch").at(1)["test_loss"], 1e-2);
+  for (const std::string result : {"_Float16", "float"}) {
+    folder.write(
+        "a.c", form("void f(_Float16* a, _Float16* b, " + result + "* c, int m, int n, int k)", "m",
+                    "n", "k", "(float)a[i*k+p] * b[p*n+j]", "c[i*n+j] = s"));
+    // Among the cases of a shape is one whose values are all under 2⁻³⁰.
+    const Json event = check("a.c", {"--shapes", "9x8x700"});
+    EXPECT_EQ(plain_text(event["outcome"]) + ' ' + plain_text(event["element"]) + ' ' +
+                  plain_text(event["precision"]),
+              "passed half bf16");
+    EXPECT_NEAR(train("a.c", {"--json"}).events("epoch").at(1)["test_loss"],
+                train("naive", {"--json"}).events("epoch").at(1)["test_loss"], 1e-2);
+  }
 }
 #endif
 
