@@ -16,6 +16,7 @@ namespace mnisttrain {
 namespace {
 
 constexpr int kLeastRounds = 3;
+constexpr int kFewestGpuRows = 256;  // since a launcher may take other code for less than a tile
 constexpr double kSampleSeconds = 5e-3;  // long enough to dwarf the timer and a graph's launch
 constexpr double kWholeCheckSeconds = 5;
 
@@ -48,7 +49,7 @@ Contestant::Contestant(const Backend& backend, const Shape& shape, BenchOperands
   if (backend.gemm->stages(operands.product(0, rows_)).before) copies_ = record(0, false);
 }
 
-// Tries ever more of the last rows, until they are all or the rest would clearly take too long.
+// Tries ever more of the first rows, until they are all or the rest would clearly take too long.
 // The last two tries give the cost of a row apart from fixed costs, such as packing B.
 double Contestant::fit_to_budget() {
   const int m = shape_.m;
@@ -56,7 +57,10 @@ double Contestant::fit_to_budget() {
   double seconds_before = 0;
   const Abilities& can = traits_of(*backend_.gemm).can;
   const bool whole_only = can.square || can.fixed.m > 0;  // fewer rows would save nothing
-  for (rows_ = whole_only ? m : 1;; rows_ = rows_ > m / 4 ? m : 4 * rows_) {
+  const int fewest = whole_only ? m : on_cpu() ? 1 : std::min(m, kFewestGpuRows);
+  // A kernel that needs whole tiles overruns a few rows, so its copies get room for all of them.
+  if (const Work copy = backend_.gemm->stages(operands_.product(0, m)).before) copy();
+  for (rows_ = fewest;; rows_ = rows_ > m / 4 ? m : 4 * rows_) {
     // A first call may load or compile a kernel, so all but long ones are timed twice.
     const auto once = [&] {
       const Product product = operands_.product(call++ % operands_.calls(), rows_);

@@ -53,7 +53,7 @@ Product BenchOperands::product_in(const float* a, const float* b, float* c, int 
   const Product whole{{a + call * a_.step, m, k, transpose_a ? m : k, transpose_a},
                       {b + call * b_.step, k, n, transpose_b ? k : n, transpose_b},
                       {c + call * c_.step, m, n}};
-  return whole.block(m - rows, 0, rows, n);
+  return whole.block(0, 0, rows, n);
 }
 
 Product BenchOperands::product(int call, int rows) const {

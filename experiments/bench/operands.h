@@ -14,7 +14,7 @@ class BenchOperands {
 
   int calls() const { return calls_; }  // that it has room for
 
-  // The last `rows` of a call's product.
+  // The first `rows` of a call's product.
   Product product(int call, int rows) const;
 
   // These go through any device that shares the memory.

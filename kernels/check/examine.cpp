@@ -239,7 +239,6 @@ class Examination {
       return "";
     const std::string race = find_shared_memory_race(command_for(kRacecheckProduct));
     if (race.empty()) return "";
-    lesson.search.partial.reset();  // which got further by luck
     if (lesson.diagnosis == "other" || lesson.diagnosis == "large_sizes")
       lesson = {"wrong", "not_repeatable", lesson.smallest};
     return race_text(race);
@@ -261,6 +260,7 @@ class Examination {
     const Shape s{std::max(given.m, 1), std::max(given.n, 1), std::max(given.k, 1),
                   given.transpose_a, given.transpose_b};
     const std::string finding = sanitizer_text(lesson, s);
+    if (lesson.diagnosis == "not_repeatable") lesson.search.partial.reset();  // which was luck
 
     std::vector<std::string> lines;
     const auto say = [&](bool wanted, const std::string& line) {
@@ -281,8 +281,8 @@ class Examination {
       say(true, line);
     say(traits.in_doubt && !lesson.search.cure &&
             (lesson.diagnosis == "other" || lesson.diagnosis == "out_of_bounds"),
-        "No reading came near a product, so this one goes by the parameters' names. If it is not "
-        "what you meant, say how with --signature.");
+        "No reading came near a product, so this one is a guess. If it is not what you meant, say "
+        "how with --signature.");
     say(lesson.diagnosis != "not_repeatable" || options.gemm.unoptimised,
         "To run that case again: " +
             command_text(check_arguments(failing.entry().name, options, {s})));

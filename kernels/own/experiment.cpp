@@ -16,6 +16,7 @@ constexpr int kTileProbeSize = 512;
 constexpr double kFixedSizeSeconds = 30;
 constexpr int kMostGpuCrashes = 4;  // of one function, since each costs a new start of CUDA
 constexpr double kTransposedWorth = 0.9;
+constexpr double kFilledWorth = 0.1;
 
 // Matrices with room for a function that takes their sizes in another order.
 class RoomyMatrices {
@@ -37,7 +38,8 @@ class RoomyMatrices {
   Operand a(const Shape& s) const { return a_in(values_.data(), s); }
   Operand b(const Shape& s) const { return b_in(values_.data() + room_, s); }
 
-  // Returns C, which starts as zeros. With `one_block` a bare kernel gets a grid of 1×1.
+  // Returns C and what follows it, which start as zeros. With `one_block` a bare kernel gets a grid
+  // of 1×1.
   std::vector<float> multiply(const Function& function, CallPlan plan, const Shape& s,
                               bool one_block = false) {
     const Abilities can = abilities_of(function, plan, {});
@@ -53,8 +55,8 @@ class RoomyMatrices {
     for (const Adapter::Call& stage : {kernel.before, kernel.call, kernel.after}) {
       if (stage) stage(product);
     }
-    const std::size_t cells = std::size_t{1} * s.m * s.n;
-    const Buffer<float> result(device(), round_up(cells, kWidth));
+    const std::size_t cells = std::size_t{1} * s.m * s.n + kWidth;
+    const Buffer<float> result(device(), std::min(round_up(cells, kWidth), room_));
     convert({flat(c_, result.size()), flat(result.data(), result.size()), can.output}, site_.setup);
     device().wait();
     return result.download();
@@ -96,6 +98,13 @@ double share_right(const std::vector<float>& c, const Operand& a, const Operand&
     right += error <= rounding * std::abs(sum) ? 1 : error <= 16 && std::abs(sum) > 32 ? 0.5 : 0;
   }
   return right / kSamples;
+}
+
+// Its values may be wrong, but they end where C does.
+bool fills(const std::vector<float>& c, const Shape& s) {
+  const auto end = c.begin() + std::ptrdiff_t{s.m} * s.n;
+  const auto is_set = [](float x) { return x != 0; };
+  return std::any_of(end - s.n, end, is_set) && std::none_of(end, c.end(), is_set);
 }
 
 class Experiment {
@@ -177,7 +186,8 @@ class Experiment {
       best = share;
       result = share + 2 * flip;
     }
-    return result;
+    if (best > Finding::kChance) return result;
+    return !plan.reading.unusual && fills(c, s) ? kFilledWorth : 0;
   }
 
   // With roomy matrices, what makes a bare kernel crash is its launch and not its reading.
@@ -189,7 +199,8 @@ class Experiment {
       if (!result && stop_at_failure) return;
       const int flip = static_cast<int>(result.value_or(0) / 2);
       const double share = result.value_or(0) - 2 * flip;
-      if (share <= std::max(best_.score, 0.2)) continue;
+      // The right reading may be the one that crashed.
+      if (share <= best_.score || (share == kFilledWorth && crashes_ > 0)) continue;
       best_ = {plan, share,
                flip == 0                                  ? '\0'
                : (flip == 1) != plan.reading.column_major ? 'A'
@@ -281,7 +292,7 @@ class Experiment {
   std::vector<CallPlan> plans_with(const Block& block) {
     const Shape fixed = find_fixed_size(block);
     if (!readings_[0].has_sizes() && fixed.m == 0) return {};
-    if (best_.score == 0 && fixed.m > 0) best_.plan.fixed = fixed;
+    if (!best_.near() && fixed.m > 0) best_.plan.fixed = fixed;
     const bool cells_stated = options().block.find(':') != std::string::npos;
     const auto tile = cells_stated ? std::array{0, 0} : find_tile({readings_[0], block, fixed});
     if (!tile) return {};

@@ -7,13 +7,15 @@ namespace mnisttrain::own {
 
 struct Finding {
   CallPlan plan;
-  double score = 0;        // the share of C that was right
+  double score = 0;        // the share of C that was right, or a little if it only filled C
   char transposed = 0;     // A or B, if it was right only for that operand's transpose
   bool resembles = false;  // it fills C with sums of many products, right or not
   bool crashed = false;    // under some reading
   bool timed_out = false;  // which may not happen again
 
-  bool near() const { return score > 0.2; }  // which chance does not reach
+  static constexpr double kChance = 0.2;  // a score that luck does not pass
+
+  bool near() const { return score > kChance; }
 };
 
 // Takes the plan that is right. If none is, it takes the nearest, and among equals the first. A

@@ -117,7 +117,9 @@ std::vector<OwnKernel> cuda_faults() {
       {"large_block.cu", solve(replace_all(kLaunch, "dim3(16, 16)", "dim3(64, 32)")),
        "wrong launch_refused", "2,048 threads"},
       {"vectors.cu",
-       changed("float s = 0;", "float s = N > 3 ? 0 * ((const float4*)(A + i * N))->x : 0;"),
+       changed("float s = 0;",
+               "float4 v{}; if (N > 3) v = *(const float4*)(A + i * N);"
+               "float s = 0 * (v.x + v.y + v.z + v.w);"),
        "crashed misaligned", "--pad 4"},
       {"no_barrier.cu", solve(kLaunch, R"(
 __global__ void cell(const float* A, const float* B, float* C, int M, int N, int K) {

@@ -47,6 +47,23 @@ TEST_F(OwnTrust, ACopyOfOldWeightsEndsTrainingAndIsNeverRanked) {
               AllOf(HasSubstr(",wrong,"), Not(HasSubstr("\nrun,"))));
 }
 
+TEST_F(OwnTrust, BenchDoesNotBlameAKernelOfWholeTilesOnAShapeOfWholeTiles) {
+  const std::string source = c_kernel("M = (M + 127) / 128 * 128;" + kDots);
+  for (const char* type : {"float", "double"}) {
+    folder.write("a.c", replace_all(source, "float", type));
+    const Outcome outcome = run_here({"bench", "--gemm", "a.c", "--shapes", "128x2048x16"});
+    EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
+  }
+}
+
+TEST_F(OwnTrust, AKernelWithNoRightCellIsReadSoThatItFillsC) {
+  folder.write("a.c", c_kernel("FOR(i, M) FOR(j, K) { float s = 0;"
+                               "FOR(p, N) s -= A[i*N+p] * B[p*K+j]; C[i*K+j] = s; }"));
+  const Json event = check("a.c", {"--shapes", "5x6x7"});
+  EXPECT_THAT(plain_text(event["convention"]), HasSubstr("m, k, n)"));
+  EXPECT_EQ(event["diagnosis"], "other");
+}
+
 TEST_F(OwnTrust, NoTwoCallsOfBenchHaveTheSameOperands) {
   folder.write("a.c", c_kernel("static float last[2]; if (M == 30 && last[0] == A[0] && last[1] == "
                                "B[0]) puts(\"again\");"
