@@ -26,9 +26,9 @@ std::size_t cells(int rows, int cols) { return std::size_t{1} * rows * cols; }
 
 BenchOperands::BenchOperands(const Shape& s, bool cold, bool whole_numbers, Device& device)
     : shape_(s),
-      calls_(cold
-                 ? static_cast<int>(std::clamp<double>(kColdBytes / bytes_of(s), 1, kMostCalls / 2))
-                 : kMostCalls),
+      calls_(
+          cold ? static_cast<int>(std::clamp<double>(kColdBytes / bytes_of(s), 1, kMostCalls / 2.0))
+               : kMostCalls),
       a_(make_array(cells(s.m, s.k), cold ? cells(s.m, s.k) : 1, device)),
       b_(make_array(cells(s.k, s.n), cold ? cells(s.k, s.n) : 1, device)),
       c_(make_array(cells(s.m, s.n), cold ? cells(s.m, s.n) : 0, device)) {

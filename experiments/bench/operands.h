@@ -1,4 +1,4 @@
-// The matrices of timed calls. No two calls get the same ones, so a kernel gains nothing by
+// The matrices of timed calls. No two of them get the same ones, so a kernel gains nothing by
 // remembering.
 #pragma once
 

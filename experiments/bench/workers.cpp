@@ -28,7 +28,8 @@ std::vector<Json> take_turns(const Shape& shape, const std::vector<std::string>&
       }
     }
   }
-  std::ranges::stable_partition(rows, [](const Json& row) { return row["event"] != "failure"; });
+  std::stable_partition(rows.begin(), rows.end(),
+                        [](const Json& row) { return row["event"] != "failure"; });
   return rows;
 }
 

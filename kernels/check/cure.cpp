@@ -56,8 +56,8 @@ struct Deadline {
 };
 
 std::vector<int> multiples_to_try(const Abilities& can, const Shape& failing) {
-  std::vector<int> multiples{1,  2,  3,  4,  5,  6,  8,   10, 12,  16,
-                             20, 24, 32, 48, 64, 96, 128, 0,  192, 256};
+  std::vector<int> multiples{1,  2,  3,  4,  0,  5,  6,  8,   10,  12,
+                             16, 20, 24, 32, 48, 64, 96, 128, 192, 256};
   if (failing.flops() > kLargeFlops) multiples = {1, 16, 128};
   std::erase_if(multiples, [&](int p) {
     return p != 1 && (can.fixed.m > 0 || can.multiple == 0 || p % can.multiple != 0);

@@ -22,7 +22,9 @@ class Investigation {
         lesson_{.outcome = first_.outcome(), .smallest = first_} {}
 
   Lesson run(const std::vector<Shape>& shapes) {
-    if (stack_overflows() || needs_its_graph_off() || threads_race()) return lesson_;
+    if (stack_overflows() || overruns_a_container(shapes) || needs_its_graph_off() ||
+        threads_race())
+      return lesson_;
     const bool repeatable = hangs() || reproduce();
     simplify();
     shrink();
@@ -37,9 +39,13 @@ class Investigation {
     for (const Observation& seen : wrong) {
       if (lesson_.map.empty()) lesson_.map = seen.pattern.map;
     }
-    if (lesson_.diagnosis == "not_repeatable") lesson_.map.clear();
+    const bool by_chance = lesson_.diagnosis == "not_repeatable";
+    if (by_chance) lesson_.map.clear();
+    // Where chance, the threads or the values decide, a flag gets further only by luck.
+    if (by_chance || !lesson_.holds.empty() || trial_.product.values != Values::kRandom)
+      lesson_.search.partial.reset();
     if ((!cure() || !cure()->signature.empty()) && lesson_.holds.empty())
-      lesson_.holds = where_it_is_right(found);
+      lesson_.holds = where_it_is_right(found && lesson_.diagnosis != "out_of_bounds");
     return lesson_;
   }
 
@@ -84,6 +90,22 @@ class Investigation {
                     "for the usual 8 MiB. Take large buffers from the heap.");
   }
 
+  // A vector has no guard page, so its overrun crashes later, if at all. The library can check it.
+  bool overruns_a_container(const std::vector<Shape>& shapes) {
+    if (first_.fault.kind != Fault::kCrashed || !traits_.can.objects) return false;
+    BackendOptions options = subject_.options();
+    const Facts& facts = subject_.open().facts;
+    options.gemm.cflags =
+        (facts.contains("cflags") ? facts.at("cflags") : "") + " -D_GLIBCXX_ASSERTIONS";
+    const Trial small{{{3, 3, 3}}};
+    const Observation checked = subject_.with(options).run(small);
+    if (!checked.fault.fatal() || subject_.run(small, true).failure == checked.failure)
+      return false;
+    lesson_.smallest = checked;
+    lesson_.search.cure = find_cure(subject_, {trial_, first_}, shapes).cure;
+    return conclude("out_of_bounds", "An index goes past the end of a vector.");
+  }
+
   // A user's kernel runs from a graph from its second call on.
   bool needs_its_graph_off() {
     BackendOptions options = subject_.options();
@@ -104,17 +126,20 @@ class Investigation {
     if (!traits_.openmp || hangs() || subject_.options().device.threads == 1 ||
         !passes_with(options))
       return false;
+    lesson_.holds = "It is right on one thread.";
     Trial repeated = trial_;
     repeated.calls = many_calls();
     repeated.fresh = false;
     const bool varies = subject_.run(repeated).variation > 1e-4;
     if (!varies && !traits_.shares_no_work && !subject_.options().gemm.unoptimised) return false;
-    return conclude("not_repeatable",
-                    traits_.shares_no_work
-                        ? "It is right on one thread. Its parallel region has no `omp for`, so "
-                          "every thread does all the work, and they write the same cells."
-                        : "It is right on one thread, so its threads race. A variable that is "
-                          "declared outside a parallel loop is shared by all of them.");
+    lesson_.holds.clear();
+    return conclude(
+        "not_repeatable",
+        traits_.shares_no_work
+            ? "It is right on one thread. Its parallel region has no `omp for`, so "
+              "every thread does all the work, and they write the same cells."
+            : "It is right on one thread, so its threads race. They may add to the same "
+              "cell of C, or share a variable that is declared outside the loop.");
   }
 
   // Returns whether the failure comes back at once, in this process and in a new one.

@@ -153,8 +153,8 @@ class Examination {
     if (!passes_the_rest(options))
       return fmt::format("With {} it gets further, but its threads race.", flags);
     event_["retry"] = check_arguments(subject_.entry().name, options, shapes_);
-    return fmt::format("{} with {}.",
-                       cure.signature.empty() ? "It passes" : "If that is meant, it passes", flags);
+    return fmt::format("It passes with {}{}.", flags,
+                       cure.signature.empty() ? "" : ", if it is meant to be called like that");
   }
 
   bool passes_table() {
@@ -195,6 +195,8 @@ class Examination {
     BackendOptions options = subject_.options();
     options.device.threads = std::max(options.device.threads, 2);
     options.gemm.unoptimised = true;
+    if (const Facts& facts = subject_.open().facts; facts.contains("cflags"))
+      options.gemm.cflags = facts.at("cflags");  // which may be from the file's comment
     try {
       Subject plain = subject_.with(options);
       const Trial trial{{kThreadedProduct}, 2};
@@ -211,15 +213,16 @@ class Examination {
 
   void check_shared_memory() {
     if (!subject_.open().traits.shared_memory || registry_.program.empty()) return;
-    const std::string race = find_shared_memory_race(command_for(kRacecheckProduct));
+    const auto race = find_shared_memory_race(command_for(kRacecheckProduct));
+    if (!race) return remark("Without compute-sanitizer, a race on shared memory may go unseen.");
     event_["cases"] = event_["cases"].get<int>() + 1;
-    if (race.empty()) return;
+    if (race->empty()) return;
     event_["failed"] = 1;
     event_.update(
         {{"outcome", "wrong"},
          {"diagnosis", "not_repeatable"},
-         {"first_failure", race},
-         {"explanation", "Its results were right, but only by luck.\n" + race_text(race)}});
+         {"first_failure", *race},
+         {"explanation", "Its results were right, but only by luck.\n" + race_text(*race)}});
   }
 
   static std::string race_text(const std::string& race) {
@@ -228,16 +231,16 @@ class Examination {
            race;
   }
 
-  // What compute-sanitizer adds to a lesson about a kernel on a GPU.
-  std::string sanitizer_text(Lesson& lesson, const Shape& shape) {
+  // What compute-sanitizer adds to a lesson about a kernel on a GPU. It may settle the diagnosis.
+  std::string consult_sanitizer(Lesson& lesson, const Shape& shape) {
     if (subject_.entry().device != DeviceKind::kCuda || registry_.program.empty()) return "";
     if (lesson.outcome == "crashed" || lesson.diagnosis == "out_of_bounds") {
-      const std::string access = find_bad_access(command_for(shape));
+      const std::string access = find_bad_access(command_for(shape)).value_or("");
       return access.empty() ? "" : "compute-sanitizer found: " + access;
     }
     if (!subject_.open().traits.shared_memory || lesson.search.cure || lesson.outcome != "wrong")
       return "";
-    const std::string race = find_shared_memory_race(command_for(kRacecheckProduct));
+    const std::string race = find_shared_memory_race(command_for(kRacecheckProduct)).value_or("");
     if (race.empty()) return "";
     if (lesson.diagnosis == "other" || lesson.diagnosis == "large_sizes")
       lesson = {"wrong", "not_repeatable", lesson.smallest};
@@ -259,8 +262,7 @@ class Examination {
     const Shape given = lesson.smallest.shape;
     const Shape s{std::max(given.m, 1), std::max(given.n, 1), std::max(given.k, 1),
                   given.transpose_a, given.transpose_b};
-    const std::string finding = sanitizer_text(lesson, s);
-    if (lesson.diagnosis == "not_repeatable") lesson.search.partial.reset();  // which was luck
+    const std::string finding = consult_sanitizer(lesson, s);
 
     std::vector<std::string> lines;
     const auto say = [&](bool wanted, const std::string& line) {

@@ -8,7 +8,7 @@
 namespace mnisttrain {
 
 JSON_MEMBERS(Abilities, everything, transposes, square, multiple, column_major, input, output,
-             a_transposed, b_transposed, fixed)
+             a_transposed, b_transposed, fixed, objects)
 JSON_MEMBERS(KernelTraits, users, can, version, remarks, in_doubt, launch_guessed, other_signatures,
              openmp, shares_no_work, shared_memory)
 JSON_MEMBERS(Completion, name, cflags)
@@ -49,9 +49,11 @@ bool Subject::passes(const Trial& trial, const std::vector<Shape>& sizes) {
 
 Json Subject::check_steps() { return worker_.ask("steps", timeout_); }
 
-std::optional<Completion> Subject::completion() {
+std::optional<Completion> Subject::completion() try {
   const Json found = worker_.ask("completion", timeout_);
   return found.is_null() ? std::nullopt : std::optional(found.get<Completion>());
+} catch (const KernelError&) {
+  return std::nullopt;  // since the completed file crashes as it loads
 }
 
 Json Subject::serve(const Json& request) {

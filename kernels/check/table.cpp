@@ -86,12 +86,13 @@ std::vector<Case> whole_table(const Abilities& can, bool on_gpu) {
     return std::tuple(s.flops() == 0, !c.trial.plain(), can.native(s).flops());
   });
   // Padding makes many of them alike.
-  const auto alike = std::ranges::unique(table, [&](const Case& kept, const Case& next) {
-    const GemmCase &x = kept.trial.product, &y = next.trial.product;
-    return can.square && y.shape.flops() > 0 && next.trial.plain() && x.values == y.values &&
-           can.native(x.shape) == can.native(y.shape) && next.trial.calls <= kept.trial.calls;
-  });
-  table.erase(alike.begin(), alike.end());
+  const auto alike =
+      std::unique(table.begin(), table.end(), [&](const Case& kept, const Case& next) {
+        const GemmCase &x = kept.trial.product, &y = next.trial.product;
+        return can.square && y.shape.flops() > 0 && next.trial.plain() && x.values == y.values &&
+               can.native(x.shape) == can.native(y.shape) && next.trial.calls <= kept.trial.calls;
+      });
+  table.erase(alike, table.end());
   table.push_back({{{can.square ? kHugeSquare : kHuge}}, IfSlow::kTryBriefly});
   return table;
 }

@@ -26,6 +26,7 @@ struct Abilities {
   bool a_transposed = false, b_transposed = false;  // it takes them only in that form
   bool own_copies = false;                          // it needs its matrices at a few addresses
   Shape fixed{};                                    // the only sizes that it takes, if any
+  bool objects = false;                             // it takes vectors or classes
 
   // The product that the kernel is given for this one.
   Shape native(const Shape& shape) const;
@@ -95,7 +96,7 @@ class Adapter final : public Gemm {
 // of that case do. For any other backend it does nothing.
 class GuardedCopies {
  public:
-  GuardedCopies(Gemm& gemm, const GemmCase& gemm_case);
+  GuardedCopies(Gemm& gemm, const GemmCase& c);
   GuardedCopies(const GuardedCopies&) = delete;
   GuardedCopies& operator=(const GuardedCopies&) = delete;
   ~GuardedCopies();

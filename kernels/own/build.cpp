@@ -5,9 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "kernels/own/embedded_headers.h"
 #include "kernels/own/shim.h"
-#include "support/machine.h"
 #include "support/sha256.h"
 #include "support/text.h"
 
@@ -16,17 +14,8 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::size_t kMostHashedBytes = 16 << 20, kMostWarnings = 3;
-constexpr int kShimVersion = 3;  // raise it when shim.cpp writes other code
-
-// What tells one version of a file from another. A large library's size and date must do.
-std::string stamp_of(const Path& path) {
-  std::error_code ignored;
-  if (!fs::is_regular_file(path, ignored)) return "";
-  if (fs::file_size(path) <= kMostHashedBytes) return sha256_hex(read_file(path, kMostHashedBytes));
-  return fmt::format("{} {}", fs::file_size(path),
-                     fs::last_write_time(path).time_since_epoch().count());
-}
+constexpr std::size_t kMostWarnings = 3;
+constexpr unsigned kUsualSharedBytes = 32 << 10;  // for a kernel that leaves them to its launch
 
 // Each text that stands between those two on a line of a compiler's messages.
 std::set<std::string> quoted_in(const std::string& output, std::string_view before,
@@ -55,10 +44,8 @@ bool launches(const std::set<std::string>& reached) {
   });
 }
 
-// A call that a CUDA graph cannot hold; empty if there is none.
+// "calls X", for a call that a CUDA graph cannot hold. The shim has replaced those that only wait.
 std::string unrecordable_call(const Scan& scan, const std::set<std::string>& reached) {
-  // The waits are among these because shim/for_cuda.h makes them do nothing while a graph is
-  // recorded.
   const std::vector<std::string> harmless = split(
       "cudaGetLastError,cudaPeekAtLastError,cudaGetErrorString,cudaGetErrorName,cudaMemset,"
       "cudaMemsetAsync,cudaFuncSetAttribute,cudaGetDevice,cudaDeviceGetAttribute,cudaLaunchKernel,"
@@ -69,17 +56,17 @@ std::string unrecordable_call(const Scan& scan, const std::set<std::string>& rea
         word.ends_with('(') && (name.starts_with("cuda") || name.starts_with("cublas"));
     const bool users = scan.words.contains(word.substr(0, word.size() - 1));
     if (word == "thrust" || (of_cuda && !users && std::ranges::count(harmless, name) == 0))
-      return name;
+      return "calls " + name;
   }
   return "";
 }
 
-// One build, from the preprocessor to the record that the cache keeps.
+// One build, from the preprocessor to the linker.
 class Builder {
  public:
   explicit Builder(const KernelFile& file) : file_(file), workshop_(file) {}
 
-  Json run(const std::string& wanted, const Path& record_path) {
+  Build run(const std::string& wanted) {
     require_success(workshop_.preprocess());
     const std::string preprocessed = read_file(workshop_.path("preprocessed"), 1 << 28);
     scan_ = scan(preprocessed);
@@ -87,17 +74,13 @@ class Builder {
     compile();
     link();
 
-    Json record{{"inputs", inputs()},
-                {"warnings", warnings_},
-                {"defined", Json::array()},
-                {"functions", Json::array()}};
-    for (const Definition& function : scan_.functions) record["defined"].push_back(function.name);
-    for (const ShimEntry& entry : entries_) record["functions"].push_back(describe(entry));
     // The loader knows a library by its path, so each version gets its own.
-    record["stamp"] = stamp_of(workshop_.path("kernel.so"));
-    record["library"] = sha256_hex(record_path.string() + json_line(record)) + ".so";
-    fs::rename(workshop_.path("kernel.so"), record_path.parent_path() / record["library"]);
-    return record;
+    const std::string name = sha256_hex(read_file(workshop_.path("kernel.so"), 1 << 30)) + ".so";
+    Build build{.library = kernel_cache() / name, .warnings = warnings_, .inputs = inputs()};
+    fs::rename(workshop_.path("kernel.so"), build.library);
+    for (const Definition& function : scan_.functions) build.defined.push_back(function.name);
+    for (const ShimEntry& entry : entries_) build.functions.push_back(describe(entry));
+    return build;
   }
 
  private:
@@ -106,11 +89,10 @@ class Builder {
     workshop_.require_working_compiler();
     std::set<std::string> missing = quoted_in(result.output, "fatal error: ", ": No such file");
     missing.merge(quoted_in(result.output, "fatal error: '", "' file not found"));
-    const bool is_header =
-        lowercase(Path(file_.path).extension().string()).find('h') != std::string::npos;
     const char* advice = !missing.empty() ? "\nName that header's folder with --cflags=-IFOLDER"
-                         : is_header ? "\nIf it relies on a file that includes it, give that file"
-                                     : "";
+                         : is_header(file_.path)
+                             ? "\nIf it relies on a file that includes it, give that file"
+                             : "";
     BuildError error(fmt::format("{} does not compile:\n{}{}", file_.path,
                                  workshop_.for_user(result.output), advice));
     error.flags = file_.flags;
@@ -234,50 +216,48 @@ class Builder {
   }
 
   // The headers of every source, and what the linker has read.
-  Json inputs() const {
+  std::vector<std::string> inputs() const {
     std::set<std::string> names = scan_.files;
     for (const std::string& source : workshop_.other_sources()) {
       workshop_.run(workshop_.command(), {"-E", source, "-o", "other"});
       names.merge(scan(read_file(workshop_.path("other"), 1 << 28)).files);
     }
     for (const std::string& line : split(linked_.output, '\n')) names.insert(line);
-    Json stamps = Json::array();
+    std::vector<std::string> paths;
     for (const std::string& name : names) {
-      const std::string path = workshop_.real_path(name), stamp = stamp_of(path);
-      if (!stamp.empty()) stamps.push_back({path, stamp});
+      if (std::error_code ignored; fs::is_regular_file(workshop_.real_path(name), ignored))
+        paths.push_back(workshop_.real_path(name));
     }
-    return stamps;
+    return paths;
   }
 
-  Json describe(const ShimEntry& entry) const {
-    const Definition& function = *entry.definition;
-    const std::set<std::string> reached = scan_.reached_from(function.owner);
-    const std::vector<std::string> sharing =
-        split("for,loop,sections,single,master,masked,task,critical,atomic,get_thread_num");
-    Json about{{"name", entry.name},
-               {"problem", entry.problem},
-               {"lacks_arguments",
-                !function.template_parameters.empty() && entry.template_arguments.empty()},
-               {"undefined", undefined_among(reached)},
-               {"parameters", Json::array()},
-               {"calls", Json::array()},
-               {"unrecordable", unrecordable_call(scan_, reached)},
-               {"launches", launches(reached)},
-               {"shared", reached.contains("shared") || reached.contains("__shared__")},
-               {"extern", reached.contains("extern")},
-               {"openmp", reached.contains("omp_parallel")},
-               {"shares_work",
-                std::ranges::any_of(
-                    sharing, [&](const auto& word) { return reached.contains("omp_" + word); })},
-               {"global", function.is_global},
-               {"thread_y", reached.contains("threadIdx.y")},
-               {"blocks", entry.launches.size()}};
-    for (const Declared& p : std::span(function.parameters).first(entry.parameters))
-      about["parameters"].push_back(Json::array({p.text, p.name}));
+  Function describe(const ShimEntry& entry) const {
+    const Definition& definition = *entry.definition;
+    const std::set<std::string> reached = scan_.reached_from(definition.owner);
+    const bool shares_work = std::ranges::any_of(
+        split("for,loop,sections,single,master,masked,task,critical,atomic,get_thread_num"),
+        [&](const std::string& word) { return reached.contains("omp_" + word); });
+    Function function{
+        .name = entry.name,
+        .problem = entry.problem,
+        .lacks_arguments =
+            !definition.template_parameters.empty() && entry.template_arguments.empty(),
+        .undefined = undefined_among(reached),
+        .unrecordable = unrecordable_call(scan_, reached),
+        .launches = launches(reached),
+        .has_shared_memory = reached.contains("shared") || reached.contains("__shared__"),
+        .openmp = reached.contains("omp_parallel"),
+        .shares_no_work = reached.contains("omp_parallel") && !shares_work,
+        .is_global = definition.is_global,
+        .reads_thread_y = reached.contains("threadIdx.y"),
+        .launch_sites = static_cast<int>(entry.launches.size()),
+        .shared_bytes = reached.contains("extern") ? kUsualSharedBytes : 0};
+    for (const Declared& p : std::span(definition.parameters).first(entry.parameters))
+      function.parameters.push_back({p.text, lowercase(p.name)});
     for (const Definition& other : scan_.functions) {
-      if (reached.contains(other.name)) about["calls"].push_back(other.name);
+      if (reached.contains(other.name)) function.calls.insert(other.name);
     }
-    return about;
+    return function;
   }
 
   const KernelFile& file_;
@@ -288,58 +268,6 @@ class Builder {
   ProgramResult linked_;
   std::set<std::string> undefined_;
 };
-
-// A header that is no C may be C++. If it is neither, the shorter complaint is the likelier one.
-Json build_anew(const KernelFile& file, const std::string& wanted, const Path& record_path) {
-  try {
-    return Builder(file).run(wanted, record_path);
-  } catch (const BuildError& as_c) {
-    if (file.language != ".c" || lowercase(file.path).ends_with(".c")) throw;
-    KernelFile cpp = file;
-    cpp.language = ".cpp";
-    try {
-      return Builder(cpp).run(wanted, record_path);
-    } catch (const BuildError& as_cpp) {
-      const bool lacks_cpp_header =
-          !as_c.missing_header.empty() && as_c.missing_header != as_cpp.missing_header;
-      if (lacks_cpp_header || std::strlen(as_cpp.what()) < std::strlen(as_c.what())) throw;
-    }
-    throw;
-  }
-}
-
-// Of all but the files that it reads, whose stamps are in the record.
-std::string key_of(const KernelFile& file, const std::string& wanted) {
-  const std::vector<std::string> command = compiler_command(file);
-  std::vector<std::string> parts{
-      file.text,
-      fs::absolute(file.path),
-      file.path,
-      wanted.find('<') == std::string::npos ? "" : wanted,
-      join(command),
-      cpu_name() + cpu_features(),
-      fmt::format("{} {}", version(), kShimVersion),
-      fs::canonical(command[0]),
-      std::to_string(fs::last_write_time(command[0]).time_since_epoch().count())};
-  for (const char* name : {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CXX"})
-    parts.push_back(environment(name).value_or(""));
-  for (const auto& [name, text] : kEmbeddedHeaders) parts.emplace_back(text);
-  return sha256_hex(join(parts, "\n"));
-}
-
-// A record is CBOR, since a path may be any bytes. Null if it is missing, damaged or out of date.
-Json current_record(const Path& path) try {
-  const Json record = Json::from_cbor(read_file(path, 1 << 26));
-  const auto unchanged = [](const Json& input) {
-    return input.at(1) == stamp_of(input.at(0).get<std::string>());
-  };
-  const bool current =
-      record.at("stamp") == stamp_of(path.parent_path() / record.at("library")) &&
-      std::all_of(record.at("inputs").begin(), record.at("inputs").end(), unchanged);
-  return current ? record : Json();
-} catch (const std::exception&) {
-  return {};
-}
 
 }  // namespace
 
@@ -354,35 +282,23 @@ BuildError undefined_error(const std::string& file, const std::string& flags,
   return error;
 }
 
-Build build(const KernelFile& file, const std::string& wanted) {
-  const Path path = kernel_cache() / (key_of(file, wanted) + ".record");
-  Json record = current_record(path);
-  if (record.is_null()) {
-    record = build_anew(file, wanted, path);
-    std::string bytes;
-    Json::to_cbor(record, bytes);
-    keep_in_cache(path, bytes);
-  }
-  Build result{path.parent_path() / record["library"],
-               record["functions"],
-               record["defined"],
-               record["warnings"],
-               {file.path}};
-  std::set<std::string> stamps{sha256_hex(file.text), file.flags};
-  for (const Json& input : record["inputs"]) {
-    result.inputs.push_back(input[0]);
-    stamps.insert(input[1].get<std::string>());
-  }
-  result.version = sha256_hex(join({stamps.begin(), stamps.end()})).substr(0, 12);
-  return result;
-}
-
-void keep_in_cache(const Path& path, const std::string& bytes) {
+// A header that is no C may be C++. If it is neither, the shorter complaint is the likelier one.
+Build build(const KernelFile& file, const std::string& wanted) try {
+  return Builder(file).run(wanted);
+} catch (const BuildError& as_c) {
+  if (file.language != ".c" || !is_header(file.path)) throw;
+  KernelFile cpp = file;
+  cpp.language = ".cpp";
   try {
-    write_file(path, bytes);
-  } catch (const Error& error) {
-    fail(Status::kUnavailable, "{}", error.what());
+    return Builder(cpp).run(wanted);
+  } catch (const BuildError& as_cpp) {
+    const bool lacks_cpp_header =
+        !as_c.missing_header.empty() && as_c.missing_header != as_cpp.missing_header;
+    if (lacks_cpp_header || file.text.find("::") != std::string::npos ||
+        std::strlen(as_cpp.what()) < std::strlen(as_c.what()))
+      throw;
   }
+  throw;
 }
 
 }  // namespace mnisttrain::own

@@ -1,11 +1,11 @@
-// Turns a user's file into a shared library with a shim, and keeps it in a cache.
+// Turns a user's file into a shared library with a shim.
 #pragma once
 
 #include <set>
 
+#include "kernels/own/function.h"
 #include "kernels/own/workshop.h"
 #include "support/error.h"
-#include "support/json.h"
 
 namespace mnisttrain::own {
 
@@ -24,18 +24,16 @@ BuildError undefined_error(const std::string& file, const std::string& flags,
                            const std::set<std::string>& names);
 
 struct Build {
-  Path library;
-  Json functions;                     // what the scanner found about each entry of the shim
-  std::vector<std::string> defined;   // all functions outside classes
-  std::vector<std::string> warnings;  // about the user's own lines
-  std::vector<std::string> inputs;    // the files that went into it
-  std::string version;                // a hash of those, and of the flags
+  std::string library;
+  std::vector<Function> functions{};    // one for each entry of the shim, without types as yet
+  std::vector<std::string> defined{};   // all functions outside classes
+  std::vector<std::string> warnings{};  // about the user's own lines
+  std::vector<std::string> inputs{};    // the files that went into it
+  std::string version{};                // a hash of those, and of the flags
 };
 
 // `wanted` matters only if it has template arguments. A fault of the machine is
 // Status::kUnavailable.
 Build build(const KernelFile& file, const std::string& wanted);
-
-void keep_in_cache(const Path& path, const std::string& bytes);
 
 }  // namespace mnisttrain::own

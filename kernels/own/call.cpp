@@ -196,10 +196,6 @@ class Caller {
 
 }  // namespace
 
-std::string Block::text() const {
-  return fmt::format("{}x{}:{}x{}", threads[0], threads[1], cells[0], cells[1]);
-}
-
 Block Block::parse(const std::string& text) {
   const auto pair = [&](const std::string& part, long long most) {
     const std::vector<std::string> sizes = split(part, 'x');
@@ -220,14 +216,17 @@ Block Block::parse(const std::string& text) {
 Adapter::Kernel bind(const Function& function, const CallPlan& plan, const Site& site) {
   const auto caller = std::make_shared<Caller>(function, plan, site);
   Adapter::Kernel kernel{[caller](const Product& p) { caller->call(p); }};
-  const auto is_object = [](const Parameter& p) {
-    return p.is_matrix() && p.type.form > mnisttrain_rows;
-  };
-  if (function.result.is_matrix() || std::ranges::any_of(function.parameters, is_object)) {
+  if (function.result.is_matrix() ||
+      std::ranges::any_of(function.parameters, &Parameter::is_object)) {
     kernel.before = [caller](const Product& p) { caller->before(p); };
     kernel.after = [caller](const Product& p) { caller->after(p); };
   }
   return kernel;
+}
+
+bool knows_sizes(const Function& function, const CallPlan& plan) {
+  return plan.reading.has_sizes() || plan.fixed.m > 0 ||
+         parameter_for("A", plan.reading, function).type.form == mnisttrain_matrix;
 }
 
 Abilities abilities_of(const Function& function, const CallPlan& plan, const GemmOptions& options) {
@@ -248,6 +247,7 @@ Abilities abilities_of(const Function& function, const CallPlan& plan, const Gem
     can.input = parameter_for("A", reading, function).element();
     can.output = parameter_for("C", reading, function).element();
   }
+  can.objects = std::ranges::any_of(function.parameters, &Parameter::is_object);
   can.strides = reading.has("lda") && reading.has("ldb") && reading.has("ldc");
   can.everything = !can.converts() &&
                    (reading.has("product") || (reading.has("transa") && reading.has("transb")));

@@ -23,6 +23,9 @@ struct Site {
 
 Adapter::Kernel bind(const Function& function, const CallPlan& plan, const Site& site);
 
+// From its parameters, from its objects, or because they are fixed.
+bool knows_sizes(const Function& function, const CallPlan& plan);
+
 Abilities abilities_of(const Function& function, const CallPlan& plan, const GemmOptions& options);
 
 // The plan in words.

@@ -92,8 +92,9 @@ class Chooser {
     std::set<std::string> names;
     for (std::size_t i = 0; i < functions_.size(); ++i) {
       const Function& f = functions_[i];
+      const bool tried = findings_.contains(i);
       const bool likely =
-          named_like_matmul(f.name) || (reaches(i, chosen) && findings_.contains(i));
+          named_like_matmul(f.name) || (tried && (reaches(i, chosen) || findings_.at(i).score > 0));
       if (likely && can_run(f) && !reaches(chosen, i) && f.parameters.size() > 1)
         names.insert(plain_name(f.name));
     }
@@ -114,12 +115,7 @@ class Chooser {
     return findings_[i];
   }
 
-  bool can_be_judged(std::size_t i) {
-    const CallPlan& plan = finding(i).plan;
-    const bool has_own_sizes =
-        parameter_for("A", plan.reading, functions_[i]).type.form == mnisttrain_matrix;
-    return plan.reading.has_sizes() || plan.fixed.m > 0 || has_own_sizes;
-  }
+  bool can_be_judged(std::size_t i) { return knows_sizes(functions_[i], finding(i).plan); }
 
   bool is_matmul(std::size_t i) {
     const Finding& found = finding(i);
@@ -196,8 +192,10 @@ std::string obstacle_of(const Function& f, const GemmOptions& options) {
     const bool only_pointers = p.type.form == mnisttrain_pointer &&
                                std::ranges::none_of(f.parameters, &Parameter::is_matrix);
     if (p.type.form == mnisttrain_unknown || only_pointers)
-      return fmt::format("{} takes `{}`, which is no kind of matrix that mnisttrain can make",
-                         f.name, p.text);
+      return fmt::format(
+          "{} takes `{}`, which is no kind of matrix that mnisttrain can make\n"
+          "Wrap it in a function that takes pointers to the cells",
+          f.name, p.text);
   }
   std::vector<std::string> texts;
   for (const Parameter& p : f.parameters) texts.push_back(p.text);
@@ -210,12 +208,18 @@ std::string obstacle_of(const Function& f, const GemmOptions& options) {
   if (const int length = f.parameters[0].type.row_length; length > kLargestFixedSize)
     return fmt::format("{} has the fixed size {}, and the limit is {}", f.name, length,
                        kLargestFixedSize);
+  const auto can_take_result = [](const Parameter& p) {
+    return p.is_matrix() && p.type.read_only == 0 &&
+           (!p.is_object() || p.text.find('&') != std::string::npos);
+  };
+  if (!f.result.is_matrix() && std::ranges::none_of(f.parameters, can_take_result))
+    return head + " takes its result by value, so its caller never sees it; add a &";
   const std::size_t sizes = f.places_of(mnisttrain_integer).size();
   if (sizes == 0)
     return fmt::format("{} takes no sizes, and made no product of a fixed size up to {}", head,
                        kLargestFixedSize);
-  if (sizes == 2 && readings_of(f).empty())
-    return head + " has two sizes, as a product of a matrix and a vector has";
+  if (sizes == 2)
+    return head + " has two sizes, and made no square product; it may multiply by a vector";
   return head +
          " made no product under any reading of its parameters\nIf it is a matmul, say what they "
          "are with --signature";

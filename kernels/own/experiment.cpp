@@ -84,7 +84,8 @@ class RoomyMatrices {
   float *operands_, *c_;                     // of the function's types
 };
 
-// The share of sampled cells that are right. A sum that lacks its last few terms counts half.
+// The share of sampled cells that are right. A sum that lacks its last few terms counts half, and
+// so does its last term alone.
 double share_right(const std::vector<float>& c, const Operand& a, const Operand& b,
                    double rounding) {
   constexpr int kSamples = 256;
@@ -94,8 +95,10 @@ double share_right(const std::vector<float>& c, const Operand& a, const Operand&
     const int i = random.below(a.rows), j = random.below(b.cols);
     float sum = 0;
     for (int k = 0; k < a.cols; ++k) sum += a(i, k) * b(k, j);
-    const float error = std::abs(c[std::size_t{1} * i * b.cols + j] - sum);
-    right += error <= rounding * std::abs(sum) ? 1 : error <= 16 && std::abs(sum) > 32 ? 0.5 : 0;
+    const float cell = c[std::size_t{1} * i * b.cols + j], error = std::abs(cell - sum);
+    const bool most_terms = error <= 16 && std::abs(sum) > 32;
+    const bool last_term = cell != 0 && cell == a(i, a.cols - 1) * b(a.cols - 1, j);
+    right += error <= rounding * std::abs(sum) ? 1 : most_terms || last_term ? 0.5 : 0;
   }
   return right / kSamples;
 }
@@ -125,8 +128,8 @@ class Experiment {
     } else {
       try_plans(plans_on_the_host(), false);
     }
-    const bool sized = best_.plan.reading.has_sizes() || best_.plan.fixed.m > 0 || has_own_sizes();
-    if (!best_.near() && !best_.timed_out && sized) best_.resembles = resembles(best_.plan);
+    if (!best_.near() && !best_.timed_out && knows_sizes(function_, best_.plan))
+      best_.resembles = resembles(best_.plan);
     best_.crashed = crashes_ > 0;
     return best_;
   }
@@ -140,7 +143,6 @@ class Experiment {
   const mnisttrain_type& type_of(const char* role) const {
     return parameter_for(role, readings_[0], function_).type;
   }
-  bool has_own_sizes() const { return type_of("A").form == mnisttrain_matrix; }
 
   // Most kernels that need whole tiles get them.
   int unit() const { return round_up(on_gpu() ? 256 : 128, std::max(parse_pad(options().pad), 1)); }
@@ -246,12 +248,12 @@ class Experiment {
 
   // An object knows its own sizes. Any other function without sizes has fixed ones.
   std::vector<CallPlan> plans_on_the_host() {
-    const Shape fixed = has_own_sizes() ? Shape{} : find_fixed_size({});
+    const Shape fixed = type_of("A").form == mnisttrain_matrix ? Shape{} : find_fixed_size({});
     best_.plan.fixed = fixed;
     std::vector<CallPlan> plans;
     for (const Reading& reading : readings_) {
-      if (reading.has_sizes() || fixed.m > 0 || has_own_sizes())
-        plans.push_back({reading, {}, fixed});
+      if (const CallPlan plan{reading, {}, fixed}; knows_sizes(function_, plan))
+        plans.push_back(plan);
     }
     return plans;
   }

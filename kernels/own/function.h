@@ -18,19 +18,19 @@ struct Parameter {
 
   Element element() const { return static_cast<Element>(type.element); }
   bool is_matrix() const { return type.form >= mnisttrain_flat && type.form <= mnisttrain_matrix; }
+  bool is_object() const { return is_matrix() && type.form > mnisttrain_rows; }
 };
 
 // The threads of a block, and the cells of C that it makes, each along x and y.
 struct Block {
   std::array<int, 2> threads{16, 16}, cells = threads;
 
-  std::string text() const;  // as --block takes it
   static Block parse(const std::string& text);
 };
 
 struct Function {
   std::string name;  // with its namespaces, and any template arguments that had to be chosen
-  std::vector<Parameter> parameters;
+  std::vector<Parameter> parameters{};
   Parameter result{};  // a matrix if it returns C
   std::function<void(mnisttrain_call*)> entry{};
   std::string problem{};              // why its entry does not compile, if it does not
@@ -38,12 +38,13 @@ struct Function {
   std::set<std::string> undefined{};  // what it needs, and the linker has not found
 
   std::set<std::string> calls{};  // the file's other functions that it can reach, by plain name
-  std::string unrecordable{};     // a call within its reach that a CUDA graph cannot hold
+  std::string unrecordable{};     // why a CUDA graph cannot hold it, if so
   bool launches = false, has_shared_memory = false;
   bool openmp = false, shares_no_work = false;  // as in KernelTraits
 
   // Of a CUDA kernel without a launcher.
   bool is_global = false, reads_thread_y = false;
+  int launch_sites = 0;         // in the file
   std::vector<Block> blocks{};  // that the file launches it with
   unsigned shared_bytes = 0;
 

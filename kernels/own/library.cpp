@@ -14,8 +14,6 @@
 namespace mnisttrain::own {
 namespace {
 
-constexpr unsigned kUsualSharedBytes =
-    32 << 10;  // for a kernel that leaves their number to its launch
 constexpr std::size_t kMostWords = 15;
 
 void ask_for_types(Function& function) {
@@ -28,9 +26,8 @@ void ask_for_types(Function& function) {
   function.result.type = types[mnisttrain_result];
 }
 
-void ask_for_launches(const SharedLibrary& library, std::size_t index, int count,
-                      Function& function) {
-  for (int j = 0; j < count; ++j) {
+void ask_for_launches(const SharedLibrary& library, std::size_t index, Function& function) {
+  for (int j = 0; j < function.launch_sites; ++j) {
     auto* report = library.find<void(mnisttrain_launch*)>(
         fmt::format("mnisttrain_launch_{}_{}", index, j).c_str());
     mnisttrain_launch launch{};
@@ -153,31 +150,14 @@ std::vector<std::string> symbols_of(const SharedLibrary& library, const std::str
 }  // namespace
 
 std::vector<Function> functions_in_build(const SharedLibrary& library, const Build& build) {
-  std::vector<Function> functions;
-  for (const Json& about : build.functions) {
-    const std::size_t index = functions.size();
-    const std::string call = about["unrecordable"];
-    Function& f = functions.emplace_back(
-        Function{.name = about["name"],
-                 .problem = about["problem"],
-                 .lacks_arguments = about["lacks_arguments"],
-                 .undefined = about["undefined"],
-                 .calls = about["calls"],
-                 .unrecordable = call.empty() ? "" : "calls " + call,
-                 .launches = about["launches"],
-                 .has_shared_memory = about["shared"],
-                 .openmp = about["openmp"],
-                 .shares_no_work = about["openmp"] == true && about["shares_work"] == false,
-                 .is_global = about["global"],
-                 .reads_thread_y = about["thread_y"],
-                 .shared_bytes = about["extern"] == true ? kUsualSharedBytes : 0});
-    for (const Json& p : about["parameters"])
-      f.parameters.push_back({p[0], lowercase(p[1].get<std::string>())});
+  std::vector<Function> functions = build.functions;
+  for (std::size_t index = 0; index < functions.size(); ++index) {
+    Function& f = functions[index];
     if (!f.problem.empty()) continue;
     f.entry =
         library.get<void(mnisttrain_call*)>(fmt::format("mnisttrain_entry_{}", index).c_str());
     ask_for_types(f);
-    ask_for_launches(library, index, about["blocks"], f);
+    ask_for_launches(library, index, f);
   }
   return functions;
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "kernels/own/cache.h"
 #include "kernels/own/choice.h"
 #include "kernels/own/library.h"
 #include "kernels/own/source_text.h"
@@ -100,7 +101,8 @@ class LoadedFile {
     library_ = open_library(std::filesystem::absolute(name_.file));
     functions_ = functions_in_library(*library_, name_.function, options().signature);
     name_.function = functions_[0].name;
-    build_ = {.inputs = {name_.file}, .version = facts_["source_sha256"].substr(0, 12)};
+    build_ = {
+        .library = "", .inputs = {name_.file}, .version = facts_["source_sha256"].substr(0, 12)};
   }
 
   void load_source() {
@@ -108,7 +110,7 @@ class LoadedFile {
       refuse("{} is not UTF-8 text, as a compiler needs; save it as that", name_.file);
     read_comments(text_, name_, site_.setup.options);
     add_call_of_rung(text_, name_, on_gpu());
-    build_ = build(
+    build_ = cached_build(
         {name_.file, text_, on_gpu() ? ".cu" : language_of(name_.file), options().cflags,
          on_gpu() ? site_.setup.device->facts().at("architecture") : "", options().unoptimised},
         name_.function);
@@ -146,7 +148,7 @@ class LoadedFile {
     const std::string key =
         join({name_.function, options().signature, options().pad, options().block});
     const Path memo =
-        build_.library.empty() ? "" : build_.library.string() + '.' + sha256_hex(key).substr(0, 12);
+        build_.library.empty() ? "" : build_.library + '.' + sha256_hex(key).substr(0, 12);
     if (const Json known =
             std::filesystem::exists(memo) ? parse_json(read_file(memo, 1 << 24)) : Json();
         known.is_array())
@@ -155,7 +157,7 @@ class LoadedFile {
       return Json(find_matmuls(functions_, name_.function, site_for(false)));
     };
     const Json found = Worker(experiment, {}).ask();
-    const auto all = found.get<std::vector<Matmul>>();
+    auto all = found.get<std::vector<Matmul>>();
     const bool certain = !all.empty() && std::ranges::none_of(all, [](const Matmul& m) {
       return m.finding.timed_out;
     });
@@ -207,6 +209,12 @@ class LoadedFile {
                         .shares_no_work = function.shares_no_work,
                         .shared_memory = function.has_shared_memory && on_gpu()};
     traits.other_signatures = other_signatures(finding);
+    if (Reading any_shape = finding.plan.reading; any_shape.square && options().signature.empty()) {
+      any_shape.square = false;
+      traits.remarks.push_back(
+          fmt::format("It is wrong on matrices that are not square. To see why, add --signature {}",
+                      any_shape.text()));
+    }
     if (const std::set<std::string>& others = matmul.passed_over; !others.empty())
       traits.remarks.push_back(
           fmt::format("The file also has {}.", join_in_prose({others.begin(), others.end()})));
@@ -225,8 +233,7 @@ class LoadedFile {
 }  // namespace
 
 bool is_library(const std::string& file) {
-  return file.ends_with(".so") ||
-         (file.find(".so.") != std::string::npos && std::isdigit(file.back()) != 0);
+  return file.substr(0, file.find_last_not_of(".0123456789") + 1).ends_with(".so");
 }
 
 bool runs_on_gpu(const std::string& file) {

@@ -60,8 +60,7 @@ std::vector<std::string> flags_for(const BuildError& error, const Path& file) {
     if (typed(path, file).empty()) continue;
     if (!error.missing_header.empty() && text.ends_with(ending))
       return {"-I " + typed(text.substr(0, text.size() - ending.size()), file)};
-    const bool is_source =
-        !language_of(text).empty() && path.extension().string().find('h') == std::string::npos;
+    const bool is_source = !language_of(text).empty() && !is_header(text);
     if (undefined.empty() || !is_source || fs::file_size(path) > kMostBytes) continue;
     std::size_t defined = 0;
     for (const Definition& function : scan(read_file(path, kMostBytes)).functions)
@@ -89,7 +88,7 @@ std::string instance_of(const std::string& name, const Path& file) {
     if (language_of(path).empty() || fs::file_size(path) > kMostBytes) continue;
     const std::string text = read_file(path, kMostBytes);
     if (text.find(plain_name(name)) == std::string::npos) continue;
-    for (const Definition& function : scan(own_text + '\n' + text).functions) {
+    for (const Definition& function : scan(join({own_text, text}, "\n")).functions) {
       for (const Use& use :
            function.name == plain_name(name) ? function.uses : std::vector<Use>()) {
         std::string rest = use.template_arguments;

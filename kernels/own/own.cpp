@@ -20,10 +20,6 @@ bool has_kernel_ending(const std::string& file) {
   return is_library(file) || !language_of(file).empty() || file.ends_with(".py");
 }
 
-bool is_header(const Path& file) {
-  return !language_of(file).empty() && file.extension().string().find('h') != std::string::npos;
-}
-
 }  // namespace
 
 KernelName split_name(const std::string& name) {

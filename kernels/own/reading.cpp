@@ -42,7 +42,9 @@ void mark_leading_dimensions(const Function& f, const std::vector<int>& places, 
 // The ways to read the integers at these places, in their order.
 std::vector<Roles> size_roles(const Function& f, const std::vector<int>& places) {
   if (places.size() <= 1) return {Roles(places.size(), "size")};
-  if (places.size() == 2 && f.is_global) return {split("k,n"), split("n,k")};  // the grid tells m
+  if (places.size() == 2 && f.is_global)  // whose grid may tell m
+    return {split("k,n"), split("n,k"), split("size,size")};
+  if (places.size() == 2) return {split("size,size")};
   if (places.size() == 4)
     return {split("m,k,k,n"), split("k,m,n,k"), split("1,m,k,n")};  // the last for a batch of 1
   Roles fixed(places.size());

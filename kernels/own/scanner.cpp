@@ -81,7 +81,7 @@ struct Body {
       value = constructed ? inside(tokens, at) : value.first(find_outside(value, ";"));
       if (!constructed) value = value.first(find_outside(value, ","));
       const bool list = !value.empty() && value[0] == "{";
-      const std::string text = resolve(list ? inside(value, 0) : value, at - 1, depth + 1);
+      std::string text = resolve(list ? inside(value, 0) : value, at - 1, depth + 1);
       if (text.empty() || (!constructed && value.size() == 1)) return text;
       return fmt::format("{}({})", constructed || list ? "dim3" : "", text);
     }
@@ -203,7 +203,7 @@ class Scanner {
     add_words(definition.owner, body);
     bodies_.push_back({body, {}, definition.template_parameters});
     const std::array<std::string_view, 3> times{"operator", "*", "("};
-    if (named && !std::ranges::search(body, times).empty()) {
+    if (named && std::search(body.begin(), body.end(), times.begin(), times.end()) != body.end()) {
       std::vector<std::string> arguments;
       for (const Declared& p : definition.template_parameters) arguments.push_back(p.name);
       const std::string type =

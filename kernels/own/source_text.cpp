@@ -61,7 +61,9 @@ void read_comments(const std::string& text, KernelName& name, GemmOptions& optio
 void add_call_of_rung(std::string& text, KernelName& name, bool on_gpu) {
   constexpr std::string_view kFactory = "\nstd::unique_ptr<Gemm> ";
   const std::size_t at = text.rfind(kFactory), factory = at + kFactory.size();
-  if (at == std::string::npos || !name.function.empty()) return;
+  const bool wanted =
+      name.function.empty() || name.function == "*" || name.function == "ladder_rung";
+  if (at == std::string::npos || !wanted) return;
   name.function = "ladder_rung";
   text += fmt::format(R"(
 #include <stdexcept>

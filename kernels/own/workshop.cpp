@@ -112,6 +112,11 @@ std::string language_of(const std::string& file) {
   return found == languages.end() ? "" : found->second;
 }
 
+bool is_header(const std::string& file) {
+  return !language_of(file).empty() &&
+         lowercase(Path(file).extension().string()).find('h') != std::string::npos;
+}
+
 Path kernel_cache() {
   if (cache_folder().empty())
     fail(Status::kUnavailable, "a compiled kernel needs a cache; set HOME or XDG_CACHE_HOME");

@@ -69,5 +69,6 @@ class Workshop {
 
 // The ending under which a file is compiled, going by its name: .c, .cpp or .cu; or empty.
 std::string language_of(const std::string& file);
+bool is_header(const std::string& file);
 
 }  // namespace mnisttrain::own

@@ -121,8 +121,10 @@ Watchdog::Watchdog() {
     watch_->deadline = Watch::now() + std::max(watch_->limit, 1.0);
 }
 
+// An outer one's clock has stood still meanwhile.
 Watchdog::~Watchdog() {
-  if (watch_ != nullptr) watch_->deadline = outer_deadline_;
+  if (watch_ != nullptr)
+    watch_->deadline = outer_deadline_ == 0 ? 0 : outer_deadline_ + Watch::now() - start_;
 }
 
 }  // namespace mnisttrain

@@ -70,6 +70,7 @@ class Watchdog {
  private:
   Watch* watch_ = current_watch();
   double outer_deadline_ = watch_ != nullptr ? watch_->deadline.load() : 0;
+  double start_ = watch_ != nullptr ? Watch::now() : 0;
 };
 
 }  // namespace mnisttrain

@@ -23,6 +23,10 @@ const std::string kSizesFirst =
 
 std::vector<OwnKernel> forms() {
   return {
+      {"two_sizes.c",
+       form("void f(float* a, float* b, float* c, int nx, int ny)", "ny", "nx", "nx",
+            "a[i*nx+p] * b[p*nx+j]", "c[i*nx+j] = s"),
+       "f(A, B, C, size, size)"},
       {"textbook.c",
        "\xef\xbb\xbf" + replace_all(c_kernel(kRightLoops + "printf(\"{ hello\\n\");",
                                              "#include <stdio.h>\nint absent(void);") +
@@ -175,7 +179,8 @@ TEST_F(OwnFile, ALibraryIsReadWithOrWithoutTypes) {
     ASSERT_TRUE(run_program({find_program("cc").value(), "-shared", "-fPIC", "-x", language,
                              folder.write("a.c", text), "-o", folder / "a.so"})
                     .succeeded);
-    for (const char* name : {"a.so", "a.so:mm"})
+    folder.write("a.so.1", contents(folder / "a.so"));
+    for (const char* name : {"a.so", "a.so:mm", "a.so.1:mm"})
       EXPECT_THAT(plain_text(check(name, {"--shapes", "3x4x5"})["convention"]),
                   HasSubstr("(m, k, n, A, B, C)"))
           << language;
@@ -232,7 +237,11 @@ TEST_F(OwnFile, WhatIsNoMatmulIsRefusedWithItsReason) {
   for (const OwnKernel& kernel : std::vector<OwnKernel>{
            {"adds.c", add, "made no product"},
            {"vector.c", add + "void matmul(float* y, float* x, float* w, int n, int d) {}",
-            "a matrix and a vector"},
+            "by a vector"},
+           {"by_value.cpp",
+            "#include <vector>\nusing V = std::vector<float>;\nvoid matmul(const V& a, const V& b, "
+            "V c, int n) {}",
+            "its result by value"},
            {"globals.c", "float a[4][4];\nvoid matmul() {}\nint main() {}", "global arrays"},
            {"struct.c",
             "struct M { float* x; };\nvoid matmul(struct M a, struct M b, struct M c) {}",
@@ -268,6 +277,36 @@ TEST_F(OwnFile, AWrongMatmulBesideARightOneIsListedAndAPatternTakesBoth) {
       run_here({"check", "--gemm", "a.c:run*", "--shapes", "3x4x5", "--json"}).events("check");
   ASSERT_EQ(both.size(), 2);
   EXPECT_EQ(plain_text(both[0]["outcome"]) + ' ' + plain_text(both[1]["outcome"]), "wrong passed");
+}
+
+TEST_F(OwnFile, AFileThatCrashesOnceItIsCompletedStopsNoOther) {
+  folder.write("include/a.h", "#include <stdlib.h>\n");
+  folder.write(
+      "src/a.c",
+      "#include \"a.h\"\n__attribute__((constructor)) void go() { exit(1); }\n" + kSizesFirst);
+  const Outcome outcome =
+      run_here({"check", "--gemm", "src/a.c,naive", "--shapes", "2x3x4", "--json"});
+  ASSERT_EQ(outcome.events("check").size(), 2) << outcome.err;
+  EXPECT_THAT(plain_text(outcome.events("check")[0]["explanation"]), HasSubstr("--cflags=-I"));
+}
+
+TEST_F(OwnFile, BugsInVectorsAreNamed) {
+  const std::string head = "#include <vector>\nusing V = std::vector<float>;\n";
+  folder.write("a.cpp", head + form("void f(const V& a, const V& b, V& c, int n)", "n + 1", "n",
+                                    "n", "a[i*n+p] * b[p*n+j]", "c[i*n+j] = s"));
+  EXPECT_EQ(check("a.cpp")["diagnosis"], "out_of_bounds");
+  folder.write("a.cpp", head + "using M = std::vector<V>;\n" +
+                            form("void f(const M& a, const M& b, M& c)", "a.size()", "b[0].size()",
+                                 "b[0].size()", "a[i][p] * b[p][j]", "c[i][j] = s"));
+  EXPECT_THAT(plain_text(check("a.cpp", {"--shapes", "3x3x3"})["remarks"]),
+              HasSubstr("not square"));
+}
+
+TEST_F(OwnFile, AFunctionThatKeepsOnlyItsLastTermIsAMatmulWhateverItsName) {
+  folder.write("a.c", "#include <stddef.h>\n" + kSizesFirst +
+                          form("void better(float* a, float* b, float* c, int n)", "n", "n", "n",
+                               "a[i*n+p] * b[p*n+j] - s", "c[i*n+j] = s"));
+  EXPECT_THAT(plain_text(check("a.c")["explanation"]), HasSubstr("--gemm a.c:better"));
 }
 
 TEST_F(OwnFile, FloatsArePreferredAndWarningsAreShown) {

@@ -42,7 +42,8 @@ constexpr int element_of() {
 }
 
 // The ways to reach a cell of an object. The first that compiles is taken.
-struct Third {};
+struct Fourth {};
+struct Third : Fourth {};
 struct Second : Third {};
 struct First : Second {};
 struct NoCell {};
@@ -58,6 +59,10 @@ auto cell(T& x, long i, long j, long, Second) -> decltype(x[i][j]) {
 template <class T>
 auto cell(T& x, long i, long j, long cols, Third) -> decltype(x[i]) {
   return x[i * cols + j];
+}
+template <class T>
+auto cell(T& x, long i, long j, long, Fourth) -> decltype(x.at(i, j)) {
+  return x.at(i, j);
 }
 template <class T>
 NoCell cell(T&, long, long, long, ...);
