@@ -90,9 +90,10 @@ class Investigation {
                     "for the usual 8 MiB. Take large buffers from the heap.");
   }
 
-  // A vector has no guard page, so its overrun crashes later, if at all. The library can check it.
+  // A vector has no guard page, so an overrun shows later, if at all. The library can check for
+  // one.
   bool overruns_a_container(const std::vector<Shape>& shapes) {
-    if (first_.fault.kind != Fault::kCrashed || !traits_.can.objects) return false;
+    if (!traits_.can.objects || hangs()) return false;
     BackendOptions options = subject_.options();
     const Facts& facts = subject_.open().facts;
     options.gemm.cflags =

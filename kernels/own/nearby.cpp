@@ -17,13 +17,27 @@ namespace fs = std::filesystem;
 constexpr int kMostLevelsUp = 3, kMostEntries = 5000, kMostRounds = 8;
 constexpr std::size_t kMostBytes = 1 << 20;  // of a source file that is searched
 
-// The files in and under its folder, and then those under each parent; the nearest first.
+// Empty if it is too large, or unreadable, or has gone meanwhile.
+std::string text_if_readable(const Path& path) try {
+  return read_file(path, kMostBytes);
+} catch (const Error&) {
+  return "";
+}
+
+bool anyone_may_write(const Path& folder) {
+  std::error_code ignored;
+  return (fs::status(folder, ignored).permissions() & fs::perms::others_write) != fs::perms::none;
+}
+
+// The files in and under its folder, and then those under each parent; the nearest first. What is
+// found gets run, so a folder such as /tmp is not searched.
 std::vector<Path> files_around(const Path& file) {
   std::vector<Path> files;
   std::error_code ignored;
   int entries = 0;
   Path folder = fs::absolute(file).lexically_normal().parent_path(), done;
   for (int level = 0; level <= kMostLevelsUp && folder != folder.root_path(); ++level) {
+    if (anyone_may_write(folder)) break;
     const std::size_t known = files.size();
     for (fs::recursive_directory_iterator
              entry(folder, fs::directory_options::skip_permission_denied, ignored),
@@ -61,9 +75,9 @@ std::vector<std::string> flags_for(const BuildError& error, const Path& file) {
     if (!error.missing_header.empty() && text.ends_with(ending))
       return {"-I " + typed(text.substr(0, text.size() - ending.size()), file)};
     const bool is_source = !language_of(text).empty() && !is_header(text);
-    if (undefined.empty() || !is_source || fs::file_size(path) > kMostBytes) continue;
+    if (undefined.empty() || !is_source) continue;
     std::size_t defined = 0;
-    for (const Definition& function : scan(read_file(path, kMostBytes)).functions)
+    for (const Definition& function : scan(text_if_readable(path)).functions)
       defined += undefined.erase(function.name);
     if (defined > 0) flags.push_back(typed(path, file));
   }
@@ -85,8 +99,8 @@ std::string first_that_is_no_reference(const std::vector<std::string>& names) {
 std::string instance_of(const std::string& name, const Path& file) {
   const std::string own_text = read_file(file, kMostBytes * 4);
   for (const Path& path : files_around(file)) {
-    if (language_of(path).empty() || fs::file_size(path) > kMostBytes) continue;
-    const std::string text = read_file(path, kMostBytes);
+    if (language_of(path).empty()) continue;
+    const std::string text = text_if_readable(path);
     if (text.find(plain_name(name)) == std::string::npos) continue;
     for (const Definition& function : scan(join({own_text, text}, "\n")).functions) {
       for (const Use& use :

@@ -290,6 +290,15 @@ TEST_F(OwnFile, AFileThatCrashesOnceItIsCompletedStopsNoOther) {
   EXPECT_THAT(plain_text(outcome.events("check")[0]["explanation"]), HasSubstr("--cflags=-I"));
 }
 
+TEST_F(OwnFile, NothingIsTakenFromAFolderThatAnyoneMayWriteTo) {
+  folder.write("shared/include/a.h", "#include <stddef.h>\n");
+  folder.write("shared/src/a.c", "#include \"a.h\"\n" + kSizesFirst);
+  const auto retry = [&] { return check("shared/src/a.c", {"--shapes", "2x3x4"})["retry"]; };
+  EXPECT_THAT(plain_text(retry()), HasSubstr("-I shared/include"));
+  std::filesystem::permissions(folder / "shared", std::filesystem::perms::all);
+  EXPECT_TRUE(retry().is_null());
+}
+
 TEST_F(OwnFile, BugsInVectorsAreNamed) {
   const std::string head = "#include <vector>\nusing V = std::vector<float>;\n";
   folder.write("a.cpp", head + form("void f(const V& a, const V& b, V& c, int n)", "n + 1", "n",
