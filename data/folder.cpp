@@ -38,7 +38,6 @@ std::string other_words(std::string name) {
 std::optional<Role> role_of(const std::string& path) {
   const std::string name = plain_name(path);
   const auto has = [&](const char* text) { return name.find(text) != std::string::npos; };
-  const auto ends = [&](auto... endings) { return (name.ends_with(endings) || ...); };
   const std::size_t train = name.rfind("train");
   const std::size_t at =
       train != std::string::npos ? train : std::min(name.rfind("t10k"), name.rfind("test"));
@@ -46,7 +45,8 @@ std::optional<Role> role_of(const std::string& path) {
   const bool test = at != train;
   const bool labels = has("label") || name.starts_with("y_");
   if (has_table_name(path)) return Role{other_words(name), test, labels, true};
-  if (!ends("ubyte", "-int", ".idx", ".npy", ".npz", "images", "labels")) return std::nullopt;
+  if (ending_of(path) == Ending::kOther && !name.ends_with("images") && !name.ends_with("labels"))
+    return std::nullopt;
   if (!labels && !has("image") && !has("img") && !name.starts_with("x_")) return std::nullopt;
   return Role{other_words(name), test, labels, false};
 }
@@ -183,8 +183,7 @@ DatasetFiles with_labels_beside(const Path& path) {
 }  // namespace
 
 bool has_table_name(const std::string& path) {
-  const std::string name = plain_name(path);
-  return name.ends_with(".csv") || name.ends_with(".tsv") || name.ends_with(".txt");
+  return ending_of(path) == Ending::kTable || ending_of(path) == Ending::kText;
 }
 
 DatasetFiles find_files(const Path& path) {

@@ -53,6 +53,21 @@ std::string plain_name(const std::string& path) {
   return name;
 }
 
+Ending ending_of(const std::string& path) {
+  using enum Ending;
+  for (const auto& [text, ending] : {std::pair(".csv", kTable),
+                                     {".tsv", kTable},
+                                     {".txt", kText},
+                                     {".npy", kArray},
+                                     {".idx", kArray},
+                                     {"ubyte", kArray},
+                                     {"-int", kArray},
+                                     {".npz", kArrays}}) {
+    if (plain_name(path).ends_with(text)) return ending;
+  }
+  return kOther;
+}
+
 Listing list_folder(const Path& folder) {
   Listing listing;
   std::error_code error, ignored;

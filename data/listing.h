@@ -15,6 +15,10 @@ Entry file_entry(const Path& path);
 // In lower case, without its folder and without .gz or .zip.
 std::string plain_name(const std::string& path);
 
+// What a file's ending says that it holds. A .txt file may be a table, but most are prose.
+enum class Ending { kOther, kTable, kText, kArray, kArrays };
+Ending ending_of(const std::string& path);
+
 struct Listing {
   std::vector<Entry> files;
   std::vector<Path> folders;

@@ -73,11 +73,9 @@ FileName parse_name(const std::string& path) {
 }
 
 bool is_pairable(const std::string& path) {
-  const std::string name = plain_name(path);
-  if (name.ends_with(".txt"))  // most are prose
-    return parse_name(path).images() || parse_name(path).labels();
-  return name.ends_with(".npy") || name.ends_with(".idx") || name.ends_with("ubyte") ||
-         name.ends_with(".csv") || name.ends_with(".tsv");
+  const Ending ending = ending_of(path);
+  if (ending == Ending::kText) return parse_name(path).images() || parse_name(path).labels();
+  return ending == Ending::kTable || ending == Ending::kArray;
 }
 
 struct ArrayFile {

@@ -19,6 +19,7 @@ constexpr Expected kAnything{"", [](const Json&) { return true; }};
 constexpr Expected kText{"text", [](const Json& v) { return v.is_string(); }};
 constexpr Expected kTruth{"true or false", [](const Json& v) { return v.is_boolean(); }};
 constexpr Expected kObject{"an object", [](const Json& v) { return v.is_object(); }};
+constexpr Expected kList{"a list", [](const Json& v) { return v.is_array(); }};
 constexpr Expected kWhole{"a whole number", [](const Json& v) { return v.is_number_integer(); }};
 constexpr Expected kCount{"a count above 0", [](const Json& v) { return is_within(v, 1, 2e9); }};
 constexpr Expected kFraction{"from 0 to 1", [](const Json& v) { return is_within(v, 0, 1); }};
@@ -108,12 +109,14 @@ void check_row(const Json& row, const std::string& place) {
   const Json& event = row["event"];
   if (event == "failure") fields.need({"what", "reason"}, kText);
   if (event == "backend") fields.need({"name", "reason"}, kText);
+  if (event == "hand_ins") fields.need({"hand_ins"}, kList);
   const bool measured = event == "run" || event == "gemm" || event == "ceilings";
   if (measured || row.contains("backend")) fields.inside("backend").need({"kind", "device"}, kText);
   if (!measured) return;
   fields.need({"gemm"}, kText);
   if (event == "ceilings") return fields.need({"gflops", "gigabytes_per_second"}, kPositive);
   fields.need({"estimate"}, kTruth);
+  fields.allow({"padding_share"}, kFraction);
   event == "run" ? check_run_fields(fields) : check_product_fields(fields);
 }
 

@@ -25,8 +25,15 @@ Json failure_row(const std::string& what, const std::string& reason) {
   return row;
 }
 
+std::string name_with_choice(const Json& row) {
+  const std::string choice = plain_text(row.value("define", Json()));
+  return plain_text(row.value("gemm", row.value("what", Json()))) +
+         (choice.empty() ? "" : " --define " + choice);
+}
+
 bool is_result(const Json& row) {
-  static const std::set<Json> events{"run", "gemm", "ceilings", "failure", "backend", "check"};
+  static const std::set<Json> events{"run",     "gemm",  "ceilings", "failure",
+                                     "backend", "check", "explain",  "hand_ins"};
   return row.contains("schema") && row.contains("machine") &&
          events.contains(row.value("event", Json()));
 }

@@ -21,6 +21,9 @@ Json new_row(const std::string& event);
 Json unavailable_row(const std::string& name, const std::string& reason);
 Json failure_row(const std::string& what, const std::string& reason);
 
+// As in "mine.cu --define TILE=8".
+std::string name_with_choice(const Json& row);
+
 bool is_result(const Json& row);
 
 // Refuses a result that lacks a field which a report needs, or has an impossible value in one. The

@@ -29,10 +29,13 @@ Shape parse_shape(const std::string& text) {
   std::vector<int> sizes;
   for (const std::string& size : split(parts[0], 'x'))
     sizes.push_back(parse_number<int>(size).value_or(0));
+  if (sizes.size() == 1) sizes.resize(3, sizes[0]);
   if (parts.size() > 2 || sizes.size() != 3 || std::ranges::min(sizes) < 1 || op.size() != 2 ||
       op.find_first_not_of("nt") != std::string::npos) {
     refuse(
-        "'{}' is no shape\nGive digits, training, wide, square, or MxNxK[:op] as in 784x256x128:TN",
+        "'{}' is no shape\nGive digits, training, wide, square, one size for all three, or "
+        "MxNxK[:op] as in "
+        "784x256x128:TN",
         text);
   }
   return {sizes[0], sizes[1], sizes[2], op[0] == 't', op[1] == 't'};

@@ -54,6 +54,11 @@ struct GemmOptions {
 
   // Set by bench, so that a vendor's library multiplies the same types as a user's kernel.
   Element input = Element::kFloat, output = Element::kFloat;
+  bool timed_alone = false;  // also by bench, where none of our threads work between its calls
+
+  std::string define{};    // one value for each name, as in "TILE=16 UNROLL=4"
+  std::string function{};  // for a file that is named without one
+  bool strict = false;     // its comments count for nothing, and it is held to its threads
 };
 
 }  // namespace mnisttrain

@@ -23,16 +23,21 @@ bool Backend::runs_users_code() const {
 
 std::vector<std::string> Backend::files() const { return traits_of(*gemm).files; }
 
-std::string Backend::padding_note(const std::vector<Shape>& shapes) const {
+double Backend::padding_factor(const std::vector<Shape>& shapes) const {
   const Abilities can = traits_of(*gemm).can;
   double asked = 0, done = 0;
   for (const Shape& shape : shapes) {
     asked += shape.flops();
     done += can.native(shape).flops();
   }
-  if (done == asked) return "";
+  return done == asked ? 1 : done / asked;
+}
+
+std::string Backend::padding_note(const std::vector<Shape>& shapes) const {
+  if (padding_factor(shapes) == 1) return "";
   return fmt::format("padding{} makes the kernel do {}× the arithmetic",
-                     can.square ? " to squares" : "", format_number(done / asked));
+                     traits_of(*gemm).can.square ? " to squares" : "",
+                     format_number(padding_factor(shapes)));
 }
 
 std::unique_ptr<Fused> BackendEntry::fused_on(Device& opened) const {
@@ -100,14 +105,17 @@ const BackendEntry& Registry::find(const std::string& name) const {
          name, join(names));
 }
 
-std::vector<std::string> Registry::expand(const std::string& name,
-                                          const BackendOptions& options) const {
+bool Registry::is_folder(const std::string& name) const {
   std::error_code ignored;
   const bool known =
       name == "auto" || name == "all" || std::ranges::count(entries, name, &BackendEntry::name) > 0;
-  return !known && std::filesystem::is_directory(name, ignored)
-             ? kernel_files_in(name, python_file != nullptr)
-             : expand_pattern(name, options);
+  return !known && std::filesystem::is_directory(name, ignored);
+}
+
+std::vector<std::string> Registry::expand(const std::string& name,
+                                          const BackendOptions& options) const {
+  return is_folder(name) ? kernel_files_in(name, python_file != nullptr)
+                         : expand_pattern(name, options);
 }
 
 Backend Registry::open(const std::string& name, const BackendOptions& options) const {

@@ -35,6 +35,9 @@ struct Backend {
   bool runs_users_code() const;            // a kernel, or the library of --blas
   std::vector<std::string> files() const;  // that a user's kernel was built from
 
+  // How many times the arithmetic of these products it does, because it pads them.
+  double padding_factor(const std::vector<Shape>& shapes) const;
+
   // What padding costs on these products, as a sentence; empty if none of them is padded.
   std::string padding_note(const std::vector<Shape>& shapes) const;
 
@@ -88,6 +91,8 @@ struct Registry {
   // Also takes a user's FILE[:FUNCTION], without reading it. Refuses an unknown name, listing the
   // known ones.
   const BackendEntry& find(const std::string& name) const;
+
+  bool is_folder(const std::string& name) const;  // and no backend has that name
 
   // The kernels in a folder, in the order of their paths, or those that FILE:PATTERN matches under
   // these options. Anything else stands for itself.

@@ -195,8 +195,8 @@ std::vector<Path> write_weight_images(const Model& model, int image_width, int f
 }
 
 void WeightDump::add(const Model& model, int epoch) {
-  write_weight_images(model, image_width_, first_label_, folder_,
-                      fmt::format("-epoch{:03}", epoch));
+  const std::string suffix = fmt::format("-epoch{:03}", epoch);
+  pictures_ += write_weight_images(model, image_width_, first_label_, folder_, suffix).size();
   const Operand weights = model.weights(0);
   inputs_ = weights.rows;
   units_ = std::min({weights.cols, kSheetUnits, most_tiles_across(inputs_ / image_width_)});
@@ -215,8 +215,15 @@ void WeightDump::add(const Model& model, int epoch) {
     epoch_step_ *= 2;
     std::erase_if(columns_, off_step);
   }
-  sheet().write_png(folder_ /
-                    (first == 0 ? "epochs.png" : fmt::format("epochs-from{:03}.png", first)));
+  sheet_file_ = first == 0 ? "epochs.png" : fmt::format("epochs-from{:03}.png", first);
+  sheet().write_png(folder_ / sheet_file_);
+}
+
+std::string WeightDump::summary() const {
+  if (pictures_ == 0) return "No epoch was left to draw";
+  return fmt::format(
+      "Wrote {} pictures of layers to {}, and {} shows the first layer epoch by epoch", pictures_,
+      folder_.string(), sheet_file_);
 }
 
 Canvas WeightDump::sheet() const {

@@ -38,11 +38,15 @@ class WeightDump {
   // Of many epochs, it has the first, the latest, and some at even steps between them.
   Canvas sheet() const;
 
+  std::string summary() const;  // what it has written, as a sentence
+
  private:
   Path folder_;
   int image_width_, first_label_;
   int inputs_ = 0, units_ = 0, epoch_step_ = 1;
   bool units_are_classes_ = false;
+  std::size_t pictures_ = 0;
+  std::string sheet_file_;
   std::map<int, std::vector<float>> columns_;  // by epoch: the weights of one unit after another
 };
 

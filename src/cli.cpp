@@ -29,7 +29,16 @@ std::string switch_value(const Flag& flag, const std::string& text) {
   return join(values, "\n");
 }
 
-void declare(const Command& command, CLI::App& app, Invocation& invocation) {
+// The flags with the headings that the help lists them under; it hides those that have none.
+std::vector<Flag> flags_for_help(std::vector<Flag> flags, bool all) {
+  std::stable_partition(flags.begin(), flags.end(),
+                        [](const Flag& f) { return f.heading != kOwnKernelHeading; });
+  if (all || std::ranges::none_of(flags, &Flag::rare)) return flags;
+  for (Flag& flag : flags) flag.heading = flag.rare ? "" : "Flags (--help-all has the rest)";
+  return flags;
+}
+
+void declare(const Command& command, CLI::App& app, Invocation& invocation, bool all_help) {
   CLI::App* parser = app.add_subcommand(command.name, command.summary)->group("Commands");
   parser->footer("Examples:\n" + command.examples);
   if (const Operands& operands = command.operands; operands.most > 0) {
@@ -37,7 +46,7 @@ void declare(const Command& command, CLI::App& app, Invocation& invocation) {
         ->type_name("")
         ->required(operands.least > 0);
   }
-  for (const Flag& flag : command.flags) {
+  for (const Flag& flag : flags_for_help(command.flags, all_help)) {
     const auto set = [&invocation, flag](const std::string& text) {
       std::string& value = invocation.flags[flag.name];
       if (!flag.repeatable) value.clear();
@@ -68,6 +77,8 @@ void supply_command(std::vector<std::string>& arguments, const std::vector<Comma
 }
 
 Status run(std::vector<std::string> arguments, const Registry& registry, Terminal& terminal) {
+  const bool all_help = std::ranges::count(arguments, "--help-all") > 0;
+  std::ranges::replace(arguments, std::string("--help-all"), std::string("--help"));
   const std::vector<Command> commands = all_commands();
   Invocation invocation{.registry = registry, .terminal = terminal};
 
@@ -79,7 +90,9 @@ Status run(std::vector<std::string> arguments, const Registry& registry, Termina
   app.formatter(formatter);
   app.set_version_flag("--version", "mnisttrain " + version());
   app.require_subcommand(0, 1);
-  for (const Command& command : commands) declare(command, app, invocation);
+  for (const Command& command : commands) declare(command, app, invocation, all_help);
+  for (CLI::Option* own : {app.get_help_ptr(), app.get_version_ptr()})
+    own->group(all_help ? "Options" : "");
   const CLI::App* train = app.get_subcommand("train");
   app.footer("Without a command it trains. `mnisttrain COMMAND --help` explains the others.\n" +
              formatter->make_groups(train, CLI::AppFormatMode::Sub) + "\n" + train->get_footer());
@@ -96,8 +109,9 @@ Status run(std::vector<std::string> arguments, const Registry& registry, Termina
     terminal.print(trim(app.help()));
     return Status::kDone;
   } catch (const CLI::ExtrasError&) {
-    refuse("{} does not take '{}'\nA command comes first; `mnisttrain {} --help` lists its flags",
-           name, join(app.remaining(true), " "), name);
+    refuse(
+        "{} does not take '{}'\nA command comes first; `mnisttrain {} --help-all` lists its flags",
+        name, join(app.remaining(true), " "), name);
   } catch (const CLI::ParseError& error) {
     refuse("{}\nSee `mnisttrain {} --help`", error.what(), name);
   }
@@ -113,9 +127,9 @@ Status run(std::vector<std::string> arguments, const Registry& registry, Termina
 }  // namespace
 
 std::vector<Command> all_commands() {
-  return {train_command(),   backends_command(), new_command(),    check_command(),
-          bench_command(),   sweep_command(),    report_command(), eval_command(),
-          predict_command(), weights_command(),  data_command()};
+  return {train_command(), backends_command(), new_command(),     check_command(),
+          bench_command(), explain_command(),  sweep_command(),   report_command(),
+          eval_command(),  predict_command(),  weights_command(), data_command()};
 }
 
 int run_command_line(std::vector<std::string> arguments, const Registry& backends) {

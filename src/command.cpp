@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "kernels/own/defines.h"
 #include "kernels/own/own.h"
 #include "kernels/worker/worker.h"
 #include "support/text.h"
@@ -81,24 +82,56 @@ BackendChoice Invocation::choose_backends() {
   return choice;
 }
 
+std::vector<Settings> Invocation::choose_variants() {
+  std::vector<std::string> choices{""};
+  if (flags.contains("define")) {
+    choices = own::define_choices(flags["define"]);
+    flags["define"] = choices[0];
+  }
+  auto [names, settings] = choose_backends();
+  std::vector<Settings> variants;
+  for (const std::string& name : names) {
+    settings.gemm = name;
+    const bool takes = takes_setting(registry.find(name), "define");
+    for (const std::string& choice : takes ? choices : std::vector<std::string>{""}) {
+      settings.options.define = choice;
+      variants.push_back(settings);
+    }
+  }
+  return variants;
+}
+
 Flag flag_for(const Setting& setting) {
   constexpr std::array kHeadings{"Backend", "Model", "Training", "Data", "Files and output"};
   const Json fallback = setting.value(Settings());
   std::string help = setting.help;
   if (!fallback.is_null() && !fallback.is_boolean())
     help += fmt::format(" [{}]", plain_text(fallback));
-  return {setting.name, setting.placeholder, help, kHeadings[static_cast<int>(setting.group)]};
+  const auto is_among = [&](const char* names) {
+    return std::ranges::count(split(names), setting.name) > 0;
+  };
+  const bool own = is_among("signature,pad,block,adds-to-c,cflags,define,function,strict,timeout");
+  const bool common = is_among(
+      "gemm,threads,model,hidden,epochs,batch-size,lr,dataset,data,save,json,dump-weights");
+  return {.name = setting.name,
+          .placeholder = setting.placeholder,
+          .help = help,
+          .heading = own ? kOwnKernelHeading : kHeadings[static_cast<int>(setting.group)],
+          .repeatable = setting.adds_up,
+          .rare = !common};
 }
 
 Flag flag_for(const std::string& setting_name) {
   Flag flag = flag_for(*find_setting(setting_name));
-  flag.heading = Flag().heading;
+  if (flag.heading != kOwnKernelHeading) flag.heading = Flag().heading;
+  flag.rare = false;
   return flag;
 }
 
 std::vector<Flag> with_backend_flags(std::vector<Flag> flags) {
-  for (const char* name : {"threads", "device", "precision", "tile", "blas", "signature", "pad",
-                           "block", "adds-to-c", "cflags", "timeout", "json"})
+  for (const char* name :
+       {"threads", "device", "precision", "tile", "blas", "signature", "pad", "block", "adds-to-c",
+        "cflags", "define", "function", "strict", "timeout", "json"})
     flags.push_back(flag_for(name));
   return flags;
 }

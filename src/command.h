@@ -21,7 +21,10 @@ struct Flag {
   std::string help;
   std::string heading = "Options";
   bool repeatable = false;  // its values are then joined by newlines; otherwise the last one counts
+  bool rare = false;        // only --help-all shows it
 };
+
+inline constexpr const char* kOwnKernelHeading = "Your own kernel";
 
 // The words of a command line that are no flags.
 struct Operands {
@@ -53,6 +56,9 @@ struct Invocation {
   // backend must be available; without a list, or with `all`, it takes those that are, and
   // says why it skips the others.
   BackendChoice choose_backends();
+
+  // The same as the settings of each backend, with one for each choice of --define that it takes.
+  std::vector<Settings> choose_variants();
 };
 
 struct Command {
@@ -76,6 +82,7 @@ Command backends_command();
 Command new_command();
 Command check_command();
 Command bench_command();
+Command explain_command();
 Command sweep_command();
 Command report_command();
 Command eval_command();

@@ -1,6 +1,9 @@
 #include "support/shared_library.h"
 
+#include <cxxabi.h>
 #include <dlfcn.h>
+
+#include <memory>
 
 #include "support/error.h"
 
@@ -21,6 +24,12 @@ void* SharedLibrary::address(const char* name) const { return ::dlsym(handle_, n
 
 void SharedLibrary::missing(const char* name) const {
   fail(Status::kUnavailable, "{} has no function {}", file_, name);
+}
+
+std::string demangled(const std::string& symbol) {
+  const std::shared_ptr<char> name(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
+                                   std::free);
+  return name && symbol.starts_with("_Z") ? name.get() : symbol;
 }
 
 }  // namespace mnisttrain

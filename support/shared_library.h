@@ -34,4 +34,7 @@ class SharedLibrary {
   std::string file_;
 };
 
+// The C++ name that a symbol stands for, or else the symbol.
+std::string demangled(const std::string& symbol);
+
 }  // namespace mnisttrain

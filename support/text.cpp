@@ -46,6 +46,16 @@ std::vector<std::string> split(std::string_view text, char separator) {
   return pieces;
 }
 
+std::string wrapped(const std::string& text, int columns) {
+  std::vector<std::string> lines(1);
+  for (const std::string& word : split(text, ' ')) {
+    if (!lines.back().empty() && text_width(lines.back()) + 1 + text_width(word) > columns)
+      lines.emplace_back();
+    lines.back() += (lines.back().empty() ? "" : " ") + word;
+  }
+  return join(lines, "\n");
+}
+
 std::string format_count(long long count) {
   std::string text = std::to_string(count);
   for (auto at = std::ssize(text) - 3; at > (count < 0 ? 1 : 0); at -= 3) text.insert(at, ",");

@@ -33,6 +33,8 @@ std::string replace_all(std::string text, std::string_view from, std::string_vie
 
 int text_width(std::string_view text);  // in UTF-8 characters
 
+std::string wrapped(const std::string& text, int columns);  // with line ends for some spaces
+
 // The trimmed pieces between separators, empty ones included.
 std::vector<std::string> split(std::string_view text, char separator = ',');
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <vector>
 
 namespace mnisttrain {
@@ -22,6 +23,10 @@ class Stopwatch {
   Clock::time_point start_ = Clock::now();
 };
 
+inline double seconds_since_1970() {
+  return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+}
+
 // Interpolates linearly between the sorted values, of which there must be at least one.
 inline double quantile(std::vector<double> values, double fraction) {
   std::sort(values.begin(), values.end());
@@ -32,5 +37,11 @@ inline double quantile(std::vector<double> values, double fraction) {
 }
 
 inline double median(const std::vector<double>& values) { return quantile(values, 0.5); }
+
+inline double geometric_mean(const std::vector<double>& values) {
+  double sum = 0;
+  for (const double value : values) sum += std::log(value);
+  return std::exp(sum / static_cast<double>(values.size()));
+}
 
 }  // namespace mnisttrain

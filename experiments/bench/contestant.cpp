@@ -1,6 +1,8 @@
 #include "experiments/bench/contestant.h"
 
 #include <algorithm>
+#include <ctime>
+#include <thread>
 
 #include "experiments/rows.h"
 #include "kernels/check/trial.h"
@@ -19,6 +21,8 @@ constexpr int kLeastRounds = 3;
 constexpr int kFewestGpuRows = 256;  // since a launcher may take other code for less than a tile
 constexpr double kSampleSeconds = 5e-3;  // long enough to dwarf the timer and a graph's launch
 constexpr double kWholeCheckSeconds = 5;
+constexpr double kSpellSeconds = 0.05, kMostIdleSeconds = 0.1;
+constexpr double kThreadedCopySeconds = 20e-6;  // shorter copies are made on one thread
 
 // More than any machine of today can do. A core has at most two units for 16 multiply-adds at 6
 // GHz, or a matrix unit that is 32 times as fast in bf16. At float32 accuracy that needs three
@@ -27,6 +31,18 @@ double impossible_flops(const Backend& backend) {
   const bool exact = backend.gemm->precision() == Precision::kFp32;
   if (backend.device->kind() == DeviceKind::kCuda) return exact ? 2e15 : 6e15;
   return 4e11 * usable_cores() * (exact ? 2 : 32);
+}
+
+// Of all the threads of this process.
+double cpu_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+// A pool's threads spin for a while after their work, and would take cores from whoever is next.
+void await_idle_threads() {
+  for (const Stopwatch patience; patience.seconds() < kMostIdleSeconds;) {
+    const double before = cpu_seconds();
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));  // a running thread counts by ticks
+    if (cpu_seconds() - before < 1e-3) return;
+  }
 }
 
 }  // namespace
@@ -155,6 +171,10 @@ Json Contestant::take_turn() {
   const bool last = std::ssize(seconds_) == rounds_;
   if (seconds_.size() == 1 || last) judge_last_call();
   if (!on_cpu() && rows_ == shape_.m) time_from_the_host();
+  if (on_cpu() && traits_of(*backend_.gemm).users) {
+    if (last) count_cores();
+    await_idle_threads();
+  }
   if (!last) return {};
   if (const double speed = shape_.flops() / median(seconds_); speed > impossible_flops(backend_)) {
     throw KernelError(
@@ -164,6 +184,34 @@ Json Contestant::take_turn() {
                     format_number(speed / 1e9)));
   }
   return row();
+}
+
+// Over a short spell of calls. A user's kernel may start any threads, whatever --threads says.
+double Contestant::cores_in_use() {
+  const bool copies_on_threads = median(copy_seconds_) > kThreadedCopySeconds;
+  operands_.renew(device_);
+  double busy = 0, elapsed = 0;
+  const Stopwatch spell;
+  for (int i = 0; i < operands_.calls() && spell.seconds() < kSpellSeconds; ++i) {
+    const Stages call = backend_.gemm->stages(operands_.product(i, rows_));
+    call.before();
+    if (copies_on_threads) await_idle_threads();
+    const Stopwatch stopwatch;
+    const double start = cpu_seconds();
+    call.kernel();
+    busy += cpu_seconds() - start;
+    elapsed += stopwatch.seconds();
+    call.after();
+  }
+  return busy / elapsed;
+}
+
+// The most of a few spells, since threads that have just woken may share a core at first.
+void Contestant::count_cores() {
+  const Stopwatch stopwatch;
+  do {
+    cores_ = std::max(cores_, cores_in_use());
+  } while (stopwatch.seconds() < std::min(4 * kSpellSeconds, rules_.budget_seconds / 2));
 }
 
 // What a caller on the host waits for, in parts and whole. Host memory is the ordinary kind.
@@ -214,7 +262,11 @@ Json Contestant::row() const {
               {"cold", cold()},
               {"adapter_seconds", copies_ ? Json(median(copy_seconds_)) : Json()}});
   if (const std::string note = backend_.padding_note({shape_}); !note.empty())
-    row["padding"] = note;
+    row.update({{"padding", note}, {"padding_share", 1 - 1 / backend_.padding_factor({shape_})}});
+  if (cores_ > 0) {
+    row["cores"] = cores_;
+    row["gemm_threads"] = or_null(gemm_threads(row));
+  }
   for (const auto& [name, samples] : host_seconds_) row[name] = median(samples);
   return row;
 }

@@ -35,6 +35,8 @@ class Contestant {
   void empty_caches();
   void time_sample();
   void judge_last_call();
+  double cores_in_use();
+  void count_cores();
   void time_from_the_host();
   Json row() const;
 
@@ -52,6 +54,7 @@ class Contestant {
   Work warm_up_, sample_, copies_;   // the last is empty unless the GEMM has such stages
   double kernel_seconds_ = 0;        // in the last sample on a CPU, between its copies
   double error_ = 0;
+  double cores_ = 0;  // that a user's kernel for the CPU keeps busy
   std::vector<double> seconds_, copy_seconds_;
   std::map<std::string, std::vector<double>> host_seconds_;
 };

@@ -4,14 +4,111 @@
 
 #include "experiments/rows.h"
 #include "kernels/own/adapter.h"
+#include "kernels/own/load.h"
+#include "kernels/own/workshop.h"
 #include "support/text.h"
 
 namespace mnisttrain {
+namespace {
 
-std::vector<Json> take_turns(const Shape& shape, const std::vector<std::string>& names,
+// The preferred one first.
+std::vector<std::string> libraries_on(DeviceKind device) {
+  return split(device == DeviceKind::kCuda ? "cublas" : "blas,eigen");
+}
+
+// A choice of --define that does not compile or launch.
+Json unfit_row(const Settings& backend, const std::string& message) {
+  const std::vector<std::string> lines = split(message, '\n');
+  const auto error = std::ranges::find_if(
+      lines, [](const std::string& line) { return line.find("error") != std::string::npos; });
+  Json row = unavailable_row(name_with_choice(identity_of(backend)),
+                             error != lines.end() ? *error : lines[0]);
+  row.update(identity_of(backend));
+  return row;
+}
+
+// Such a choice is a failure only if no other choice for its file was timed.
+void fail_lone_choices(std::vector<Json>& rows) {
+  for (Json& row : rows) {
+    if (row["event"] != "backend" || !row.contains("define")) continue;
+    const auto same_file = [&](const Json& other) {
+      return other["event"] == "gemm" && other["gemm"] == row["gemm"];
+    };
+    if (std::ranges::none_of(rows, same_file)) row = failure_row(row["name"], row["reason"]);
+  }
+}
+
+}  // namespace
+
+Json identity_of(const Settings& backend) {
+  Json identity{{"gemm", as_utf8(backend.gemm)}};
+  if (!backend.options.define.empty()) identity["define"] = backend.options.define;
+  return identity;
+}
+
+void compile_ahead(const std::vector<Settings>& backends, const Listener& listener) {
+  std::vector<std::pair<own::KernelName, BackendOptions>> sources;
+  for (const Settings& backend : backends) {
+    if (const own::KernelName name = own::split_name(backend.gemm);
+        !own::language_of(name.file).empty())
+      sources.emplace_back(name, backend.backend_options());
+  }
+  if (sources.size() < 2) return;
+  const auto build = [&](const Json&, const Listener&) {
+    own::build_together(sources);
+    return Json();
+  };
+  listener.progress(fmt::format("compiling {} kernels", sources.size()), 0);
+  Worker(build, listener).ask();
+}
+
+std::vector<Settings> runnable(const std::vector<Settings>& backends, const Registry& registry,
+                               const Listener& listener) {
+  const auto can_run = [&](const Json& place, const Listener&) {
+    const Settings& backend = backends[place];
+    return Json(registry.find(backend.gemm).why_unavailable(backend.backend_options()).empty());
+  };
+  Worker worker(can_run, listener);
+  std::vector<Settings> found;
+  for (std::size_t place = 0; place < backends.size(); ++place) {
+    if (worker.ask(place) == true) found.push_back(backends[place]);
+  }
+  return found;
+}
+
+std::optional<Settings> library_for(const Settings& kernel, const Registry& registry,
+                                    const Listener& listener) {
+  std::vector<Settings> libraries;
+  for (const std::string& name : libraries_on(registry.find(kernel.gemm).device)) {
+    if (std::ranges::count(registry.entries, name, &BackendEntry::name) == 0) continue;
+    libraries.push_back({.gemm = name, .threads = kernel.threads, .device = kernel.device});
+    libraries.back().options.precision = kernel.options.precision;
+  }
+  libraries = runnable(libraries, registry, listener);
+  return libraries.empty() ? std::nullopt : std::optional(libraries[0]);
+}
+
+std::vector<Settings> with_libraries(std::vector<Settings> backends, const Registry& registry,
+                                     const Listener& listener) {
+  for (const DeviceKind device : {DeviceKind::kCpu, DeviceKind::kCuda}) {
+    const auto kernel = std::ranges::find_if(backends, [&](const Settings& backend) {
+      const BackendEntry& entry = registry.find(backend.gemm);
+      return entry.is_users() && entry.device == device;
+    });
+    const auto is_rival = [&](const Settings& backend) {
+      const BackendEntry& entry = registry.find(backend.gemm);
+      return !entry.is_users() && entry.device == device;
+    };
+    if (kernel == backends.end() || std::ranges::any_of(backends, is_rival)) continue;
+    if (const auto library = library_for(*kernel, registry, listener)) backends.push_back(*library);
+  }
+  return backends;
+}
+
+std::vector<Json> take_turns(const Shape& shape, const std::vector<Json>& identities,
                              const std::function<Json(std::size_t)>& take_turn,
                              const Listener& listener) {
-  std::vector<Json> rows(names.size());
+  std::vector<Json> rows(identities.size());
   for (int round = 0; std::ranges::any_of(rows, &Json::is_null); ++round) {
     for (std::size_t i = 0; i < rows.size(); ++i) {
       listener.progress(shape.name(), std::min(1.0, 1.0 * round / kBenchRounds));
@@ -23,8 +120,9 @@ std::vector<Json> take_turns(const Shape& shape, const std::vector<std::string>&
                 ? error.what()
                 : fmt::format("wrong result: {}; `mnisttrain check` looks for the cause",
                               error.what());
-        rows[i] = failure_row(fmt::format("{} on {}", as_utf8(names[i]), shape.name()), reason);
-        rows[i].update({{"gemm", as_utf8(names[i])}, {"outcome", error.fault.outcome()}});
+        rows[i] = failure_row(name_with_choice(identities[i]) + " on " + shape.name(), reason);
+        rows[i].update(identities[i]);
+        rows[i]["outcome"] = error.fault.outcome();
       }
     }
   }
@@ -40,24 +138,36 @@ BenchWorkers::BenchWorkers(const Registry& registry, std::vector<Settings> backe
       ballast_(cold ? kBallastBytes : 0, 1),
       rules_{budget_seconds, ballast_, settings_.empty() ? 0 : settings_[0].timeout.value_or(0)},
       listener_(std::move(listener)) {
-  for (std::size_t i = 0; i < settings_.size(); ++i) {
-    try {
-      const Json about = ask(i, std::nullopt);
-      opened_.emplace_back(i, about["fixed"].get<Shape>());
-      add_reference_for(i, about["input"], about["output"]);
-    } catch (const Error& error) {
-      if (error.status() == Status::kInterrupted || error.status() == Status::kUnavailable) throw;
-      if (registry_.find(settings_[i].gemm).is_users())
-        listener_.notice(error.what());  // the row has only its first line
-      unopened_.push_back(failure_row(as_utf8(settings_[i].gemm), error.what()));
-    }
-  }
+  for (Settings& backend : settings_) backend.options.timed_alone = true;
+  compile_ahead(settings_, listener_);
+  for (std::size_t backend = 0; backend < settings_.size(); ++backend) open(backend);
+}
+
+void BenchWorkers::open(std::size_t backend) try {
+  const Json about = ask(backend, std::nullopt);
+  opened_.emplace_back(backend, about["fixed"].get<Shape>());
+  add_reference_for(backend, about["input"], about["output"]);
+} catch (const Error& error) {
+  if (error.status() == Status::kInterrupted || error.status() == Status::kUnavailable) throw;
+  const Settings& settings = settings_[backend];
+  if (!settings.options.define.empty())
+    return unopened_.push_back(unfit_row(settings, error.what()));
+  if (registry_.find(settings.gemm).is_users())
+    listener_.notice(error.what());  // the row has only its first line
+  unopened_.push_back(failure_row(as_utf8(settings.gemm), error.what()));
+}
+
+Json BenchWorkers::take_turn(std::size_t backend, const Shape& shape) try {
+  return ask(backend, shape);
+} catch (const KernelError& error) {
+  if (error.fault.kind != Fault::kLaunchRefused || settings_[backend].options.define.empty()) throw;
+  return unfit_row(settings_[backend], error.what());
 }
 
 // The library is then timed on those types too, if it is among the backends and has them.
 void BenchWorkers::add_reference_for(std::size_t backend, Element input, Element output) {
   const bool on_gpu = registry_.find(settings_[backend].gemm).device == DeviceKind::kCuda;
-  const std::string library = on_gpu ? "cublas" : "blas";
+  const std::string library = libraries_on(registry_.find(settings_[backend].gemm).device)[0];
   const auto found = std::ranges::find(settings_, library, &Settings::gemm);
   const bool has_type =
       input == Element::kDouble
@@ -84,7 +194,7 @@ std::vector<Shape> BenchWorkers::fixed_shapes() const {
 
 std::vector<Json> BenchWorkers::run(const Shape& shape) {
   std::vector<std::size_t> backends;
-  std::vector<std::string> names;
+  std::vector<Json> identities;
   std::vector<Json> left_out = unopened_;
   for (const auto& [backend, fixed] : opened_) {
     const std::string& name = settings_[backend].gemm;
@@ -94,13 +204,14 @@ std::vector<Json> BenchWorkers::run(const Shape& shape) {
       continue;
     }
     backends.push_back(backend);
-    names.push_back(name);
+    identities.push_back(identity_of(settings_[backend]));
   }
   std::vector<Json> rows = take_turns(
-      shape, names, [&](std::size_t i) { return ask(backends[i], shape); }, listener_);
+      shape, identities, [&](std::size_t i) { return take_turn(backends[i], shape); }, listener_);
   for (auto& [key, worker] : workers_)
     worker.show_output(key != kShared ? settings_[key].gemm : "A kernel");
   rows.insert(rows.end(), left_out.begin(), left_out.end());
+  fail_lone_choices(rows);
   return rows;
 }
 
@@ -110,7 +221,10 @@ Worker& BenchWorkers::worker_for(std::size_t backend) {
   const auto serve_request = [this](const Json& request, const Listener&) {
     return serve(request);
   };
-  return workers_.try_emplace(alone ? backend : kShared, serve_request, listener_).first->second;
+  const std::size_t first_of_file =
+      std::ranges::find(settings_, settings_[backend].gemm, &Settings::gemm) - settings_.begin();
+  return workers_.try_emplace(alone ? first_of_file : kShared, serve_request, listener_)
+      .first->second;
 }
 
 // Without a shape it only opens the backend.

@@ -11,13 +11,32 @@
 
 namespace mnisttrain {
 
-// Gives each of `names` turns until it returns its row. One that throws a KernelError gets a
+// The `gemm` and `define` of its rows.
+Json identity_of(const Settings& backend);
+
+// Gives each of `identities` turns until it returns its row. One that throws a KernelError gets a
 // `failure` row; those come last.
-std::vector<Json> take_turns(const Shape& shape, const std::vector<std::string>& names,
+std::vector<Json> take_turns(const Shape& shape, const std::vector<Json>& identities,
                              const std::function<Json(std::size_t)>& take_turn,
                              const Listener& listener);
 
-// A user's kernel for the CPU has a process to itself. The other backends share one, since a GPU
+// Compiles the users' files among them at the same time, so that opening each is quick.
+void compile_ahead(const std::vector<Settings>& backends, const Listener& listener);
+
+// Those that can run here.
+std::vector<Settings> runnable(const std::vector<Settings>& backends, const Registry& registry,
+                               const Listener& listener);
+
+// The vendor's library that a kernel is compared with, on its device and with its threads and
+// precision. None if no such library runs here.
+std::optional<Settings> library_for(const Settings& kernel, const Registry& registry,
+                                    const Listener& listener);
+
+// Adds the library for each device that has a user's kernel among them, and no other backend.
+std::vector<Settings> with_libraries(std::vector<Settings> backends, const Registry& registry,
+                                     const Listener& listener);
+
+// A user's file for the CPU has a process to itself. The other backends share one, since a GPU
 // may allow no more, and start again if one of them ends it.
 class BenchWorkers {
  public:
@@ -32,6 +51,8 @@ class BenchWorkers {
  private:
   static constexpr std::size_t kShared = -1;  // the key of the worker for all the others
 
+  void open(std::size_t backend);
+  Json take_turn(std::size_t backend, const Shape& shape);
   void add_reference_for(std::size_t backend, Element input, Element output);
   Worker& worker_for(std::size_t backend);
   Json ask(std::size_t backend, const std::optional<Shape>& shape);
@@ -43,7 +64,7 @@ class BenchWorkers {
   BenchRules rules_;
   Listener listener_;
   std::vector<std::pair<std::size_t, Shape>> opened_;  // with the only shape that it takes, if any
-  std::vector<Json> unopened_;                         // their failure rows
+  std::vector<Json> unopened_;                         // their rows
 
   // In a worker.
   std::map<std::size_t, Backend> backends_;

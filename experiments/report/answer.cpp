@@ -20,7 +20,7 @@ auto merit(const Race& race) {
     all.insert(e.variant->gemm());
     if (!e.time.estimate) measured.insert(e.variant->gemm());
   }
-  return std::tuple(all.size(), measured.size(), race.flops);
+  return std::tuple(all.size(), measured.size(), race.entrants[0].flops());
 }
 
 const Race& best_race(const std::vector<const Race*>& races) {

@@ -23,6 +23,22 @@ std::string without_zeros(std::string text) {
   return text.erase(keep, end - keep);
 }
 
+// For a terminal: a row for each series, and a column for each of `xs`.
+std::string lines_as_text(const Axis& x, const Axis& y, const std::vector<Series>& series,
+                          const std::vector<double>& xs) {
+  Table table{{fmt::format("{} at {}", y.name, x.name)}};
+  for (const double value : xs) table.headings.push_back('>' + x.format(value));
+  for (const Series& one : series) {
+    std::vector<std::string>& row = table.rows.emplace_back(xs.size() + 1);
+    row[0] = one.label;
+    for (std::size_t p = 0; p < one.points.size(); ++p) {
+      row[1 + (std::ranges::find(xs, one.points[p].x) - xs.begin())] =
+          (one.estimates[p] ? "~" : "") + y.format(one.points[p].y);
+    }
+  }
+  return table.text();
+}
+
 }  // namespace
 
 Axis seconds_axis(const std::string& name) {
@@ -53,7 +69,7 @@ Figure line_chart(const ChartTitle& title, const Axis& x, const Axis& y,
   for (const double tick : y_ticks) left = std::max(left, Svg::width_of(y.format(tick)));
   left += 8;
 
-  return draw_figure(title, [&](Frame& frame) {
+  Figure figure = draw_figure(title, [&](Frame& frame) {
     for (const Series& one : series) {
       const Point key = frame.add_key(one.label);
       frame.svg.curve({{key.x - 9, key.y}, {key.x + 9, key.y}}, one.style, one.style == kGuide);
@@ -89,6 +105,8 @@ Figure line_chart(const ChartTitle& title, const Axis& x, const Axis& y,
         frame.svg.marker(points[p], one.style, one.estimates[p]);
     }
   });
+  if (title.in_terminal) figure.text = lines_as_text(x, y, series, xs);
+  return figure;
 }
 
 }  // namespace mnisttrain

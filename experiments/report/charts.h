@@ -15,6 +15,7 @@ namespace mnisttrain {
 struct ChartTitle {
   std::string kind;  // for the name of its file
   std::string title, subtitle;
+  bool in_terminal = false;  // whether a terminal gets a line chart as a table
 };
 
 struct Axis {
@@ -53,17 +54,18 @@ struct Series {
 
 inline constexpr std::size_t kMostLines = 6;  // that a reader can tell apart
 
-// At most kMostLines of `sorted`: the first, the last, and those at even steps between them. If
+// At most `most` of `sorted`: the first, the last, and those at even steps between them. If
 // some are left out, the title says so.
 template <class Item>
-std::vector<Item> few_lines(const std::vector<Item>& sorted, ChartTitle& title) {
-  if (sorted.size() <= kMostLines) return sorted;
+std::vector<Item> few_lines(const std::vector<Item>& sorted, ChartTitle& title,
+                            std::size_t most = kMostLines) {
+  if (sorted.size() <= most) return sorted;
   title.subtitle += ". Of " + std::to_string(sorted.size()) +
                     " lines, it shows a few from the fastest to the slowest.";
   std::vector<Item> few;
-  few.reserve(kMostLines);
-  for (std::size_t i = 0; i < kMostLines; ++i)
-    few.push_back(sorted[i * (sorted.size() - 1) / (kMostLines - 1)]);
+  few.reserve(most);
+  for (std::size_t i = 0; i < most; ++i)
+    few.push_back(sorted[i * (sorted.size() - 1) / (most - 1)]);
   return few;
 }
 

@@ -17,13 +17,13 @@ std::vector<std::string> csv_columns() {
       "gflops,launch_seconds,upload_seconds,download_seconds,id,validation_accuracy,"
       "seconds_to_target,outcome,diagnosis,source_sha256,gemm_seconds,adapter_seconds,"
       "gemm_threads,peer,cold,train_examples,data_hash,test_hash");
-  const std::set<std::string> local{"data", "test_data", "offline"};  // which no row records
+  const std::vector<std::string> last = split("element,define,function,strict");
   for (const Setting& setting : setting_table()) {
-    if (setting.group != SettingGroup::kFiles && !local.contains(setting.field()) &&
-        std::ranges::count(columns, setting.field()) == 0)
+    const auto has = [&](const auto& names) { return std::ranges::count(names, setting.field()); };
+    if (setting.group != SettingGroup::kFiles && !setting.local && !has(columns) && !has(last))
       columns.push_back(setting.field());
   }
-  columns.emplace_back("element");
+  columns.insert(columns.end(), last.begin(), last.end());
   return columns;
 }
 

@@ -118,17 +118,6 @@ std::string html_figure(const Figure& figure) {
                      figure.svg, figure.narrow_svg);
 }
 
-std::string wrap(const std::string& text) {
-  constexpr int kColumns = 100;
-  std::vector<std::string> lines(1);
-  for (const std::string& word : split(text, ' ')) {
-    if (!lines.back().empty() && text_width(lines.back()) + 1 + text_width(word) > kColumns)
-      lines.emplace_back();
-    lines.back() += (lines.back().empty() ? "" : " ") + word;
-  }
-  return join(lines, "\n");
-}
-
 // A piece of text for each block.
 std::vector<std::string> render(const Document& document, const auto& render_block) {
   std::vector<std::string> pieces;
@@ -161,14 +150,14 @@ void Document::add_sentences(const std::vector<std::string>& sentences) {
 }
 
 std::string Document::text() const {
-  std::vector<std::string> pieces =
-      render(*this, Match{[](const Heading& h) {
-                            return h.text + '\n' +
-                                   std::string(text_width(h.text), h.level <= 2 ? '=' : '-');
-                          },
-                          [](const Paragraph& p) { return p.verbatim ? p.text : wrap(p.text); },
-                          [](const Table& table) { return table.text(); },
-                          [](const Figure& figure) { return figure.text; }});
+  std::vector<std::string> pieces = render(
+      *this, Match{[](const Heading& h) {
+                     return h.text + '\n' +
+                            std::string(text_width(h.text), h.level <= 2 ? '=' : '-');
+                   },
+                   [](const Paragraph& p) { return p.verbatim ? p.text : wrapped(p.text, 100); },
+                   [](const Table& table) { return table.text(); },
+                   [](const Figure& figure) { return figure.text; }});
   bool shown = true;
   for (std::size_t i = 0; i < pieces.size(); ++i) {
     if (const auto* heading = std::get_if<Heading>(&blocks[i])) shown = heading->in_terminal;
@@ -181,6 +170,18 @@ std::string Document::text() const {
   std::rotate(pieces.begin(), pieces.begin() + answer_blocks, pieces.end());
   std::erase(pieces, "");
   return without_controls(join(pieces, "\n\n"));
+}
+
+std::string Document::opening() const {
+  Document first, sentence;
+  for (std::size_t i = 1; i < answer_blocks; ++i) {
+    (std::holds_alternative<Paragraph>(blocks[i]) ? sentence : first).blocks.push_back(blocks[i]);
+    if (std::holds_alternative<Table>(blocks[i]) || std::holds_alternative<Figure>(blocks[i]))
+      break;
+  }
+  // The sentence stays in view below its chart.
+  first.blocks.insert(first.blocks.end(), sentence.blocks.begin(), sentence.blocks.end());
+  return first.text();
 }
 
 std::string Document::markdown() const {

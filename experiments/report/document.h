@@ -38,6 +38,7 @@ struct Document {
   void add_sentences(const std::vector<std::string>& sentences);  // as a paragraph, if any
 
   std::string text() const;      // for a terminal
+  std::string opening() const;   // the same of only its first table or chart, and sentence
   std::string markdown() const;  // which refers to the figures' files
   std::string html() const;      // needing no other file
 

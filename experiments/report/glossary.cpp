@@ -75,14 +75,17 @@ void add_glossary(Document& document) {
         "A model is named by its widths: 784-256-10 has 784 inputs, a hidden layer of 256 units "
         "and 10 classes. An epoch is one pass over the training examples, a batch at a time. "
         "The rest of an epoch, beside its GEMMs, is gathering batches, biases, activations, the "
-        "loss and the update. A fused backend does all of that together with its products.",
+        "loss and the update. A fused backend does all of that together with its products. For "
+        "your own kernel, an adapter copies the matrices into the form that it takes, and the "
+        "speed-up is over the vendor's library, or else the fastest built-in backend.",
         "The threads beside a backend are those that it multiplies on; the rest of an epoch may "
         "use all that the run was given. With tf32 or bf16 after its name, a backend rounds the "
         "numbers to 11 or 8 significant bits before multiplying them. Otherwise it is as exact "
         "as float32, which has 24.",
         "Times are medians. The spread is half the range from the 10th to the 90th percentile. "
         "Two results whose ranges overlap are a tie if both are steady to ±5% and within 10% of "
-        "each other, and otherwise too noisy to rank. A ~ marks an estimate, scaled up from the "
+        "each other, and otherwise too noisy to rank, which a ? after a ratio shows. A ~ marks an "
+        "estimate, scaled up from the "
         "part of the work that fitted the time budget."}) {
     document.add_sentences({paragraph});
   }

@@ -1,6 +1,7 @@
 #include <algorithm>
-#include <span>
+#include <set>
 
+#include "experiments/report/grades.h"
 #include "experiments/report/naming.h"
 #include "experiments/report/race.h"
 #include "experiments/report/sections.h"
@@ -9,88 +10,107 @@
 namespace mnisttrain {
 namespace {
 
-std::string text_of(const Json* check, const char* field) {
-  return plain_text(check->value(field, Json()));
+std::string time_cell(const Standing& row) { return row.time ? row.time->text() : ""; }
+std::string speedup_cell(const Standing& row) {
+  return row.speedup ? format_number(*row.speedup) + "×" : "";
 }
 
-std::vector<std::string> timed_cells(const TrainingResult& r) {
-  const auto part = [&](std::optional<double> share) {
-    return share ? Timing{.median = r.epoch.median * *share, .estimate = r.epoch.estimate}.text()
-                 : "";
-  };
-  const std::vector<double> curve = r.mean_accuracies();
-  const std::string accuracy =
-      !curve.empty()    ? accuracy_text(curve.back()) + " after " + counted(curve.size(), "epoch")
-      : r.part_accuracy ? accuracy_text(*r.part_accuracy) + " after part of an epoch"
-                        : "";
-  return {r.epoch.text(), part(r.gemm_share), part(r.adapter_share), accuracy};
+std::string rank_cell(const Standing& row) {
+  if (row.rank == 0) return "";
+  return std::to_string(row.rank) + (row.why_shared.empty() ? "" : " (" + row.why_shared + ")");
+}
+
+std::vector<std::string> cells_of(const Grade& grade) {
+  const Standing& row = grade.standing;
+  std::vector<std::string> cells{
+      grade.name,     row.label,        rank_cell(row), grade.outcome, row.text("diagnosis"),
+      time_cell(row), speedup_cell(row)};
+  const TrainingResult* run = row.training;
+  for (const auto share : {&TrainingResult::gemm_share, &TrainingResult::adapter_share}) {
+    cells.push_back(
+        run != nullptr && run->*share
+            ? Timing{.median = run->epoch.median * *(run->*share), .estimate = run->epoch.estimate}
+                  .text()
+            : "");
+  }
+  const std::size_t epochs = run != nullptr ? run->mean_accuracies().size() : 0;
+  cells.push_back(!row.accuracy()
+                      ? ""
+                      : fmt::format("{} after {}", accuracy_text(*row.accuracy()),
+                                    epochs > 0 ? counted(epochs, "epoch") : "part of an epoch"));
+  cells.push_back(row.note);
+  return cells;
+}
+
+// The rows that one version of a kernel was measured in, and all that are of no user's kernel.
+std::vector<Json> rows_of_version(std::vector<Json> rows, const Json& check) {
+  std::erase_if(rows, [&](const Json& row) {
+    const auto differs = [&](const char* name) {
+      return row.value(name, Json()) != check.value(name, Json());
+    };
+    return differs("machine") ||
+           (row.contains("kernel") && (differs("kernel") || differs("version")));
+  });
+  return rows;
 }
 
 }  // namespace
 
 void add_leaderboard(Document& document, const MachineResults& machine) {
-  if (machine.checks.empty()) return;
-  std::map<std::string, const Json*> unlisted;
-  for (const Json& check : machine.checks) unlisted[text_of(&check, "kernel")] = &check;
-  const std::vector<Race> races = training_races(machine);
-  const auto race = std::ranges::max_element(races, {}, [](const Race& r) {
-    return std::ranges::count_if(r.entrants, [](const Entrant& e) { return e.variant->own; });
-  });
-
-  Table table{{"kernel", "rank", "outcome", "diagnosis", ">epoch", ">in kernel", ">in adapter",
-               "accuracy"}};
-  const Entrant* leader = nullptr;  // the first of the kernels that share the present rank
-  std::size_t leader_row = 0;
-  int ranked = 0;
-  int rank = 0;
-  for (const Entrant& e : race == races.end() ? std::span<const Entrant>() : race->entrants) {
-    const std::string& kernel = e.training->kernel;
-    std::vector<std::string> row{kernel, "", "passed", ""};
-    if (kernel.empty()) {
-      row = {e.variant->label, "", e.variant->own ? "not checked" : "for reference", ""};
-    } else if (unlisted.erase(kernel) == 0) {
-      continue;  // it is listed with a faster run
-    } else if (const std::string why = leader != nullptr ? e.time.why_unranked(leader->time) : "";
-               why.empty()) {
-      leader = &e, leader_row = table.rows.size(), rank = ++ranked;
-      row[1] = std::to_string(rank);
-    } else {
-      ++ranked;
-      row[1] = fmt::format("{} ({})", rank, why);
-      if (std::string& first = table.rows[leader_row][1]; !first.ends_with(')')) first = row[1];
-    }
-    std::ranges::move(timed_cells(*e.training), std::back_inserter(row));
-    table.rows.push_back(row);
-  }
-  std::vector<const Json*> others;
-  others.reserve(unlisted.size());
-  for (const auto& [kernel, check] : unlisted) others.push_back(check);
-  const auto failed = [](const Json* check) { return text_of(check, "outcome") != "passed"; };
-  std::ranges::stable_sort(others, {}, failed);
-  for (const Json* check : others) {
-    table.rows.push_back({text_of(check, "kernel"), "", text_of(check, "outcome"),
-                          text_of(check, "diagnosis"), "", "", "", ""});
-  }
+  if (machine.checks.empty() && machine.hand_ins.empty()) return;
+  const Standings standings = standings_on(machine);
+  Table table{{"name", "kernel", "rank", "outcome", "diagnosis", ">time", ">speed-up", ">in kernel",
+               ">in adapter", "accuracy", "note"}};
+  for (const Grade& grade : grades_of(standings, machine)) table.rows.push_back(cells_of(grade));
   table.drop_empty_columns();
-
+  const auto passed = std::ranges::count_if(
+      standings.rows, [](const Standing& row) { return row.text("outcome") == "passed"; });
   document.blocks.emplace_back(Heading{3, "Leaderboard"});
-  if (ranked > 0) {
-    document.add_sentences(
-        {"Kernels that passed the check are ranked by an epoch of " + race->label + '.',
-         "Those that cannot be told apart share a rank. The adapter's time is spent on copying "
-         "matrices into the form that a kernel takes."});
-  }
+  document.add_sentences(
+      {fmt::format("Of {}, {} passed the check.", counted(machine.checks.size(), "kernel"), passed),
+       standings.work.empty() || passed == 0
+           ? ""
+           : "The ranks go by the time of " + standings.work + '.'});
   document.blocks.emplace_back(table);
-  for (const Json* check : others) {
-    if (!failed(check)) continue;
-    const std::string convention = text_of(check, "convention");
-    document.blocks.insert(
-        document.blocks.end(),
-        {Heading{4, text_of(check, "kernel") + ": " + text_of(check, "outcome")},
-         Paragraph{(convention.empty() ? "" : "It is read as " + convention + ".\n") +
-                       text_of(check, "explanation"),
-                   true}});
+}
+
+void add_verdicts(Document& document, const MachineResults& machine) {
+  bool any = false;
+  for (const Json& check : machine.checks) {
+    const Standing row{.check = &check};
+    if (row.text("outcome") == "passed") continue;
+    if (!std::exchange(any, true)) document.blocks.emplace_back(Heading{3, "Why kernels failed"});
+    document.blocks.insert(document.blocks.end(),
+                           {Heading{4, row.text("kernel") + ": " + row.text("outcome")},
+                            Paragraph{row.verdict(), true}});
   }
+}
+
+void add_progress(Document& document, const std::vector<Json>& rows) {
+  std::vector<const Json*> checks = pointers_to(rows);
+  std::erase_if(checks, [](const Json* row) { return row->at("event") != "check"; });
+  std::ranges::stable_sort(checks, {},
+                           [](const Json* row) { return row->value("checked_at", Json()); });
+  const auto field = [](const char* name) {
+    return [=](const Json* row) { return plain_text(row->value(name, Json())); };
+  };
+  Table table{{"kernel", ">version", "outcome", ">time", ">speed-up"}};
+  for (const auto& of_kernel : group_by(checks, field("kernel"))) {
+    const auto versions = group_by(of_kernel, field("version"));
+    for (std::size_t i = 0; i < versions.size() && versions.size() > 1; ++i) {
+      const MachineResults then = pool(rows_of_version(rows, *versions[i].back())).at(0);
+      for (const Standing& row : standings_on(then).rows) {
+        if (row.check != nullptr)
+          table.rows.push_back({i == 0 ? row.label : "", std::to_string(i + 1), row.text("outcome"),
+                                time_cell(row), speedup_cell(row)});
+      }
+    }
+  }
+  if (table.rows.empty()) return;
+  table.drop_empty_columns();
+  document.blocks.emplace_back(Heading{2, "Progress of edited files"});
+  document.add_sentences({"Only the version that was checked last is ranked."});
+  document.blocks.emplace_back(table);
 }
 
 }  // namespace mnisttrain

@@ -131,7 +131,8 @@ Distinct<Variant> variants_of(const std::vector<const Json*>& rows) {
                    .series = count++,
                    .gemm_threads = gemm_threads(row),
                    .library = plain_text(row["backend"].value("library", Json())),
-                   .own = row.contains("convention") || row.contains("kernel")};
+                   .own = row.contains("convention") || row.contains("kernel"),
+                   .kernel = plain_text(row.value("kernel", Json()))};
   };
   const auto family = [](const Variant& v) {
     return json_line(Json::array({v.fields["gemm"], v.fields["kind"]}));

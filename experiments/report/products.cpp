@@ -1,11 +1,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
+#include <utility>
 
 #include "experiments/report/charts.h"
+#include "experiments/report/race.h"
 #include "experiments/report/sections.h"
 #include "support/text.h"
+#include "support/timing.h"
 
 namespace mnisttrain {
 namespace {
@@ -22,78 +24,105 @@ std::string host_time(const ProductResult& r, const std::string& field) {
   return r.host_seconds.contains(field) ? format_seconds(r.host_seconds.at(field)) : "";
 }
 
-// What each of one shape's results is compared with. That depends only on where and how it ran.
-std::vector<const ProductResult*> references_of(const Products& same,
-                                                const std::string& reference) {
+// A result, and what it is compared with.
+struct Comparison {
+  const ProductResult *result, *base;
+
+  bool is_reference() const { return result == base; }
+  double speedup() const { return base->time.median / result->time.median; }
+  bool is_noisy() const { return result->time.why_unranked(base->time) == Timing::kTooNoisy; }
+};
+
+// Of one shape's results. The reference depends only on where and how each ran.
+std::vector<Comparison> compare(const Products& same, const std::string& reference) {
   std::map<std::string, const ProductResult*> known;
-  std::vector<const ProductResult*> bases;
+  std::vector<Comparison> comparisons;
   for (const ProductResult& r : same) {
     const Json& fields = r.variant.fields;
     const ProductResult*& base = known[json_line(
         {fields["kind"], fields["precision"], fields["element"], fields["threads"]})];
     if (base == nullptr) base = &reference_for(r, same, reference);
-    bases.push_back(base);
+    comparisons.push_back({&r, base});
   }
-  return bases;
+  return comparisons;
 }
 
-Table product_table(const std::vector<Products>& shapes, const std::string& reference) {
+std::string speed_cell(const Comparison& c) {
+  if (c.is_reference()) return "reference";
+  const Variant& base = c.base->variant;
+  const std::string name = base.name() == c.result->variant.name() ? base.label : base.name();
+  if (c.result->time.why_unranked(c.base->time) == Timing::kTie) return "ties " + name;
+  return fmt::format("{}{} {}", c.base->time.times(c.result->time), c.is_noisy() ? "?" : "", name);
+}
+
+Table product_table(const std::vector<Comparison>& comparisons) {
   Table table{{"shape", "backend", ">time", ">spread", ">GFLOP/s", "speed", ">launch + wait",
-               ">upload", ">download", ">adapter"}};
-  for (const Products& same : shapes) {
-    const std::vector<const ProductResult*> bases = references_of(same, reference);
-    for (const ProductResult& r : same) {
-      const ProductResult& base = *bases[&r - same.data()];
-      const std::string why = r.time.why_unranked(base.time);
-      const std::string name =
-          base.variant.name() == r.variant.name() ? base.variant.label : base.variant.name();
-      const std::string speed = &base == &r           ? "reference"
-                                : why == Timing::kTie ? "ties " + name
-                                : why.empty()         ? base.time.times(r.time) + ' ' + name
-                                                      : why;
-      table.rows.push_back(
-          {&r == same.data() ? r.shape.name() : "", r.variant.label, r.time.text(), r.time.spread(),
-           (r.time.estimate ? "~" : "") + format_number(r.shape.flops() / r.time.median / 1e9),
-           speed, host_time(r, "launch_seconds"), host_time(r, "upload_seconds"),
-           host_time(r, "download_seconds"), host_time(r, "adapter_seconds")});
-    }
+               ">upload", ">download", ">adapter", "note"}};
+  std::string shape;
+  for (const Comparison& c : comparisons) {
+    const ProductResult& r = *c.result;
+    const bool first = std::exchange(shape, r.shape.name()) != r.shape.name();
+    table.rows.push_back(
+        {first ? shape : "", r.variant.label, r.time.text(), r.time.spread(),
+         (r.time.estimate ? "~" : "") + format_number(r.shape.flops() / r.time.median / 1e9),
+         speed_cell(c), host_time(r, "launch_seconds"), host_time(r, "upload_seconds"),
+         host_time(r, "download_seconds"), host_time(r, "adapter_seconds"),
+         r.padding_share > 0.5 ? format_percent(r.padding_share) + " of it is padding" : ""});
   }
   table.drop_empty_columns();
   return table;
 }
 
-std::vector<std::string> mean_speed_sentences(const std::vector<Products>& shapes,
-                                              const std::string& reference) {
-  struct Ratio {
-    std::string label, base;
-    double logarithm;
-    bool estimate;
-  };
-  std::vector<Ratio> ratios;
-  for (const Products& same : shapes) {
-    const std::vector<const ProductResult*> bases = references_of(same, reference);
-    for (const ProductResult& r : same) {
-      const ProductResult& base = *bases[&r - same.data()];
-      if (&base != &r)
-        ratios.push_back({r.variant.label, base.variant.label,
-                          std::log(base.time.median / r.time.median),
-                          r.time.estimate || base.time.estimate});
-    }
+// The geometric mean of each variant's speed-ups, with the first of its comparisons.
+std::vector<std::pair<Comparison, double>> mean_speedups(const std::vector<Comparison>& all) {
+  std::vector<std::pair<Comparison, double>> means;
+  for (const auto& same :
+       group_by(all, [](const Comparison& c) { return c.result->variant.label; })) {
+    std::vector<double> speedups(same.size());
+    std::ranges::transform(same, speedups.begin(), &Comparison::speedup);
+    const auto estimated = std::ranges::find_if(
+        same, [](const Comparison& c) { return c.result->time.estimate || c.base->time.estimate; });
+    means.emplace_back(estimated != same.end() ? *estimated : same[0], geometric_mean(speedups));
   }
+  return means;
+}
+
+std::vector<std::string> speed_sentences(std::vector<Comparison> all, bool several_shapes) {
+  std::erase_if(all, std::mem_fn(&Comparison::is_reference));
   std::vector<std::string> sentences;
-  for (const auto& same_base : group_by(ratios, [](const Ratio& r) { return r.base; })) {
+  for (const auto& same_base :
+       group_by(all, [](const Comparison& c) { return c.base->variant.label; })) {
     std::vector<std::string> means;
-    for (const auto& same : group_by(same_base, [](const Ratio& r) { return r.label; })) {
-      if (same.size() < 2) continue;
-      double sum = 0;
-      for (const Ratio& r : same) sum += r.logarithm;
-      means.push_back(fmt::format("{} {}{}×", same[0].label,
-                                  std::ranges::any_of(same, &Ratio::estimate) ? "~" : "",
-                                  format_number(std::exp(sum / static_cast<double>(same.size())))));
+    for (const auto& [c, mean] : mean_speedups(same_base)) {
+      if (!c.result->variant.fields["define"].is_null()) continue;  // see choice_sentences
+      means.push_back(fmt::format("{} {}{}×", c.result->variant.label,
+                                  c.result->time.estimate || c.base->time.estimate ? "~" : "",
+                                  format_number(mean)));
     }
     if (!means.empty())
-      sentences.push_back(fmt::format("Speed against {}, as a geometric mean over the shapes: {}.",
-                                      same_base[0].base, join(means, "; ")));
+      sentences.push_back(fmt::format("Speed against {}{}: {}.", same_base[0].base->variant.label,
+                                      several_shapes ? ", as a geometric mean over the shapes" : "",
+                                      join(means, "; ")));
+  }
+  if (std::ranges::any_of(all, &Comparison::is_noisy))
+    sentences.emplace_back("A ? marks a ratio that is within the noise.");
+  return sentences;
+}
+
+// The best choice of --define for each file.
+std::vector<std::string> choice_sentences(std::vector<Comparison> all) {
+  std::erase_if(all,
+                [](const Comparison& c) { return c.result->variant.fields["define"].is_null(); });
+  std::vector<std::string> sentences;
+  for (const auto& of_file :
+       group_by(all, [](const Comparison& c) { return c.result->variant.gemm(); })) {
+    const auto means = mean_speedups(of_file);
+    const auto& [best, speedup] =
+        *std::ranges::max_element(means, {}, [](const auto& mean) { return mean.second; });
+    sentences.push_back(fmt::format(
+        "The best choice for {} is --define {}, at {}× the speed of {}.",
+        best.result->variant.gemm(), shell_word(plain_text(best.result->variant.fields["define"])),
+        format_number(speedup), best.base->variant.label));
   }
   return sentences;
 }
@@ -175,18 +204,25 @@ void add_crossover(Document& document, const std::vector<Duel>& duels, const std
 
 const ProductResult& reference_for(const ProductResult& result, const Products& same_shape,
                                    const std::string& reference) {
-  // Among the variants of a backend, one with the same element type, precision and threads comes
-  // first.
-  const auto rank = [&](const ProductResult& other) {
-    const std::array<std::string, 4> preferred{reference, "cublas", "blas", "eigen"};
-    const auto preference = std::ranges::find(preferred, other.variant.gemm()) - preferred.begin();
-    return std::tuple(preference > 0, other.variant.on_gpu() != result.variant.on_gpu(), preference,
-                      other.variant.element() != result.variant.element(),
-                      other.variant.element() != "float",
-                      other.variant.precision() != result.variant.precision(),
-                      other.variant.fields["threads"] != result.variant.fields["threads"]);
-  };
-  return *std::ranges::min_element(same_shape, {}, rank);
+  std::vector<Entrant> entrants;
+  entrants.reserve(same_shape.size());
+  for (const ProductResult& r : same_shape) entrants.push_back({&r.variant, r.time, nullptr, &r});
+  return *reference_among(entrants, result.variant, reference).product;
+}
+
+void add_speedups(std::vector<Json>& rows, const std::string& reference) {
+  for (const MachineResults& machine : pool(rows)) {
+    for (const ProductResult& result : machine.products) {
+      const ProductResult& base = reference_for(result, machine.products, reference);
+      for (Json& row : rows) {
+        if (row.value("seconds", Json()) != result.time.median ||
+            row["gemm"] != result.variant.gemm())
+          continue;
+        row.update({{"reference", base.variant.gemm()},
+                    {"speedup", base.time.median / result.time.median}});
+      }
+    }
+  }
 }
 
 void add_products(Document& document, const MachineResults& machine, const std::string& reference) {
@@ -200,8 +236,13 @@ void add_products(Document& document, const MachineResults& machine, const std::
   }
   const std::vector<Products> shapes = by_shape(machine.products);
   document.blocks.emplace_back(Heading{3, "The GEMM alone, on random values"});
-  document.blocks.emplace_back(product_table(shapes, reference));
-  document.add_sentences(mean_speed_sentences(shapes, reference));
+  std::vector<Comparison> comparisons;
+  for (const Products& same : shapes)
+    std::ranges::copy(compare(same, reference), std::back_inserter(comparisons));
+  document.blocks.emplace_back(product_table(comparisons));
+  std::vector<std::string> sentences = choice_sentences(comparisons);
+  std::ranges::copy(speed_sentences(comparisons, shapes.size() > 1), std::back_inserter(sentences));
+  document.add_sentences(sentences);
 }
 
 }  // namespace mnisttrain

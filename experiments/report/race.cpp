@@ -8,6 +8,61 @@
 #include "support/text.h"
 
 namespace mnisttrain {
+namespace {
+
+std::vector<Race> races_of(const MachineResults& machine, bool training) {
+  std::vector<Entrant> entrants = entrants_of(machine);
+  std::erase_if(entrants, [&](const Entrant& e) { return (e.training != nullptr) != training; });
+  const auto key = [&](const Entrant& e) {
+    return training ? json_line(e.training->workload.fields) : e.work();
+  };
+  std::vector<Race> races;
+  for (const std::vector<Entrant>& same : group_by(entrants, key)) {
+    const std::string label = training ? same[0].training->workload.label : same[0].work();
+    races.emplace_back(Race{key(same[0]), label, machine.name, same}).sort();
+  }
+  return races;
+}
+
+}  // namespace
+
+std::string Entrant::work() const {
+  return training != nullptr ? "an epoch of " + training->workload.label : product->shape.name();
+}
+
+double Entrant::flops() const {
+  if (training == nullptr) return product->shape.flops();
+  const Workload& workload = training->workload;
+  return workload.architecture.training_flops_per_example() * workload.train_examples;
+}
+
+double Entrant::padding_share() const {
+  return training != nullptr ? training->padding_share : product->padding_share;
+}
+
+std::vector<Entrant> entrants_of(const MachineResults& machine) {
+  std::vector<Entrant> all;
+  all.reserve(machine.training.size() + machine.products.size());
+  for (const TrainingResult& r : machine.training) all.push_back({&r.variant, r.epoch, &r});
+  for (const ProductResult& r : machine.products) all.push_back({&r.variant, r.time, nullptr, &r});
+  return all;
+}
+
+const Entrant& reference_among(const std::vector<Entrant>& same_work, const Variant& variant,
+                               const std::string& reference) {
+  // Among the variants of a backend, one with the same element type, precision and threads comes
+  // first.
+  const auto rank = [&](const Entrant& entrant) {
+    const Variant& other = *entrant.variant;
+    const std::array<std::string, 4> preferred{reference, "cublas", "blas", "eigen"};
+    const auto preference = std::ranges::find(preferred, other.gemm()) - preferred.begin();
+    return std::tuple(preference > 0, other.on_gpu() != variant.on_gpu(), preference, other.own,
+                      other.element() != variant.element(), other.element() != "float",
+                      other.precision() != variant.precision(),
+                      other.fields["threads"] != variant.fields["threads"]);
+  };
+  return *std::ranges::min_element(same_work, {}, rank);
+}
 
 std::vector<Entrant> Race::ours() const {
   std::vector<const Entrant*> longest;
@@ -28,31 +83,8 @@ void Race::sort() {
   std::ranges::stable_sort(entrants, {}, [](const Entrant& e) { return e.time.median; });
 }
 
-std::vector<Race> training_races(const MachineResults& machine) {
-  const auto key = [](const TrainingResult* r) { return json_line(r->workload.fields); };
-  std::vector<Race> races;
-  for (const auto& same : group_by(pointers_to(machine.training), key)) {
-    const Workload& work = same[0]->workload;
-    Race& race = races.emplace_back(
-        Race{key(same[0]), work.label, machine.name,
-             work.architecture.training_flops_per_example() * work.train_examples});
-    for (const TrainingResult* r : same) race.entrants.push_back({&r->variant, r->epoch, r});
-    race.sort();
-  }
-  return races;
-}
-
-std::vector<Race> product_races(const MachineResults& machine) {
-  const auto key = [](const ProductResult* r) { return r->shape.name(); };
-  std::vector<Race> races;
-  for (const auto& same : group_by(pointers_to(machine.products), key)) {
-    Race& race =
-        races.emplace_back(Race{key(same[0]), key(same[0]), machine.name, same[0]->shape.flops()});
-    for (const ProductResult* r : same) race.entrants.push_back({&r->variant, r->time, nullptr, r});
-    race.sort();
-  }
-  return races;
-}
+std::vector<Race> training_races(const MachineResults& machine) { return races_of(machine, true); }
+std::vector<Race> product_races(const MachineResults& machine) { return races_of(machine, false); }
 
 Race thinned(Race race) {
   constexpr std::size_t kMostWithSettings = 24, kMostBars = 36;

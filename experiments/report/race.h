@@ -11,13 +11,23 @@ struct Entrant {
   Timing time;
   const TrainingResult* training;  // one of these two is null
   const ProductResult* product = nullptr;
+
+  std::string work() const;  // "an epoch of" its workload, or its shape
+  double flops() const;
+  double padding_share() const;
 };
+
+std::vector<Entrant> entrants_of(const MachineResults& machine);  // all its results
+
+// What a variant is compared with, among entrants of the same work: the backend that `reference`
+// names, or else its device's library, or else the first that is built in.
+const Entrant& reference_among(const std::vector<Entrant>& same_work, const Variant& variant,
+                               const std::string& reference);
 
 // It points into the MachineResults that it is from.
 struct Race {
   std::string key;  // the same for the same work on any machine
   std::string label, machine;
-  double flops;
   std::vector<Entrant> entrants;  // the fastest first
   std::string omissions{};        // sentences on the entrants that were left out
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "experiments/report/grades.h"
 #include "experiments/report/sections.h"
 #include "experiments/rows.h"
 #include "support/error.h"
@@ -50,19 +51,42 @@ std::unordered_set<std::string> rows_beyond(const std::vector<std::string>& line
 Document make_report(const std::vector<Json>& rows, const std::string& reference) {
   const std::vector<MachineResults> machines = pool(rows);
   Document document{{Heading{1, "What the choice of matmul costs"}}};
+  const auto graded =
+      std::ranges::find_if(machines, [](const MachineResults& m) { return !m.hand_ins.empty(); });
+  const auto curved =
+      graded == machines.end() ? std::ranges::find_if(machines, is_about_curves) : machines.end();
+  if (graded != machines.end()) add_leaderboard(document, *graded);
+  if (curved != machines.end()) add_curves(document, *curved);
+  if (document.blocks.size() > 1)
+    document.blocks.emplace_back(Heading{3, "The fastest and the slowest"});
   add_answer(document, machines);
   add_backends(document, machines);
-  for (const MachineResults& machine : machines) {
+  for (auto place = machines.begin(); place != machines.end(); ++place) {
+    const MachineResults& machine = *place;
     document.blocks.emplace_back(Heading{2, machine.name});
-    add_leaderboard(document, machine);
+    if (place != graded) add_leaderboard(document, machine);
+    add_verdicts(document, machine);
     add_training(document, machine);
-    add_curves(document, machine);
+    if (place != curved) add_curves(document, machine);
     add_products(document, machine, reference);
     add_rooflines(document, machine);
     if (!machine.notes.empty()) document.blocks.emplace_back(Heading{3, "Notes"});
     for (const std::string& note : machine.notes) document.add_sentences({note});
   }
+  add_progress(document, rows);
   add_glossary(document);
+  return document;
+}
+
+Document summarise_bench(const std::vector<Json>& rows, const std::string& reference) {
+  Document document;
+  for (const MachineResults& machine : pool(rows)) {
+    add_products(document, machine, reference);
+    if (!machine.notes.empty())
+      document.blocks.emplace_back(Paragraph{join(machine.notes, "\n"), true});
+  }
+  std::erase_if(document.blocks,
+                [](const auto& block) { return std::holds_alternative<Heading>(block); });
   return document;
 }
 
@@ -90,6 +114,7 @@ void write_report(const std::vector<Json>& rows, const Document& report, const P
   for (const auto& [name, svg] : report.figure_files()) write_file(folder / name, svg);
   write_file(folder / "report.md", report.markdown());
   write_file(folder / "report.html", report.html());
+  write_grades(rows, folder);
 }
 
 }  // namespace mnisttrain

@@ -12,14 +12,17 @@ namespace mnisttrain {
 // compared with.
 Document make_report(const std::vector<Json>& rows, const std::string& reference = "");
 
+// The table of products, with its sentences and notes.
+Document summarise_bench(const std::vector<Json>& rows, const std::string& reference);
+
 // A line for each run and product, of rows that make_report has accepted.
 std::string results_csv(const std::vector<Json>& rows);
 
 // Refuses a folder whose report files are not a report's.
 void check_report_folder(const Path& folder);
 
-// Writes results.jsonl, results.csv, report.md, report.html and charts/. Refuses to replace a
-// results.jsonl that holds rows which are neither among these nor in another file there.
+// Writes results.jsonl, results.csv, report.md, report.html, charts/ and any grades. Refuses to
+// replace a results.jsonl that holds rows which are neither among these nor in another file there.
 void write_report(const std::vector<Json>& rows, const Document& report, const Path& folder);
 
 }  // namespace mnisttrain

@@ -57,7 +57,8 @@ TrainingResult pool_runs(Rows runs, const Workload& workload, const Variant& var
                   static_cast<int>(seconds.size()), runs[0]->at("estimate")};
   result.gemm_share = median_of(all_epochs, "gemm_share");
   result.adapter_share = median_of(runs, "adapter_share");
-  result.kernel = plain_text(runs[0]->value("kernel", Json()));
+  result.kernel = variant.kernel;
+  result.padding_share = median_of(runs, "padding_share").value_or(0);
   if (result.epoch.estimate) result.part_accuracy = median_of(runs, "test_accuracy");
   if (column(runs, "seconds_to_target").size() == runs.size())
     result.seconds_to_target = median_of(runs, "seconds_to_target");
@@ -75,6 +76,7 @@ ProductResult pool_products(Rows rows, const Variant& variant) {
   result.time = {median(column(rows, "seconds")), std::ranges::min(column(rows, "low_seconds")),
                  std::ranges::max(column(rows, "high_seconds")), rows[0]->at("samples"),
                  rows[0]->at("estimate")};
+  result.padding_share = median_of(rows, "padding_share").value_or(0);
   for (const char* name : {"launch_seconds", "upload_seconds", "download_seconds",
                            "adapter_seconds", "resident_seconds", "round_trip_seconds"}) {
     if (const auto seconds = median_of(rows, name)) result.host_seconds[name] = *seconds;
@@ -178,6 +180,11 @@ MachineResults pool_machine(const std::string& name, const Rows& rows) {
                          pool_benches(of_event(rows, "gemm")),
                          pool_ceilings(of_event(rows, "ceilings")), notes_of(rows)};
   for (const Json* check : of_event(rows, "check")) machine.checks.push_back(*check);
+  for (const Json* finding : of_event(rows, "explain")) machine.explanations.push_back(*finding);
+  if (const Rows lists = of_event(rows, "hand_ins"); !lists.empty()) {
+    const auto date = [](const Json* row) { return row->value("listed_at", Json()); };
+    machine.hand_ins = std::ranges::max(lists, {}, date)->at("hand_ins").get<std::vector<Json>>();
+  }
   return machine;
 }
 

@@ -40,6 +40,7 @@ struct Variant {
   std::optional<int> gemm_threads{};  // known for the built-in CPU backends
   std::string library{};              // of a peer
   bool own = false;                   // a user's kernel
+  std::string kernel{};               // as its check names it
 
   std::string gemm() const { return fields.at("gemm"); }
   bool on_gpu() const { return fields.at("kind") == "cuda"; }
@@ -72,6 +73,7 @@ struct TrainingResult {
   std::string kernel{};  // of a user's kernel, as its check names it
   std::optional<double> adapter_share{};
   std::optional<double> part_accuracy{};  // of an estimate, after the part of an epoch that it ran
+  double padding_share = 0;               // of its kernel's arithmetic
 
   // After each epoch that all the seeds reached.
   std::vector<double> mean_accuracies() const;
@@ -83,7 +85,8 @@ struct ProductResult {
   Variant variant;
   Timing time;
   std::map<std::string, double>
-      host_seconds;  // a GPU's launch, upload, ..., and an adapter's, by field
+      host_seconds;          // a GPU's launch, upload, ..., and an adapter's, by field
+  double padding_share = 0;  // of its arithmetic
 };
 
 struct DeviceCeilings {
@@ -97,8 +100,10 @@ struct MachineResults {
   std::vector<TrainingResult> training;
   std::vector<ProductResult> products;
   std::vector<DeviceCeilings> ceilings;
-  std::vector<std::string> notes;  // what was unavailable or failed
-  std::vector<Json> checks{};      // of users' kernels
+  std::vector<std::string> notes;    // what was unavailable or failed
+  std::vector<Json> checks{};        // of users' kernels
+  std::vector<Json> explanations{};  // of those that passed
+  std::vector<Json> hand_ins{};      // in the folders of the latest sweep
 };
 
 // Whole epochs displace estimates. Refuses a row that lacks a field it needs.

@@ -64,13 +64,30 @@ std::string roof_name(const DeviceCeilings& roof) {
   return roof.device + (threads.is_null() ? "" : ", " + counted(threads, "thread"));
 }
 
+// Whether it does every multiply-add, on the units that the peak is of.
+bool is_plain(const Dot& dot) {
+  return dot.variant->arithmetic.empty() &&
+         !(dot.variant->own && dot.variant->precision() != "fp32");
+}
+
+// A machine's speed drifts, so a backend may have been faster than the loop that measured the peak.
+std::vector<DeviceCeilings> roofs_of(const MachineResults& machine) {
+  std::vector<DeviceCeilings> roofs = machine.ceilings;
+  for (DeviceCeilings& roof : roofs) {
+    for (const Dot& dot : dots_under(roof, machine)) {
+      if (is_plain(dot)) roof.gflops = std::max(roof.gflops, dot.at.y);
+    }
+  }
+  return roofs;
+}
+
 void add_roofline(Document& document, const DeviceCeilings& roof, const MachineResults& machine) {
   std::vector<Dot> dots = dots_under(roof, machine);
   std::set<std::string> left_out;
   for (const Dot& dot : dots) {
-    if (!dot.variant->arithmetic.empty()) left_out.insert(dot.variant->name());
+    if (!is_plain(dot)) left_out.insert(dot.variant->name());
   }
-  std::erase_if(dots, [](const Dot& dot) { return !dot.variant->arithmetic.empty(); });
+  std::erase_if(dots, std::not_fn(is_plain));
   if (dots.empty()) return;
   const auto highest = [](const std::vector<Dot>& some) {
     return *std::ranges::max_element(some, {}, [](const Dot& dot) { return dot.at.y; });
@@ -118,14 +135,15 @@ void add_roofline(Document& document, const DeviceCeilings& roof, const MachineR
 void add_rooflines(Document& document, const MachineResults& machine) {
   if (machine.ceilings.empty()) return;
   Table table{{"device", ">peak of float32 arithmetic", ">copying memory"}};
-  for (const DeviceCeilings& roof : machine.ceilings) {
+  const std::vector<DeviceCeilings> roofs = roofs_of(machine);
+  for (const DeviceCeilings& roof : roofs) {
     table.rows.push_back({roof_name(roof), format_number(roof.gflops) + " GFLOP/s",
                           format_number(roof.gigabytes_per_second) + " GB/s"});
   }
   document.blocks.insert(document.blocks.end(),
                          {Heading{3, "The hardware's measured limits"}, table});
   for (std::size_t i = 0; i < std::min(machine.ceilings.size(), kMostRooflines); ++i)
-    add_roofline(document, machine.ceilings[i], machine);
+    add_roofline(document, roofs[i], machine);
 }
 
 }  // namespace mnisttrain

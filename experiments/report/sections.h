@@ -16,12 +16,15 @@ void add_glossary(Document& document);
 
 // leaderboard.cpp: users' kernels, ranked if they are right and explained if not.
 void add_leaderboard(Document& document, const MachineResults& machine);
+void add_verdicts(Document& document, const MachineResults& machine);
+void add_progress(Document& document, const std::vector<Json>& rows);  // of files that were edited
 
 // training.cpp: the backends side by side, on each workload.
 void add_training(Document& document, const MachineResults& machine);
 
-// curves.cpp: how speed changes with batch size, width and tile size.
+// curves.cpp: how speed changes with batch size, width, tile size, --define and size.
 void add_curves(Document& document, const MachineResults& machine);
+bool is_about_curves(const MachineResults& machine);  // whether most results are on one
 
 // roofline.cpp: each device's GEMMs under its measured ceilings.
 void add_rooflines(Document& document, const MachineResults& machine);
@@ -29,6 +32,8 @@ void add_rooflines(Document& document, const MachineResults& machine);
 // products.cpp: the GEMM alone. An empty `reference` means each device's vendor library.
 void add_products(Document& document, const MachineResults& machine,
                   const std::string& reference = "");
+// Adds `reference` and `speedup` to the `gemm` rows of one shape.
+void add_speedups(std::vector<Json>& rows, const std::string& reference);
 const ProductResult& reference_for(const ProductResult& result,
                                    const std::vector<ProductResult>& same_shape,
                                    const std::string& reference);

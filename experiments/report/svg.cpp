@@ -7,12 +7,21 @@
 namespace mnisttrain {
 namespace {
 
-constexpr const char* kStyle =
-    ".chart{font:13px system-ui,sans-serif;--page:#fff;--ink:#1f2328;--faint:#59636e}"
-    "@media(prefers-color-scheme:dark){.chart{--page:#0d1117;--ink:#e6edf3;--faint:#9198a1}}"
-    ".chart .page{fill:var(--page)}.chart .ink{fill:var(--ink)}.chart .faint{fill:var(--faint)}"
-    ".chart .title{fill:var(--ink);font-weight:600}.chart .tint{fill:var(--faint);opacity:.1}"
-    ".chart .grid{stroke:var(--faint);opacity:.2}.chart .rule{stroke:var(--ink)}";
+// Without CSS variables, which only browsers know.
+std::string colour_rules(const char* page, const char* ink, const char* faint) {
+  return fmt::format(
+      ".chart .page{{fill:{0}}}.chart .ink,.chart .title{{fill:{1}}}.chart .rule{{stroke:{1}}}"
+      ".chart .faint,.chart .tint{{fill:{2}}}.chart .grid{{stroke:{2}}}",
+      page, ink, faint);
+}
+
+std::string style_sheet() {
+  return fmt::format(
+      ".chart{{font-size:13px;font-family:system-ui,sans-serif}}.chart .title{{font-weight:600}}"
+      ".chart .tint{{opacity:.1}}.chart "
+      ".grid{{opacity:.2}}{}@media(prefers-color-scheme:dark){{{}}}",
+      colour_rules("#fff", "#1f2328", "#59636e"), colour_rules("#0d1117", "#e6edf3", "#9198a1"));
+}
 
 // Mid tones, which stand out from both backgrounds.
 const char* colour(int series) {
@@ -109,8 +118,8 @@ std::string Svg::finish(double width, double height, std::string_view title) con
 <rect x="{2}" width="100%" height="100%" class="page"/>
 {5}</svg>
 )",
-                     width + 2 * kSideMargin, height, -kSideMargin, escape_markup(title), kStyle,
-                     body_);
+                     width + 2 * kSideMargin, height, -kSideMargin, escape_markup(title),
+                     style_sheet(), body_);
 }
 
 }  // namespace mnisttrain

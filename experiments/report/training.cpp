@@ -32,8 +32,9 @@ Table training_table(std::span<const Race> races, bool name_workloads) {
                             r.epoch.text(), r.epoch.spread(),
                             race.entrants.size() == 1 ? ""
                             : first                   ? "1×"
-                            : why.empty()             ? r.epoch.times(fastest.time)
-                                                      : why,
+                            : why == Timing::kTie
+                                ? why
+                                : r.epoch.times(fastest.time) + (why.empty() ? "" : "?"),
                             r.gemm_share ? mark + format_percent(*r.gemm_share) : "",
                             r.gemm_gflops() ? mark + format_number(*r.gemm_gflops()) : "",
                             accuracies.empty() ? "" : accuracy_text(accuracies.back()),

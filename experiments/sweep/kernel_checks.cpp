@@ -1,13 +1,16 @@
 #include "experiments/sweep/kernel_checks.h"
 
-#include <chrono>
+#include <algorithm>
 
+#include "experiments/bench/workers.h"
+#include "experiments/explain/explain.h"
 #include "experiments/rows.h"
 #include "experiments/sweep/sweep_plan.h"
 #include "kernels/check/examine.h"
 #include "kernels/check/subject.h"
 #include "models/settings/backend_choice.h"
 #include "support/text.h"
+#include "support/timing.h"
 
 namespace mnisttrain {
 namespace {
@@ -30,6 +33,9 @@ KernelChecks::KernelChecks(const std::vector<Json>& earlier, LineFile& log) : lo
   for (const Json& row : current_rows(earlier)) {
     if (row["event"] == "check" && row.value("outcome", Json()) == "passed")
       latest_[plain_text(row.value("kernel", Json()))] = row;
+    if (row["event"] == "explain")
+      explained_.insert(plain_text(row.value("kernel", Json())) +
+                        plain_text(row.value("version", Json())));
   }
 }
 
@@ -57,6 +63,22 @@ void KernelChecks::check(const SettingTexts& texts, const Registry& registry,
                               row["passed"] ? "" : ", " + plain_text(row["diagnosis"])));
 }
 
+void KernelChecks::explain(const SettingTexts& texts, const Registry& registry,
+                           const Listener& listener) {
+  const auto check = latest_.find(kernel_of(texts));
+  if (check == latest_.end() || failed(texts) || explained_.contains(check->first + version(texts)))
+    return;
+  Json row = new_row("explain");
+  try {
+    row.update(explain_kernel(registry, parse_settings(texts), std::nullopt, listener, true));
+  } catch (const Error& error) {
+    if (error.status() == Status::kInterrupted) throw;
+    row["explanation"] = error.what();
+  }
+  row.update({{"kernel", check->first}, {"version", version(texts)}});
+  log_.append(json_line(row));
+}
+
 std::string KernelChecks::version(const SettingTexts& texts) const {
   const auto found = versions_.find(kernel_of(texts));
   return found == versions_.end() ? "" : found->second;
@@ -67,9 +89,17 @@ bool KernelChecks::failed(const SettingTexts& texts) const {
   return found != latest_.end() && found->second.value("passed", Json()) != true;
 }
 
+bool KernelChecks::is_unfit_choice(const SettingTexts& texts) const {
+  const Json& row = latest_.at(kernel_of(texts));
+  const bool unfit = row["outcome"] == "not_compiled" || row["diagnosis"] == "launch_refused";
+  return unfit && texts.contains("define") && std::ranges::any_of(latest_, [&](const auto& other) {
+           return other.second["gemm"] == row["gemm"] && other.second["passed"] == true;
+         });
+}
+
 void KernelChecks::link(Json& row, const std::vector<SettingTexts>& runs) {
   const auto texts = std::ranges::find_if(runs, [&](const SettingTexts& run) {
-    return row.value("gemm", row.value("what", Json())) == as_utf8(run.at("gemm")) ||
+    return name_with_choice(row) == name_with_choice(identity_of(parse_settings(run))) ||
            runs.size() == 1;
   });
   if (texts == runs.end() || !latest_.contains(kernel_of(*texts))) return;
@@ -85,8 +115,7 @@ void KernelChecks::link(Json& row, const std::vector<SettingTexts>& runs) {
 }
 
 void KernelChecks::record(Json row) {
-  row["checked_at"] =
-      std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
+  row["checked_at"] = seconds_since_1970();
   log_.append(json_line(row));
   latest_[row["kernel"]] = row;
 }

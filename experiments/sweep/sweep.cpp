@@ -7,8 +7,10 @@
 #include "experiments/bench/workers.h"
 #include "experiments/rows.h"
 #include "experiments/sweep/folder_lock.h"
+#include "experiments/sweep/hand_ins.h"
 #include "experiments/sweep/kernel_checks.h"
 #include "experiments/sweep/timed_run.h"
+#include "kernels/own/own.h"
 #include "models/settings/backend_choice.h"
 #include "models/training/events.h"
 #include "support/outputs.h"
@@ -24,23 +26,24 @@ constexpr double kFirstEpochBudget = 90;
 
 // And with users' kernels: what all their first epochs may take, so that a class is graded in
 // minutes.
-constexpr double kClassBudget = 180, kLeastClassBudget = 4;
+constexpr double kClassBudget = 90, kLeastClassBudget = 3;
 
-std::string describe_outcome(const Json& run) {
-  const std::string epoch = format_seconds(run["median_epoch_seconds"]);
-  if (run["estimate"]) return fmt::format(": about {} an epoch", epoch);
+// Its times are in the report.
+std::string what_budget_cut(const Json& run) {
   const std::size_t done = run["history"].size();
-  if (run["epochs"] == done || !run["epochs_to_target"].is_null())
-    return fmt::format(": {} an epoch", epoch);
-  return fmt::format(": {} an epoch; --budget ended it after {} of {}", epoch, done,
-                     plain_text(run["epochs"]));
+  if (run["estimate"]) return ": --budget allowed only part of an epoch";
+  if (run["epochs"] == done || !run["epochs_to_target"].is_null()) return "";
+  return fmt::format(": --budget ended it after {} of {} epochs", done, plain_text(run["epochs"]));
 }
 
 class Sweep {
  public:
   Sweep(const SweepPlan& plan, const Registry& registry, const Listener& listener)
       : plan_(plan), registry_(registry), listener_(listener) {
-    for (Grid& grid : plan_.grids) settle_auto(grid);
+    for (Grid& grid : plan_.grids) {
+      settle_auto(grid);
+      open_folders(grid);
+    }
     jobs_ = expand(plan_, registry);
     survey();
     for (const Job& job : jobs_) {
@@ -61,12 +64,7 @@ class Sweep {
     log_.emplace(folder / (shard.count == 1
                                ? "runs.jsonl"
                                : fmt::format("runs-{}-of-{}.jsonl", shard.index, shard.count)));
-    for (Json& row : unavailable_rows_) {
-      listener_.notice(
-          fmt::format("Skipping {}: {}", plain_text(row["name"]), plain_text(row["reason"])));
-      row["id"] = "unavailable " + plain_text(row["name"]);
-      if (done_.insert(row["id"].get<std::string>()).second) log_->append(json_line(row));
-    }
+    log_what_is_skipped();
 
     checks_.emplace(earlier, *log_);
     int failures = check_kernels(shard);
@@ -86,6 +84,8 @@ class Sweep {
                       ? 0
                       : 1;
     }
+    for (const auto& [kernel, texts] : hand_ins_.empty() ? Kernels() : kernels_of(shard))
+      checks_->explain(texts, registry_, waiting_for("explaining " + kernel));
     return failures;
   }
 
@@ -109,20 +109,69 @@ class Sweep {
         .ask({}, timeout);
   }
 
-  // Takes the users' kernels that fail their check out of the jobs, and returns how many they are.
-  int check_kernels(Shard shard) {
-    std::map<std::string, SettingTexts> kernels;
+  void log_what_is_skipped() {
+    std::map<std::string, std::vector<std::string>> by_reason;
+    for (Json& row : unavailable_rows_) {
+      by_reason[plain_text(row["reason"])].push_back(plain_text(row["name"]));
+      row["id"] = "unavailable " + plain_text(row["name"]);
+      if (done_.insert(row["id"].get<std::string>()).second) log_->append(json_line(row));
+    }
+    std::vector<std::string> parts;
+    for (const auto& [reason, names] : by_reason)
+      parts.push_back(join(names) + ": " + split(reason, '\n')[0]);
+    if (!parts.empty()) listener_.notice("Skipping " + join(parts, "; "));
+    if (!hand_ins_.empty()) log_->append(json_line(hand_ins_row(hand_ins_)));
+  }
+
+  // Puts a folder's kernels in its place, and a library to compare with if there is nothing else.
+  void open_folders(Grid& grid) {
+    std::vector<std::string> names;
+    for (const std::string& name : grid["gemm"]) {
+      if (!registry_.is_folder(name)) {
+        names.push_back(name);
+        continue;
+      }
+      for (const HandIn& hand_in :
+           hand_ins_in(name, registry_, loading_options(grid), waiting_for("reading " + name))) {
+        hand_ins_.push_back(hand_in);
+        if (hand_in.is_kernel) names.push_back(hand_in.file);
+        if (!hand_in.cflags.empty()) plan_.cflags[hand_in.file] = hand_in.cflags;
+      }
+    }
+    if (!hand_ins_.empty() && std::ranges::all_of(names, is_kernel_file)) {
+      std::vector<Settings> kernels(names.size());
+      for (std::size_t i = 0; i < names.size(); ++i) kernels[i].gemm = names[i];
+      names.clear();
+      for (const Settings& backend : with_libraries(kernels, registry_, listener_))
+        names.push_back(backend.gemm);
+    }
+    grid["gemm"] = names;
+  }
+
+  // The users' kernels in a shard's jobs, by their names in the results.
+  using Kernels = std::map<std::string, SettingTexts>;
+  Kernels kernels_of(Shard shard) const {
+    Kernels kernels;
     for (std::size_t i = shard.index - 1; i < jobs_.size(); i += shard.count) {
       for (const SettingTexts& texts : jobs_[i].settings) {
         if (registry_.find(texts.at("gemm")).is_users())
           kernels.emplace(KernelChecks::kernel_of(texts), texts);
       }
     }
-    int failures = 0;
-    for (const auto& [kernel, texts] : kernels) {
+    return kernels;
+  }
+
+  // Takes the users' kernels that fail their check out of the jobs, and returns how many they are.
+  int check_kernels(Shard shard) {
+    const Kernels kernels = kernels_of(shard);
+    std::vector<Settings> backends;
+    for (const auto& [kernel, texts] : kernels) backends.push_back(parse_settings(texts));
+    compile_ahead(backends, waiting_for("compiling"));
+    for (const auto& [kernel, texts] : kernels)
       checks_->check(texts, registry_, waiting_for("checking " + kernel));
-      failures += checks_->failed(texts) ? 1 : 0;
-    }
+    const auto failures = static_cast<int>(std::ranges::count_if(kernels, [&](const auto& kernel) {
+      return checks_->failed(kernel.second) && !checks_->is_unfit_choice(kernel.second);
+    }));
     for (Job& job : jobs_)
       std::erase_if(job.settings,
                     [&](const SettingTexts& texts) { return checks_->failed(texts); });
@@ -188,6 +237,13 @@ class Sweep {
         return !plain_text(reasons[describe_settings(where(texts))]).empty();
       });
     }
+    for (HandIn& hand_in : hand_ins_) {
+      for (const SettingTexts& place : places) {
+        const std::string reason = plain_text(reasons[describe_settings(place)]);
+        if (place.at("gemm") == hand_in.file && !reason.empty())
+          hand_in.note = "It cannot run here: " + reason;
+      }
+    }
   }
 
   const LoadedData& data_for(const SettingTexts& texts) {
@@ -200,22 +256,32 @@ class Sweep {
     return data_.emplace_back(std::move(loaded));
   }
 
-  // More repeats, or the same data from another place, still continue a sweep.
+  // More repeats, other backends, or the same data from another place, still continue a sweep.
   void claim(const Path& folder) const {
     Json manifest{{"schema", kResultsSchema},
                   {"grids", plan_.grids},
                   {"budget", or_null(plan_.budget_seconds)},
                   {"data", Json::array()}};
     for (Json& grid : manifest["grids"]) {
-      for (const char* local : {"data", "test-data", "offline"}) grid.erase(local);
+      for (const Setting& setting : setting_table()) {
+        if (setting.local) grid.erase(setting.name);
+      }
     }
     for (const LoadedData& loaded : data_)
       manifest["data"].push_back(join({loaded.data.name, loaded.hash, loaded.test_hash}, " "));
 
     const Path path = folder / "sweep.json";
     if (!std::filesystem::exists(path)) return write_file(path, json_line(manifest) + '\n');
-    const Json difference =
-        Json::diff(parse_json(read_file(path, 1 << 26)), parse_json(json_line(manifest)));
+    const auto without_backends = [](const std::string& text) {
+      Json settings = parse_json(text);
+      if (!settings.contains("grids")) return settings;
+      for (Json& grid : settings["grids"]) {
+        if (grid.is_object()) grid.erase("gemm");
+      }
+      return settings;
+    };
+    const Json difference = Json::diff(without_backends(read_file(path, 1 << 26)),
+                                       without_backends(json_line(manifest)));
     if (difference.empty()) return;
     refuse(
         "{} holds a sweep with other settings: its sweep.json differs at {}\nUse the same "
@@ -325,7 +391,7 @@ class Sweep {
       row[succeeded ? "id" : "attempt"] = task.id;
       checks_->link(row, task.settings);
       lines.push_back(json_line(row));
-      if (row["event"] == "run") outcome += describe_outcome(row);
+      if (row["event"] == "run") outcome += what_budget_cut(row);
       if (row["event"] == "backend" && rows.size() == 1)
         outcome += ": " + plain_text(row["reason"]);
       if (row["event"] == "failure") outcome += " FAILED: " + plain_text(row["reason"]);
@@ -338,6 +404,7 @@ class Sweep {
   SweepPlan plan_;
   const Registry& registry_;
   const Listener& listener_;
+  std::vector<HandIn> hand_ins_;
   std::vector<Job> jobs_;
   std::vector<Json> unavailable_rows_;
   std::vector<LoadedData> data_;

@@ -19,20 +19,9 @@ bool is_backend_setting(const std::string& name) {
   return find_setting(name)->group == SettingGroup::kBackend;
 }
 
-// Commas separate values, but within --hidden they separate layers, and a path may hold one.
 std::vector<std::string> axis_of_flag(const std::string& name, const std::string& text) {
-  std::vector<std::string> values;
-  for (const std::string& repeat : split(text, '\n')) {
-    std::error_code ignored;
-    const bool whole = name.ends_with("data") || name == "signature" || name == "cflags" ||
-                       (name == "blas" && std::filesystem::exists(repeat, ignored));
-    for (const std::string& value : name == "gemm" ? split_backends(repeat)
-                                                   : split(repeat, whole              ? '\n'
-                                                                   : name == "hidden" ? '/'
-                                                                                      : ','))
-      values.push_back(value);
-  }
-  return values;
+  const Setting* setting = find_setting(name);
+  return setting != nullptr ? setting->listed(text) : split(replace_all(text, "\n", ","));
 }
 
 Grid grid_of_table(const Json& table, const std::string& config) {
@@ -42,7 +31,7 @@ Grid grid_of_table(const Json& table, const std::string& config) {
     const Setting* setting = find_setting(name);
     const bool own = name == "shapes" || name == "repeats" || name == "budget";
     if (!own && (setting == nullptr || setting->group == SettingGroup::kFiles)) {
-      refuse("{}: unknown setting '{}'\nThe keys are the flags of `mnisttrain sweep --help`",
+      refuse("{}: unknown setting '{}'\nThe keys are the flags of `mnisttrain sweep --help-all`",
              config, name);
     }
     if (value.is_array() && value.empty()) refuse("{}: {} lists no values", config, name);
@@ -50,15 +39,14 @@ Grid grid_of_table(const Json& table, const std::string& config) {
     const bool axis = value.is_array() && !(name == "hidden" && value[0].is_number());
     for (const Json& item : axis ? value : Json::array({value}))
       grid[name].push_back(plain_text(item));
+    if (!own && setting->adds_up) grid[name] = setting->listed(join(grid[name], "\n"));
   }
   return grid;
 }
 
 std::vector<std::string> backends_of(const Grid& grid, const Registry& registry) {
   std::vector<std::string> names;
-  BackendOptions options;  // under which a file's functions are listed
-  if (grid.contains("cflags") && grid.at("cflags")[0] != "default")
-    options.gemm.cflags = grid.at("cflags")[0];
+  const BackendOptions options = loading_options(grid);
   for (const std::string& name : grid.at("gemm")) {
     for (const std::string& one : registry.expand(name, options)) {
       if (one != "all") names.push_back(registry.find(one).name);
@@ -175,11 +163,18 @@ SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
   return plan;
 }
 
+BackendOptions loading_options(const Grid& grid) {
+  SettingTexts texts;
+  for (const char* name : {"cflags", "define", "function", "strict"}) {
+    if (grid.contains(name) && grid.at(name)[0] != "default") texts[name] = grid.at(name)[0];
+  }
+  return parse_settings(texts).backend_options();
+}
+
 std::string describe_settings(const SettingTexts& texts) {
   std::string text = texts.at("gemm");
   for (const auto& [name, value] : texts) {
-    if (name != "gemm" && !name.ends_with("data") && name != "offline")
-      text += fmt::format(" --{} {}", name, value);
+    if (name != "gemm" && !find_setting(name)->local) text += fmt::format(" --{} {}", name, value);
   }
   return as_utf8(text);
 }
@@ -189,7 +184,10 @@ std::vector<Job> expand(const SweepPlan& plan, const Registry& registry) {
   std::set<std::pair<std::vector<SettingTexts>, std::string>> seen;
   std::set<std::string> effective{"shapes"};
   for (const Grid& grid : plan.grids) {
-    for (const Job& job : jobs_of(grid, registry)) {
+    for (Job job : jobs_of(grid, registry)) {
+      for (SettingTexts& texts : job.settings) {
+        if (plan.cflags.contains(texts["gemm"])) texts["cflags"] = plan.cflags.at(texts["gemm"]);
+      }
       if (seen.emplace(job.settings, job.shape ? job.shape->name() : "").second)
         jobs.push_back(job);
       for (const SettingTexts& texts : job.settings) {

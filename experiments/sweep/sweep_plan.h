@@ -19,10 +19,14 @@ struct SweepPlan {
   int repeats = 3;
   std::optional<double> budget_seconds;
   std::set<std::string> may_idle;  // a config's axes, if flags have changed what they apply to
+  std::map<std::string, std::string> cflags{};  // that only one file needs, by its name
 };
 
 // `config` may be empty. Flags override it; the values of a repeated flag are joined by newlines.
 SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags);
+
+// Under which the functions of a grid's files are listed.
+BackendOptions loading_options(const Grid& grid);
 
 // As the backend and its flags, without where the data is.
 std::string describe_settings(const SettingTexts& texts);

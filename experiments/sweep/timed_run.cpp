@@ -40,6 +40,10 @@ Json timed_run(const Settings& settings, const LoadedData& loaded, const Registr
               {"test_hash", loaded.test_hash},
               {"estimate", !epochs[0].test},
               {"setup_seconds", setup_seconds}});
+  const int batch = std::min(settings.batch_size, loaded.data.train.size());
+  if (const double factor = backend.padding_factor(trainer.architecture().products(batch));
+      factor > 1)
+    row["padding_share"] = 1 - 1 / factor;
   row["changed"] = Json::array();  // so that a peer can tell what it would have to implement
   for (const auto& [name, text] : changed_texts(settings)) {
     const Setting& setting = *find_setting(name);

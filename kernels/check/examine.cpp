@@ -30,6 +30,8 @@ std::vector<std::string> check_arguments(const std::string& name, const BackendO
         {"--pad", o.pad},
         {"--block", o.block},
         {"--cflags", cflags},
+        {"--define", o.define},
+        {"--function", o.function},
         {"--blas", o.blas},
         {"--precision", o.precision == Precision::kFp32 ? "" : name_of(o.precision)},
         {"--tile", o.tile ? std::to_string(*o.tile) : ""},
@@ -37,12 +39,14 @@ std::vector<std::string> check_arguments(const std::string& name, const BackendO
     if (!value.empty()) words.insert(words.end(), {flag, value});
   }
   if (o.adds_to_c) words.emplace_back("--adds-to-c");
+  if (o.strict) words.emplace_back("--strict");
   return words;
 }
 
 Json blank_event(const BackendEntry& entry, const BackendOptions& options) {
   return {{"event", "check"},
           {"gemm", as_utf8(entry.name)},
+          {"define", options.gemm.define.empty() ? Json() : Json(options.gemm.define)},
           {"precision", name_of(options.gemm.precision)},
           {"element", "float"},
           {"passed", true},

@@ -1,12 +1,11 @@
 #include "kernels/own/build.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <cstring>
 
 #include "kernels/own/shim.h"
 #include "support/sha256.h"
+#include "support/shared_library.h"
 #include "support/text.h"
 
 namespace mnisttrain::own {
@@ -30,10 +29,7 @@ std::set<std::string> quoted_in(const std::string& output, std::string_view befo
 }
 
 std::string plain_name_of_symbol(const std::string& symbol) {
-  const std::shared_ptr<char> name(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
-                                   std::free);
-  if (!symbol.starts_with("_Z") || !name) return symbol;
-  const std::string text = name.get(), front = text.substr(0, text.find_first_of("(<["));
+  const std::string text = demangled(symbol), front = text.substr(0, text.find_first_of("(<["));
   return plain_name(front.substr(front.rfind(' ') + 1));
 }
 
@@ -76,7 +72,11 @@ class Builder {
 
     // The loader knows a library by its path, so each version gets its own.
     const std::string name = sha256_hex(read_file(workshop_.path("kernel.so"), 1 << 30)) + ".so";
-    Build build{.library = kernel_cache() / name, .warnings = warnings_, .inputs = inputs()};
+    Build build{.library = kernel_cache() / name,
+                .warnings = warnings_,
+                .inputs = inputs(),
+                .language = file_.language,
+                .shim = write_shim(entries_, file_.language)};
     fs::rename(workshop_.path("kernel.so"), build.library);
     for (const Definition& function : scan_.functions) build.defined.push_back(function.name);
     for (const ShimEntry& entry : entries_) build.functions.push_back(describe(entry));

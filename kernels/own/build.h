@@ -18,6 +18,7 @@ struct BuildError : Error {
   std::set<std::string> forgotten;  // standard headers that it should include
   std::set<std::string> undefined;  // plain names
   std::set<std::string> templates;  // whose arguments it does not state
+  bool no_matmul = false;           // it builds, but nothing in it is one
 };
 
 BuildError undefined_error(const std::string& file, const std::string& flags,
@@ -30,6 +31,7 @@ struct Build {
   std::vector<std::string> warnings{};  // about the user's own lines
   std::vector<std::string> inputs{};    // the files that went into it
   std::string version{};                // a hash of those, and of the flags
+  std::string language{}, shim{};       // that it was compiled as, and with
 };
 
 // `wanted` matters only if it has template arguments. A fault of the machine is

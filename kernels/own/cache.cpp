@@ -14,7 +14,7 @@ JSON_MEMBERS(Parameter, text, name)
 JSON_MEMBERS(Function, name, parameters, problem, lacks_arguments, undefined, calls, unrecordable,
              launches, has_shared_memory, openmp, shares_no_work, is_global, reads_thread_y,
              launch_sites, shared_bytes)
-JSON_MEMBERS(Build, library, functions, defined, warnings, inputs)
+JSON_MEMBERS(Build, library, functions, defined, warnings, inputs, language, shim)
 
 namespace {
 
@@ -42,7 +42,7 @@ std::vector<std::string> stamps_of(const Build& build) {
 std::string key_of(const KernelFile& file, const std::string& wanted) {
   const std::vector<std::string> command = compiler_command(file);
   std::vector<std::string> parts{
-      file.text,
+      file.macros + file.text,
       fs::absolute(file.path),
       file.path,
       wanted.find('<') == std::string::npos ? "" : wanted,
@@ -80,7 +80,7 @@ Build cached_build(const KernelFile& file, const std::string& wanted) {
   Build result = record["build"];
   result.inputs.insert(result.inputs.begin(), file.path);
   // The library's stamp is left out, since no two builds give the same bytes.
-  std::set<std::string> parts{sha256_hex(file.text), file.flags};
+  std::set<std::string> parts{sha256_hex(file.macros + file.text), file.flags};
   for (std::size_t i = 1; i < record["stamps"].size(); ++i)
     parts.insert(record["stamps"][i].get<std::string>());
   result.version = sha256_hex(join({parts.begin(), parts.end()})).substr(0, 12);

@@ -1,7 +1,5 @@
 #include "kernels/own/library.h"
 
-#include <cxxabi.h>
-
 #include <algorithm>
 #include <bit>
 
@@ -93,10 +91,7 @@ Function function_of(const SharedLibrary& library, const std::string& symbol,
 }
 
 std::vector<std::string> parameter_lists(const std::string& symbol, const std::string& signature) {
-  const std::shared_ptr<char> cpp(abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr),
-                                  std::free);
-  if (const std::string text = cpp ? cpp.get() : "";
-      symbol.starts_with("_Z") && text.find('(') != std::string::npos)
+  if (const std::string text = demangled(symbol); text.find('(') != std::string::npos)
     return {text.substr(text.find('('))};
   std::string list = "(T*, T*, T*, int, int, int);(int, int, int, T*, T*, T*)";
   if (symbol == "cblas_sgemm" || symbol == "cblas_dgemm") {

@@ -1,6 +1,9 @@
 #include "kernels/own/load.h"
 
+#include <sched.h>
+
 #include <algorithm>
+#include <thread>
 
 #include "kernels/own/cache.h"
 #include "kernels/own/choice.h"
@@ -21,7 +24,7 @@ JSON_MEMBERS(Matmul, function, finding, passed_over)
 
 namespace {
 
-constexpr std::size_t kMaxSourceBytes = 4 << 20, kMaxLibraryBytes = 1 << 30;
+constexpr std::size_t kMaxLibraryBytes = 1 << 30;
 
 std::string contents_of(const std::string& file) {
   return read_file(file, is_library(file) ? kMaxLibraryBytes : kMaxSourceBytes);
@@ -57,12 +60,30 @@ std::vector<std::string> other_signatures(const Finding& finding) {
   return signatures;
 }
 
+// Makes calls on only that many cores, which the threads that they start inherit.
+GpuLaunch on_cores(int count) {
+  cpu_set_t all, few;
+  ::sched_getaffinity(0, sizeof all, &all);
+  CPU_ZERO(&few);
+  for (int i = 0, first = std::max(::sched_getcpu(), 0); i < CPU_SETSIZE && CPU_COUNT(&few) < count;
+       ++i) {
+    if (const int core = (first + i) % CPU_SETSIZE; CPU_ISSET(core, &all)) CPU_SET(core, &few);
+  }
+  return [=](const std::function<void()>& call) {
+    ::sched_setaffinity(0, sizeof few, &few);
+    call();
+    ::sched_setaffinity(0, sizeof all, &all);
+  };
+}
+
 // A user's file, built and loaded.
 class LoadedFile {
  public:
-  LoadedFile(KernelName name, const GemmSetup& setup)
-      : name_(std::move(name)), site_{setup}, text_(contents_of(name_.file)) {
-    facts_["source_sha256"] = sha256_hex(text_);
+  LoadedFile(KernelName name, const GemmSetup& setup) : name_(std::move(name)), site_{setup} {
+    facts_["source_sha256"] = sha256_hex(contents_of(name_.file));
+    // OpenMP's idle threads would spin for long against ours, which do the rest of a training step.
+    if (!options().timed_alone) ::setenv("GOMP_SPINCOUNT", "2000", 0);
+    if (options().strict) ::setenv("OMP_THREAD_LIMIT", std::to_string(setup.threads).c_str(), 1);
     is_library(name_.file) ? load_library() : load_source();
     if (auto* set = library_->find<void(int)>("openblas_set_num_threads")) set(setup.threads);
     const auto takes_handle = [](const Function& f) {
@@ -98,6 +119,7 @@ class LoadedFile {
   bool on_gpu() const { return site_.setup.device->kind() == DeviceKind::kCuda; }
 
   void load_library() {
+    if (name_.function.empty()) name_.function = options().function;
     library_ = open_library(std::filesystem::absolute(name_.file));
     functions_ = functions_in_library(*library_, name_.function, options().signature);
     name_.function = functions_[0].name;
@@ -106,14 +128,8 @@ class LoadedFile {
   }
 
   void load_source() {
-    if (text_.find('\0') != std::string::npos)
-      refuse("{} is not UTF-8 text, as a compiler needs; save it as that", name_.file);
-    read_comments(text_, name_, site_.setup.options);
-    add_call_of_rung(text_, name_, on_gpu());
-    build_ = cached_build(
-        {name_.file, text_, on_gpu() ? ".cu" : language_of(name_.file), options().cflags,
-         on_gpu() ? site_.setup.device->facts().at("architecture") : "", options().unoptimised},
-        name_.function);
+    const KernelFile file = prepare_source(name_, site_.setup.options, *site_.setup.device);
+    build_ = cached_build(file, name_.function);
     library_ = open_library(build_.library);
     functions_ = functions_in_build(*library_, build_);
     const auto callable = std::ranges::find(functions_, "", &Function::problem);
@@ -128,6 +144,8 @@ class LoadedFile {
     if constexpr (kHasCuda) {
       if (on_gpu()) site.run = launcher_on(site.setup.stream, recordable);
     }
+    if (options().strict && !on_gpu() && site.setup.threads < usable_cores())
+      site.run = on_cores(site.setup.threads);
     auto* const get = library_->find<int()>("omp_get_max_threads");
     auto* const set = library_->find<void(int)>("omp_set_num_threads");
     if (get == nullptr || set == nullptr) return site;
@@ -171,6 +189,7 @@ class LoadedFile {
       BuildError error(
           why_no_matmul(functions_, build_.defined, name_.file, name_.function, options()));
       error.flags = options().cflags;
+      error.no_matmul = true;
       for (const Function& f : functions_) {
         if (f.lacks_arguments && (name_.function.empty() || name_.function == f.name))
           error.templates.insert(f.name);
@@ -223,7 +242,6 @@ class LoadedFile {
 
   KernelName name_;
   Site site_;
-  std::string text_;
   Facts facts_;
   Build build_;
   std::optional<SharedLibrary> library_;
@@ -253,6 +271,32 @@ std::vector<std::string> matmul_names(const KernelName& name, const BackendOptio
   setup.options = options.gemm;
   setup.device = device.get();
   return LoadedFile(name, setup).names();
+}
+
+std::optional<BuiltSource> built_source(const Backend& backend) {
+  KernelName name = split_name(backend.name);
+  if (language_of(name.file).empty()) return std::nullopt;
+  GemmOptions options = backend.options.gemm;
+  KernelFile file = prepare_source(name, options, *backend.device);
+  const Build build = cached_build(file, name.function);
+  file.language = build.language;
+  return BuiltSource{file, build.shim};
+}
+
+void build_together(std::vector<std::pair<KernelName, BackendOptions>> kernels) {
+  std::atomic<std::size_t> next = 0;
+  const auto build_some = [&] {
+    for (std::size_t i = next++; i < kernels.size(); i = next++) try {
+        auto& [name, options] = kernels[i];
+        const DeviceKind kind = runs_on_gpu(name.file) ? DeviceKind::kCuda : DeviceKind::kCpu;
+        const auto device = open_device(kind, {.index = options.device.index});
+        const KernelFile file = prepare_source(name, options.gemm, *device);
+        cached_build(file, name.function);
+      } catch (const std::exception&) {  // which loading it will report
+      }
+  };
+  std::vector<std::jthread> threads(std::min<std::size_t>(usable_cores(), kernels.size()));
+  for (std::jthread& thread : threads) thread = std::jthread(build_some);
 }
 
 }  // namespace mnisttrain::own

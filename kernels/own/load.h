@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "kernels/own/workshop.h"
 #include "kernels/registry.h"
 
 namespace mnisttrain::own {
@@ -25,5 +26,15 @@ std::unique_ptr<Gemm> load_kernel(const KernelName& name, const GemmSetup& setup
 // The functions that a pattern stands for. It throws what loading the file throws, unless that is
 // only that there are several.
 std::vector<std::string> matmul_names(const KernelName& name, const BackendOptions& options);
+
+// What a backend was compiled from, for compiling it again with other flags.
+struct BuiltSource {
+  KernelFile file;
+  std::string shim;
+};
+std::optional<BuiltSource> built_source(const Backend& backend);  // none without a source file
+
+// Compiles source files into the cache, on all cores.
+void build_together(std::vector<std::pair<KernelName, BackendOptions>> kernels);
 
 }  // namespace mnisttrain::own

@@ -5,6 +5,7 @@
 
 #include "kernels/own/build.h"
 #include "kernels/own/load.h"
+#include "kernels/own/own.h"
 #include "kernels/own/scanner.h"
 #include "support/text.h"
 
@@ -57,29 +58,31 @@ std::vector<Path> files_around(const Path& file) {
   return files;
 }
 
-// As the user would type it. A flag cannot hold a space.
-std::string typed(const Path& path, const Path& file) {
-  const std::string text = file.is_absolute() ? path : fs::proximate(path);
+// As the user would type it, or within a folder as seen from the file. A flag cannot hold a space.
+std::string typed(const Path& path, const Path& file, const Path& within) {
+  const std::string text = !within.empty()      ? fs::proximate(path, file.parent_path())
+                           : file.is_absolute() ? path
+                                                : fs::proximate(path);
   return text.find(' ') == std::string::npos ? text : "";
 }
 
-std::vector<std::string> flags_for(const BuildError& error, const Path& file) {
+std::vector<std::string> flags_for(const BuildError& error, const Path& file, const Path& within) {
   std::vector<std::string> flags;
   for (const std::string& header : error.forgotten) flags.push_back("-include " + header);
   std::set<std::string> undefined = error.undefined;
   if (!flags.empty() || (undefined.empty() && error.missing_header.empty())) return flags;
   const std::string ending = '/' + error.missing_header;
-  for (const Path& path : files_around(file)) {
+  for (const Path& path : within.empty() ? files_around(file) : entries_under(within)) {
     const std::string text = path.string();
-    if (typed(path, file).empty()) continue;
+    if (path == file || typed(path, file, within).empty()) continue;
     if (!error.missing_header.empty() && text.ends_with(ending))
-      return {"-I " + typed(text.substr(0, text.size() - ending.size()), file)};
+      return {"-I " + typed(text.substr(0, text.size() - ending.size()), file, within)};
     const bool is_source = !language_of(text).empty() && !is_header(text);
     if (undefined.empty() || !is_source) continue;
     std::size_t defined = 0;
     for (const Definition& function : scan(text_if_readable(path)).functions)
       defined += undefined.erase(function.name);
-    if (defined > 0) flags.push_back(typed(path, file));
+    if (defined > 0) flags.push_back(typed(path, file, within));
   }
   return flags;
 }
@@ -120,7 +123,8 @@ std::string instance_of(const std::string& name, const Path& file) {
 }  // namespace
 }  // namespace own
 
-std::optional<Completion> complete_from_nearby(const std::string& name, BackendOptions options) {
+std::optional<Completion> complete_from_nearby(const std::string& name, BackendOptions options,
+                                               const Path& within) {
   own::KernelName parts = own::split_name(name);
   std::string& flags = options.gemm.cflags;
   for (int round = 0; round < own::kMostRounds && !own::language_of(parts.file).empty(); ++round) {
@@ -128,7 +132,7 @@ std::optional<Completion> complete_from_nearby(const std::string& name, BackendO
     try {
       names = own::matmul_names(parts, options);
     } catch (const own::BuildError& error) {
-      const std::string more = join(own::flags_for(error, parts.file), " ");
+      const std::string more = join(own::flags_for(error, parts.file, within), " ");
       const std::string instance =
           error.templates.size() == 1 ? own::instance_of(*error.templates.begin(), parts.file) : "";
       if (instance.empty() && (more.empty() || error.flags.ends_with(more))) break;

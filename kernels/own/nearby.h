@@ -6,6 +6,7 @@
 #include <string>
 
 #include "kernels/registry.h"
+#include "support/files.h"
 
 namespace mnisttrain {
 
@@ -14,7 +15,8 @@ struct Completion {
 };
 
 // None if it lacks nothing, or something that is not there. It loads the file, so it needs a
-// worker.
-std::optional<Completion> complete_from_nearby(const std::string& name, BackendOptions options);
+// worker. Headers and sources come only from `within`, if that names a folder.
+std::optional<Completion> complete_from_nearby(const std::string& name, BackendOptions options,
+                                               const Path& within = {});
 
 }  // namespace mnisttrain

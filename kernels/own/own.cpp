@@ -59,19 +59,35 @@ std::vector<std::string> split_backends(const std::string& list) {
   return names;
 }
 
+std::vector<std::filesystem::path> entries_under(const std::string& folder) {
+  namespace fs = std::filesystem;
+  std::vector<Path> paths;
+  std::error_code ignored;
+  for (fs::recursive_directory_iterator
+           entry(folder, fs::directory_options::skip_permission_denied),
+       end;
+       entry != end; ++entry) {
+    const Path& path = entry->path();
+    const bool has_results = fs::exists(path / "sweep.json", ignored);
+    if (path.filename().string().starts_with('.') || has_results)
+      entry.disable_recursion_pending();
+    else if (!entry->is_directory(ignored) || entry->is_symlink() || fs::is_empty(path, ignored))
+      paths.push_back(path);
+  }
+  std::ranges::sort(paths);
+  return paths;
+}
+
 std::vector<std::string> kernel_files_in(const std::string& folder, bool with_python) {
   std::vector<std::string> files;
-  for (std::filesystem::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_regular_file() && own::has_kernel_ending(entry->path()) &&
-               !own::is_header(entry->path()) &&
-               (with_python || entry->path().extension() != ".py")) {
-      files.push_back(entry->path());
-    }
-    if (files.size() > own::kMaxKernelsInFolder)
-      refuse("{} is over the limit of {} kernels", folder, format_count(own::kMaxKernelsInFolder));
+  for (const Path& path : entries_under(folder)) {
+    std::error_code ignored;
+    if (std::filesystem::is_regular_file(path, ignored) && own::has_kernel_ending(path) &&
+        !own::is_header(path) && (with_python || path.extension() != ".py"))
+      files.push_back(path);
   }
+  if (files.size() > own::kMaxKernelsInFolder)
+    refuse("{} is over the limit of {} kernels", folder, format_count(own::kMaxKernelsInFolder));
   if (files.empty()) refuse("{} holds no .c, .cc, .cpp, .cu or .so file", folder);
   std::ranges::sort(files);
   return files;
@@ -103,12 +119,10 @@ BackendEntry entry_for_file(const std::string& name, const Registry& registry) {
     entry.name = name;
     return entry;
   }
-  // OpenMP's idle threads would otherwise spin for long against ours, which do the rest of a step.
-  ::setenv("GOMP_SPINCOUNT", "2000", 0);
   const bool on_gpu = own::runs_on_gpu(file);
-  std::vector<std::string> takes =
-      split(own::is_library(file) ? "precision,signature,pad,adds-to-c"
-                                  : "precision,signature,pad,adds-to-c,cflags");
+  std::vector<std::string> takes = split(
+      own::is_library(file) ? "precision,signature,pad,adds-to-c,function,strict"
+                            : "precision,signature,pad,adds-to-c,function,strict,cflags,define");
   if (on_gpu && !own::is_library(file)) takes.emplace_back("block");
   return {
       .name = name,

@@ -3,6 +3,7 @@
 // (choice.h, experiment.h), and an adapter supplies the rest of the GEMM interface (adapter.h).
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,9 @@ bool is_kernel_file(const std::string& name);
 
 // The names in a list. The commas within FILE:FUNCTION<A,B> do not separate them.
 std::vector<std::string> split_backends(const std::string& list);
+
+// Its files, links and empty folders, at any depth, but none that are hidden or a sweep's results.
+std::vector<std::filesystem::path> entries_under(const std::string& folder);
 
 // Also those in its subfolders.
 std::vector<std::string> kernel_files_in(const std::string& folder, bool with_python);

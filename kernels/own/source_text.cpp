@@ -3,25 +3,12 @@
 #include <algorithm>
 #include <map>
 
+#include "kernels/own/defines.h"
 #include "kernels/own/tokens.h"
 #include "support/text.h"
 
 namespace mnisttrain::own {
-
-bool is_always_cuda(const std::string& text) {
-  std::string certain;
-  int depth = 0;
-  for (const std::string& line : split(text, '\n')) {
-    // A header's guard does not count.
-    const bool guard =
-        line.starts_with("#ifndef") && line.find("CUDA") == std::string::npos && depth == 0;
-    if (line.starts_with("#if") && !guard) ++depth;
-    if (line.starts_with("#endif") && depth > 0) --depth;
-    if (depth == 0) certain += line + '\n';
-  }
-  return has(tokenize(certain), "__global__") &&
-         text.find("define __global__") == std::string::npos;
-}
+namespace {
 
 void read_comments(const std::string& text, KernelName& name, GemmOptions& options) {
   constexpr std::string_view kMark = "mnisttrain: --";
@@ -58,6 +45,8 @@ void read_comments(const std::string& text, KernelName& name, GemmOptions& optio
   }
 }
 
+// A copy of one of our rungs has a class and its factory, and no function to call. This adds one,
+// and what the rung takes from our library.
 void add_call_of_rung(std::string& text, KernelName& name, bool on_gpu) {
   constexpr std::string_view kFactory = "\nstd::unique_ptr<Gemm> ";
   const std::size_t at = text.rfind(kFactory), factory = at + kFactory.size();
@@ -79,6 +68,67 @@ void ladder_rung(const mnisttrain::Product& p) {{
 )",
                       text.substr(factory, text.find('(', factory) - factory),
                       on_gpu ? "cudaStreamPerThread" : "nullptr");
+}
+
+// A name that the file does not define itself becomes a macro, unless it is a template's argument.
+void apply_defines(KernelFile& file, KernelName& name, GemmOptions& options) {
+  const Defines defines = parse_defines(options.define);
+  const std::size_t open = std::min(name.function.find('<'), name.function.size());
+  const std::string arguments = name.function.substr(open), flags = options.pad + options.block;
+  const bool has_headers = file.text.find("#include \"") != std::string::npos;
+  for (const auto& [macro, value] : defines) {
+    if (redefine(file.text, macro, value) || has(tokenize(arguments), macro)) continue;
+    if ((file.text + flags).find(macro) == std::string::npos && !has_headers)
+      refuse("{} has no {}, so --define would change nothing", name.file, macro);
+    file.macros += fmt::format("#define {} {}\n", macro, value);
+    if (parse_number<int>(value))
+      file.text += fmt::format(
+          "\n#if defined({0}) && {0} != {1}\n#error a header defines {0}, where --define cannot "
+          "change it; put \"#ifndef {0}\" around it\n#endif\n",
+          macro, value);
+  }
+  name.function.resize(open);
+  for (const std::string_view token : tokenize(arguments)) {
+    const auto found = defines.find(std::string(token));
+    name.function += found == defines.end() ? token : found->second;
+    if (token == "unsigned" || token == "long") name.function += ' ';
+  }
+  options.pad = with_values(options.pad, defines);
+  options.block = with_values(options.block, defines);
+}
+
+}  // namespace
+
+bool is_always_cuda(const std::string& text) {
+  std::string certain;
+  int depth = 0;
+  for (const std::string& line : split(text, '\n')) {
+    // A header's guard does not count.
+    const bool guard =
+        line.starts_with("#ifndef") && line.find("CUDA") == std::string::npos && depth == 0;
+    if (line.starts_with("#if") && !guard) ++depth;
+    if (line.starts_with("#endif") && depth > 0) --depth;
+    if (depth == 0) certain += line + '\n';
+  }
+  return has(tokenize(certain), "__global__") &&
+         text.find("define __global__") == std::string::npos;
+}
+
+KernelFile prepare_source(KernelName& name, GemmOptions& options, const Device& device) {
+  const bool on_gpu = device.kind() == DeviceKind::kCuda;
+  KernelFile file{.path = name.file,
+                  .text = read_file(name.file, kMaxSourceBytes),
+                  .language = on_gpu ? ".cu" : language_of(name.file),
+                  .architecture = on_gpu ? device.facts().at("architecture") : "",
+                  .unoptimised = options.unoptimised};
+  if (file.text.find('\0') != std::string::npos)
+    refuse("{} is not UTF-8 text, as a compiler needs; save it as that", name.file);
+  if (name.function.empty()) name.function = options.function;
+  if (!options.strict) read_comments(file.text, name, options);
+  file.flags = options.cflags;
+  if (!options.define.empty()) apply_defines(file, name, options);
+  add_call_of_rung(file.text, name, on_gpu);
+  return file;
 }
 
 }  // namespace mnisttrain::own

@@ -2,17 +2,17 @@
 #pragma once
 
 #include "kernels/own/load.h"
+#include "kernels/own/workshop.h"
 
 namespace mnisttrain::own {
+
+inline constexpr std::size_t kMaxSourceBytes = 4 << 20;
 
 // Whether it has a CUDA kernel that no #if can leave out, whatever its file is called.
 bool is_always_cuda(const std::string& text);
 
-// Fills in what the flags leave open from lines such as "// mnisttrain: --pad 32 --adds-to-c".
-void read_comments(const std::string& text, KernelName& name, GemmOptions& options);
-
-// A copy of one of our rungs has a class and its factory, and no function to call. This adds one,
-// and what the rung takes from our library.
-void add_call_of_rung(std::string& text, KernelName& name, bool on_gpu);
+// What the compiler is given for a user's source file. It also completes the name and the options:
+// from comments such as "// mnisttrain: --pad 32 --adds-to-c", and with the values of --define.
+KernelFile prepare_source(KernelName& name, GemmOptions& options, const Device& device);
 
 }  // namespace mnisttrain::own

@@ -1,8 +1,8 @@
 # The part of ../CMakeLists.txt that is about users' kernels.
 target_sources(mnisttrain_kernels PRIVATE own/adapter.cpp own/build.cpp own/cache.cpp own/call.cpp
-               own/choice.cpp own/convert.cpp own/experiment.cpp own/library.cpp own/load.cpp
-               own/nearby.cpp own/own.cpp own/reading.cpp own/scanner.cpp own/scratch.cpp
-               own/shim.cpp own/source_text.cpp own/tokens.cpp own/workshop.cpp)
+               own/choice.cpp own/convert.cpp own/defines.cpp own/experiment.cpp own/library.cpp
+               own/load.cpp own/nearby.cpp own/own.cpp own/reading.cpp own/scanner.cpp
+               own/scratch.cpp own/shim.cpp own/source_text.cpp own/tokens.cpp own/workshop.cpp)
 if(MNISTTRAIN_HAS_CUDA)
   target_sources(mnisttrain_kernels PRIVATE own/convert.cu own/gpu.cpp)
 endif()

@@ -117,6 +117,13 @@ bool is_header(const std::string& file) {
          lowercase(Path(file).extension().string()).find('h') != std::string::npos;
 }
 
+std::string name_of_copy(const std::string& file) {
+  std::string name = Path(file).filename();
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.'; }, '_');
+  return name;
+}
+
 Path kernel_cache() {
   if (cache_folder().empty())
     fail(Status::kUnavailable, "a compiled kernel needs a cache; set HOME or XDG_CACHE_HOME");
@@ -146,8 +153,7 @@ std::vector<std::string> compiler_command(const KernelFile& file) {
   return command;
 }
 
-Workshop::Workshop(const KernelFile& file)
-    : file_(file), copy_(Path(file.path).filename()), unit_("mnisttrain-unit" + file.language) {
+Workshop::Workshop(const KernelFile& file) : file_(file), unit_("mnisttrain-unit" + file.language) {
   // Files, and flags for the linker, come after our object when it is linked.
   for (const std::string& word : compiler_command(file)) {
     const bool value =
@@ -169,9 +175,7 @@ Workshop::Workshop(const KernelFile& file)
   folder_ = cache / (workshop_prefix() + "-XXXXXX");
   if (::mkdtemp(folder_.data()) == nullptr)
     fail(Status::kUnavailable, "cannot write in {}: {}", cache.string(), std::strerror(errno));
-  std::ranges::replace_if(
-      copy_, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.'; }, '_');
-  copy_ = "users-source/" + copy_;
+  copy_ = "users-source/" + name_of_copy(file.path);
   add(copy_, file.text);
   fs::create_directory_symlink(fs::absolute(file.path).parent_path(), path("users-folder"));
   for (const auto& [name, text] : kEmbeddedHeaders) add(std::string("include/") + name, text);
@@ -192,9 +196,9 @@ void Workshop::add(const std::string& name, std::string_view text) const {
 
 void Workshop::write_unit(const std::string& shim) const {
   const std::map<std::string, const char*> headers{{".c", "c"}, {".cpp", "cpp"}, {".cu", "cuda"}};
-  add(unit_, fmt::format("{}#include \"kernels/own/shim/for_{}.h\"\n#include \"{}\"\n{}",
+  add(unit_, fmt::format("{}#include \"kernels/own/shim/for_{}.h\"\n{}#include \"{}\"\n{}",
                          includes_gemm_h(file_) ? "#include \"kernels/gemm.h\"\n" : "",
-                         headers.at(file_.language), copy_, shim));
+                         headers.at(file_.language), file_.macros, copy_, shim));
 }
 
 // Its temporary files go where they are cleared away, and its messages are in English.
@@ -213,9 +217,10 @@ ProgramResult Workshop::preprocess() {
   return run(command_, {"-E", unit_, "-o", "preprocessed"});
 }
 
-ProgramResult Workshop::compile(const std::string& shim) {
+ProgramResult Workshop::compile(const std::string& shim, std::vector<std::string> flags) {
   write_unit(shim);
-  return run(command_, {"-c", unit_, "-o", "unit.o"});
+  flags.push_back(unit_);
+  return run(command_, flags);
 }
 
 // The linker drops all that the shim does not reach, so a `main` may call what is not there.

@@ -17,6 +17,7 @@ struct KernelFile {
   std::string flags;           // of --cflags
   std::string architecture{};  // of the GPU, as in sm_90; empty for a CPU
   bool unoptimised = false;
+  std::string macros{};  // lines that come before the text
 };
 
 // The folder of compiled kernels. It also removes what builds that were killed have left there.
@@ -27,7 +28,9 @@ Path kernel_cache();
 // Status::kUnavailable if there is no compiler.
 std::vector<std::string> compiler_command(const KernelFile& file);
 
-// The user's file has a plain name there, because nvcc hands paths on to a shell.
+// The user's file has a plain name in a workshop, because nvcc hands paths on to a shell.
+std::string name_of_copy(const std::string& file);
+
 class Workshop {
  public:
   explicit Workshop(const KernelFile& file);
@@ -37,7 +40,8 @@ class Workshop {
 
   // The user's file stands between our headers and `shim`.
   ProgramResult preprocess();  // into `preprocessed`
-  ProgramResult compile(const std::string& shim);
+  ProgramResult compile(const std::string& shim,
+                        std::vector<std::string> flags = {"-c", "-o", "unit.o"});
   ProgramResult link(const std::vector<std::string>& flags);  // into kernel.so
 
   // Throws Status::kUnavailable if even an empty file does not build with these flags for the

@@ -61,15 +61,19 @@ void Watch::note_library(const void* address) {
 }
 
 std::string Watch::crash_line() const {
+  if (library_base == nullptr || journal.running) return "";
+  std::vector<std::uintptr_t> addresses;
+  // All but the first are return addresses, which lie just after their calls.
+  for (std::size_t i = 2; i < frames.size() && frames[i] != nullptr; ++i)
+    addresses.push_back(static_cast<const char*>(frames[i]) - library_base - (i > 2 ? 1 : 0));
+  return users_line(library.data(), addresses);
+}
+
+std::string users_line(const std::string& library, const std::vector<std::uintptr_t>& addresses) {
   const auto tool = find_program("addr2line");
-  if (!tool || library_base == nullptr || journal.running) return "";
-  std::vector<std::string> command{*tool, "--inlines", "--exe", library.data()};
-  for (std::size_t i = 2; i < frames.size() && frames[i] != nullptr; ++i) {
-    // All but the first are return addresses, which lie just after their calls.
-    command.push_back(
-        fmt::format("{:x}", static_cast<std::size_t>(static_cast<const char*>(frames[i]) -
-                                                     library_base - (i > 2 ? 1 : 0))));
-  }
+  if (!tool || addresses.empty()) return "";
+  std::vector<std::string> command{*tool, "--inlines", "--exe", library};
+  for (const std::uintptr_t address : addresses) command.push_back(fmt::format("{:x}", address));
   for (const std::string& line : split(run_program(command).output, '\n')) {
     if (line.find("/users-") != std::string::npos)
       return split(Path(line).filename().string(), ' ')[0];

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "kernels/gemm.h"
 
@@ -44,6 +45,9 @@ struct Watch {
   // In the parent: the line of the user's file that was running, as in "mine.c:7", or nothing.
   std::string crash_line() const;
 };
+
+// The first line of a user's source, as in "mine.c:7", that addresses within a library are from.
+std::string users_line(const std::string& library, const std::vector<std::uintptr_t>& addresses);
 
 // Null outside a worker.
 Watch* current_watch();

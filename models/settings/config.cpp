@@ -93,7 +93,7 @@ SettingTexts settings_in(const Json& table, const std::string& origin) {
   for (const auto& [name, value] : table.items()) {
     const Setting* setting = find_setting(name);
     if (setting == nullptr) {
-      refuse("{}: unknown setting '{}'\nThe keys are the flags of `mnisttrain train --help`",
+      refuse("{}: unknown setting '{}'\nThe keys are the flags of `mnisttrain train --help-all`",
              origin, name);
     }
     texts[name] = plain_text(value);

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/own/call.h"
+#include "kernels/own/defines.h"
 #include "kernels/own/own.h"
 #include "support/error.h"
 #include "support/json.h"
@@ -70,6 +71,41 @@ auto checked_text(const char* expected, auto parse) {
   };
 }
 
+// The same where the names of --define may stand for numbers.
+auto checked_sizes(std::string GemmOptions::*member, const char* expected, auto parse) {
+  return [=](Settings& settings, const std::string& text) {
+    own::Defines ones = own::parse_defines(settings.options.define);
+    for (auto& define : ones) define.second = "1";
+    checked_text(expected, parse)(own::with_values(text, ones));
+    settings.options.*member = text;
+  };
+}
+
+std::string one_choice(const std::string& text) {
+  checked_text("NAME=VALUE, with several values only in check, bench and sweep",
+               own::parse_defines)(text);
+  return own::define_choices(text)[0];
+}
+
+// For Setting::listed.
+auto in_each_line(auto split_line) {
+  return [=](const std::string& text) {
+    std::vector<std::string> values;
+    for (const std::string& line : split(text, '\n'))
+      std::ranges::copy(split_line(line), std::back_inserter(values));
+    return values;
+  };
+}
+
+auto separated_by(char separator) {
+  return in_each_line([=](const std::string& line) { return split(line, separator); });
+}
+
+std::vector<std::string> split_paths(const std::string& line) {
+  std::error_code ignored;
+  return std::filesystem::exists(line, ignored) ? std::vector{line} : split(line);
+}
+
 std::vector<int> widths(const std::string& text) {
   std::vector<int> values;
   for (const std::string& piece : split(text)) values.push_back(whole(1, kMaxWidth)(piece));
@@ -96,11 +132,14 @@ std::vector<Setting> make_table() {
   SettingGroup group{};
   const auto add = [&](const char* name, const std::string& placeholder, auto member, auto parse,
                        const char* help) -> Setting& {
-    return table.emplace_back(Setting{
+    Setting& setting = table.emplace_back(Setting{
         name, placeholder, help, group,
         [=](Settings& settings, const std::string& text) { field(settings, member) = parse(text); },
         [=](const Settings& settings) { return to_value(field(settings, member)); }});
+    setting.listed = separated_by(',');
+    return setting;
   };
+  const auto whole_lines = separated_by('\n');  // for values that hold commas
   const auto positive = real("above 0", [](double x) { return x > 0; });
   const auto not_negative = real("of 0 or more", [](double x) { return x >= 0; });
   const auto fraction = real("from 0 to below 1", [](double x) { return x >= 0 && x < 1; });
@@ -108,7 +147,8 @@ std::vector<Setting> make_table() {
 
   group = SettingGroup::kBackend;
   add("gemm", "NAME", &Settings::gemm, any_text,
-      "One of `mnisttrain backends`, or your own FILE[:FUNCTION]");
+      "One of `mnisttrain backends`, or your own FILE[:FUNCTION]")
+      .listed = in_each_line(split_backends);
   add("threads", "N", &Settings::threads, whole(1, 1024), "CPU threads [the usable cores]");
   add("device", "N", &Settings::device, whole(0, 1023), "Which GPU [0]");
   add("no-graph", "", &Settings::no_graph, truth,
@@ -120,23 +160,38 @@ std::vector<Setting> make_table() {
   add("blas", "LIBRARY", &GemmOptions::blas, any_text,
       "The shared library that the blas backend loads")
       .stored = false;
+  table.back().listed = in_each_line(split_paths);
   const std::size_t first_unstored = table.size();
   add("signature", "ROLES", &GemmOptions::signature,
       checked_text("a number or one of A, B, C, m, n, k, size, lda, ldb, ldc, alpha, beta, stream, "
                    "handle and threads for each parameter; then perhaps column-major, "
                    "a-transposed, b-transposed, square, x-rows and flat-grid",
                    own::Reading::parse),
-      "What your kernel's parameters are, as in A,B,C,m,k,n [found by experiment]");
-  add("pad", "N|pow2", &GemmOptions::pad,
-      checked_text("a whole number from 1 to 1024, or pow2", parse_pad),
-      "Give your kernel only sizes that are multiples of N, or powers of two");
-  add("block", "XxY[:XxY]", &GemmOptions::block,
-      checked_text("up to 1,024 threads as in 32x8, perhaps with their cells as in 256:64x64",
-                   own::Block::parse),
-      "The threads of a __global__ kernel's block, and its cells of C [found by experiment]");
+      "What your kernel's parameters are, as in A,B,C,m,k,n [found by experiment]")
+      .listed = whole_lines;
+  add("pad", "N|pow2", &GemmOptions::pad, any_text,
+      "Give your kernel only sizes that are multiples of N, or powers of two")
+      .parse =
+      checked_sizes(&GemmOptions::pad, "a whole number from 1 to 1024, or pow2", parse_pad);
+  add("block", "XxY[:XxY]", &GemmOptions::block, any_text,
+      "The threads of a __global__ kernel's block, and its cells of C [found by experiment]")
+      .parse =
+      checked_sizes(&GemmOptions::block,
+                    "up to 1,024 threads as in 32x8, perhaps with their cells as in 256:64x64",
+                    own::Block::parse);
   add("adds-to-c", "", &GemmOptions::adds_to_c, truth,
       "Your kernel adds to C, so give it zeros there");
-  add("cflags", "FLAGS", &GemmOptions::cflags, any_text, "More flags for compiling your kernel");
+  add("cflags", "FLAGS", &GemmOptions::cflags, any_text, "More flags for compiling your kernel")
+      .listed = whole_lines;
+  add("define", "NAME=A,B,...", &GemmOptions::define, one_choice,
+      "Other values for a #define or constant of your kernel")
+      .listed = own::define_choices;
+  table.back().adds_up = true;
+  add("function", "NAME", &GemmOptions::function, any_text,
+      "The matmul in each file that is named without one [found by experiment]")
+      .listed = whole_lines;
+  add("strict", "", &GemmOptions::strict, truth,
+      "Ignore the flags in a kernel's comments, and hold it to --threads");
   add("timeout", "SECONDS", &Settings::timeout, positive,
       "The limit on one call of a kernel [10, and more for a large product]")
       .pooled = true;
@@ -151,6 +206,7 @@ std::vector<Setting> make_table() {
   add("hidden", "N,N,...", &Settings::hidden, widths, "Widths of the hidden layers").voided_by =
       [](const Settings& s) { return s.model == "linear" ? "--model linear" : nullptr; };
   table.back().pooled = true;  // `layers` records both
+  table.back().listed = separated_by('/');
 
   group = SettingGroup::kTraining;
   add("epochs", "N", &Settings::epochs, count, "Passes over the training set").pooled = true;
@@ -197,11 +253,16 @@ std::vector<Setting> make_table() {
     return s.data.name == "synthetic" ? "--dataset synthetic" : nullptr;
   };
   add("test-data", "PATH", &DataRequest::test_path, any_text, "The test set, if --data has none");
+  for (Setting& path : std::span(table).last(2)) {
+    path.listed = whole_lines;
+    path.local = true;
+  }
   add("label-column", "WHICH", &ReadOptions::label_column, any_text,
       "first, last, none or a name in the header [detected]");
   add("transpose", "", &ReadOptions::transpose, truth,
       "Swap the images' rows and columns [for EMNIST]");
   add("offline", "", &DataRequest::offline, truth, "Never download").stored = false;
+  table.back().local = true;
   add("limit", "N", &DataRequest::limit, count, "Train on the first N examples only");
   add("validation", "N", &DataRequest::validation, whole(0, 1 << 30),
       "Hold out N training examples, and evaluate on them too");
@@ -230,13 +291,19 @@ std::vector<Setting> make_table() {
 }
 
 Settings parse_each(const SettingTexts& texts) {
-  Settings settings;
+  // Other values may hold the names of a setting that adds up.
+  std::vector<std::pair<const Setting*, std::string>> in_order;
   for (const auto& [name, text] : texts) {
-    if (find_setting(name) == nullptr) refuse("unknown setting '{}'", name);
+    const Setting* setting = find_setting(name);
+    if (setting == nullptr) refuse("unknown setting '{}'", name);
+    in_order.emplace(setting->adds_up ? in_order.begin() : in_order.end(), setting, text);
+  }
+  Settings settings;
+  for (const auto& [setting, text] : in_order) {
     try {
-      find_setting(name)->parse(settings, text);
+      setting->parse(settings, text);
     } catch (const Error& expected) {
-      refuse("--{} takes {}, not '{}'", name, expected.what(), text);
+      refuse("--{} takes {}, not '{}'", setting->name, expected.what(), text);
     }
   }
   return settings;

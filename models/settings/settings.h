@@ -90,6 +90,12 @@ struct Setting {
   // Whether a checkpoint keeps it. One from elsewhere must not be able to name code or files.
   bool stored = true;
 
+  // The values that a sweep's flag lists. Where the flag is repeated, each has a line.
+  std::function<std::vector<std::string>(const std::string& text)> listed{};
+
+  bool adds_up = false;  // whether a repeated flag adds to the earlier ones, in every command
+  bool local = false;    // it only says where this machine has the data, so no result records it
+
   std::string field() const;  // its name in events and results
 };
 

@@ -33,6 +33,9 @@ Json backend_fields(const Backend& backend) {
                    {"pad", text(own.pad)},
                    {"block", text(own.block)},
                    {"cflags", fact("cflags")},
+                   {"define", text(own.define)},
+                   {"function", text(own.function)},
+                   {"strict", own.strict},
                    {"adds_to_c", own.adds_to_c}});
   }
   fields["gemm_threads"] = or_null(gemm_threads(fields));
@@ -44,6 +47,8 @@ std::optional<int> gemm_threads(const Json& event) {
   const Json threads = event.value("threads", Json());
   const auto entry =
       std::ranges::find(built_in, plain_text(event.value("gemm", Json())), &BackendEntry::name);
+  if (const Json cores = event.value("cores", Json()); cores.is_number() && cores < 1e6)
+    return std::max(1, static_cast<int>(cores.get<double>() + 0.7));  // it also waits at times
   if (!threads.is_number() || entry == built_in.end() || event.contains("convention"))
     return std::nullopt;
   const bool held_to_one = event.value("backend", Json()).contains("threads");  // an unsafe BLAS

@@ -193,6 +193,7 @@ class Run {
       fail(Status::kInterrupted, "interrupted; continue with --resume {0} --save {0}",
            settings_.save);
     }
+    if (!settings_.dump_weights.empty()) listener_.notice(dump.summary());
     return epochs;
   }
 

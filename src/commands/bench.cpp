@@ -5,71 +5,92 @@
 #include "experiments/bench/workers.h"
 #include "experiments/report/report.h"
 #include "experiments/report/sections.h"
+#include "experiments/rows.h"
 #include "experiments/shapes.h"
 #include "src/command.h"
+#include "src/commands/report.h"
 #include "support/text.h"
 
 namespace mnisttrain {
 namespace {
 
-// Adds the reference's name, and the speed relative to it, to the rows of one shape.
-void compare(std::vector<Json>& rows, const std::string& reference) {
-  for (const MachineResults& machine : pool(rows)) {
-    for (const ProductResult& result : machine.products) {
-      const ProductResult& base = reference_for(result, machine.products, reference);
-      Json& row = *std::ranges::find_if(rows, [&](const Json& r) {
-        return r.value("gemm", "") == result.variant.gemm() &&
-               r.value("element", "") == result.variant.element();
-      });
-      row.update(
-          {{"reference", base.variant.gemm()}, {"speedup", base.time.median / result.time.median}});
-    }
+std::vector<Settings> backends_to_time(Invocation& invocation, const std::string& reference) {
+  std::vector<Settings> backends = invocation.choose_variants();
+  std::erase_if(backends, [&](const Settings& backend) {
+    if (invocation.registry.find(backend.gemm).layered()) return false;
+    invocation.terminal.notice(fmt::format("{} has no row: {}", backend.gemm, kWhyFusedHasNoRow));
+    return true;
+  });
+  if (backends.empty()) refuse("there is nothing to time; `mnisttrain sweep` compares epochs");
+  if (reference.empty())
+    return with_libraries(backends, invocation.registry, invocation.terminal.listener());
+  if (std::ranges::count(backends, reference, &Settings::gemm) == 0)
+    refuse("--reference takes one of the backends of --gemm, not '{}'", reference);
+  return backends;
+}
+
+// Those of a training step, and the sizes of kernels that take no others.
+std::vector<Shape> default_shapes(const std::vector<Shape>& fixed, std::size_t users_kernels) {
+  const bool all_fixed = !fixed.empty() && users_kernels == fixed.size();
+  std::vector<Shape> shapes = all_fixed ? std::vector<Shape>() : parse_shapes("training");
+  for (const Shape& shape : fixed) {
+    if (std::ranges::count(shapes, shape) == 0) shapes.push_back(shape);
   }
+  return shapes;
+}
+
+// Of the user's kernel that was fastest on the last shape; empty without one.
+std::string pointer_to_explain(const std::vector<Json>& rows) {
+  const Json* best = nullptr;
+  for (const Json& row : rows) {
+    if (row["event"] == "gemm" && row.contains("convention") &&
+        (best == nullptr || row["seconds"] < best->at("seconds")))
+      best = &row;
+  }
+  if (best == nullptr) return "";
+  const std::string choice = plain_text(best->value("define", Json()));
+  return without_controls(fmt::format(
+      "To learn why it is not faster: mnisttrain explain --gemm {}{}", shell_word(best->at("gemm")),
+      choice.empty() ? "" : " --define " + shell_word(choice)));
 }
 
 Status bench(Invocation& invocation) {
   Terminal& terminal = invocation.terminal;
-  const bool shapes_given = invocation.flags.contains("shapes");
-  std::vector<Shape> shapes = parse_shapes(invocation.take("shapes", "training"));
+  const std::string list = invocation.take("shapes");
+  std::vector<Shape> shapes = list.empty() ? std::vector<Shape>() : parse_shapes(list);
   const auto budget = parse_positive<double>(
       "budget", invocation.take("budget", std::to_string(kDefaultBenchBudget)));
   const std::string reference = invocation.take("reference");
   const bool cold = invocation.take("cold") == "true";
-  BackendChoice choice = invocation.choose_backends();
-  std::erase_if(choice.names, [&](const std::string& name) {
-    if (invocation.registry.find(name).layered()) return false;
-    terminal.notice(fmt::format("{} has no row: {}", name, kWhyFusedHasNoRow));
-    return true;
-  });
-  if (choice.names.empty()) refuse("there is nothing to time; `mnisttrain sweep` compares epochs");
-  if (!reference.empty() && std::ranges::count(choice.names, reference) == 0) {
-    refuse("--reference takes one of the backends that are timed ({}), not '{}'",
-           join(choice.names), reference);
+  const Path folder = invocation.take("out");
+  if (!folder.empty()) {
+    check_report_folder(folder);
+    prepare_folder(folder);
   }
-  std::vector<Settings> backends(choice.names.size(), choice.settings);
-  for (std::size_t i = 0; i < backends.size(); ++i) backends[i].gemm = choice.names[i];
+  const std::vector<Settings> backends = backends_to_time(invocation, reference);
+  const bool json = backends[0].json;
   BenchWorkers workers(invocation.registry, backends, budget, cold, terminal.listener());
-  const std::vector<Shape> fixed = workers.fixed_shapes();
-  const auto is_users = [&](const std::string& name) {
-    return invocation.registry.find(name).is_users();
-  };
-  if (!shapes_given && !fixed.empty() &&
-      std::ranges::count_if(choice.names, is_users) == std::ssize(fixed))
-    shapes.clear();
-  for (const Shape& shape : shapes_given ? std::vector<Shape>() : fixed) {
-    if (std::ranges::count(shapes, shape) == 0) shapes.push_back(shape);
+  if (shapes.empty()) {
+    const auto is_users = [&](const Settings& s) {
+      return invocation.registry.find(s.gemm).is_users();
+    };
+    shapes = default_shapes(workers.fixed_shapes(), std::ranges::count_if(backends, is_users));
   }
 
-  std::vector<Json> all;
+  std::vector<Json> all, rows;
   for (const Shape& shape : shapes) {
-    std::vector<Json> rows = workers.run(shape);
-    compare(rows, reference);
+    rows = workers.run(shape);
+    add_speedups(rows, reference);
     for (const Json& row : rows) {
-      if (choice.settings.json) terminal.print(json_line(row));
+      if (json) terminal.print(json_line(row));
+      if (!folder.empty()) LineFile(folder / "bench.jsonl").append(json_line(row));
       all.push_back(row);
     }
   }
-  if (!choice.settings.json) terminal.print(make_report(all, reference).text());
+  if (!json) terminal.print(summarise_bench(all, reference).text());
+  if (const std::string pointer = pointer_to_explain(rows); !json && !pointer.empty())
+    terminal.print(pointer);
+  if (!folder.empty()) report({folder}, folder, false, terminal, Shown::kNothing);
   return std::ranges::any_of(all, [](const Json& row) { return row["event"] == "failure"; })
              ? Status::kFailed
              : Status::kDone;
@@ -83,15 +104,16 @@ Command bench_command() {
       .summary = "Time the GEMM alone",
       .flags = with_backend_flags(
           {{"gemm", "A,B,...", "Backends, files or folders of files [all that are available]"},
-           {"shapes", "A,B,...", "digits, training, wide, square, or MxNxK[:op] [training]"},
+           {"shapes", "A,B,...", "N, MxNxK[:op], digits, training, wide or square [training]"},
            {"reference", "NAME", "The backend to compare with [each device's vendor library]"},
            {"budget", "SECONDS", "For each backend and shape; a slower product is estimated [1]"},
-           {"cold", "", "Time each product with its operands outside the caches"}}),
+           {"cold", "", "Time each product with its operands outside the caches"},
+           {"out", "DIR", "Add the results to this folder, and to its report"}}),
       .examples =
           "  mnisttrain bench\n"
-          "  mnisttrain bench --gemm mine.cu,cublas\n"
-          "  mnisttrain bench --gemm cuda_tiled,cublas --shapes wide,square\n"
-          "  mnisttrain bench --shapes 784x256x128:TN --reference naive",
+          "  mnisttrain bench --gemm mine.c --shapes 512\n"
+          "  mnisttrain bench --gemm mine.cu --define TILE=8,16,32 --block TILExTILE\n"
+          "  mnisttrain bench --gemm cuda_tiled,cublas --shapes wide,square",
       .run = bench};
 }
 

@@ -1,3 +1,4 @@
+#include "experiments/bench/workers.h"
 #include "experiments/shapes.h"
 #include "kernels/check/examine.h"
 #include "src/command.h"
@@ -11,11 +12,13 @@ Status check(Invocation& invocation) {
   Terminal& terminal = invocation.terminal;
   const std::string list = invocation.take("shapes");
   const std::vector<Shape> shapes = list.empty() ? std::vector<Shape>() : parse_shapes(list);
-  const auto [names, settings] = invocation.choose_backends();
+  const std::vector<Settings> backends = invocation.choose_variants();
+  compile_ahead(backends, terminal.listener());
 
   bool all_passed = true;
   std::map<std::string, std::vector<std::string>> unchecked;  // by the fault of the machine
-  for (const std::string& name : names) {
+  for (const Settings& settings : backends) {
+    const std::string& name = settings.gemm;
     try {
       const Json event = examine(invocation.registry, name, settings.backend_options(), shapes,
                                  settings.timeout.value_or(0), terminal.listener());

@@ -1,5 +1,6 @@
 #include "src/commands/check_printer.h"
 
+#include "experiments/rows.h"
 #include "kernels/check/examine.h"
 #include "support/text.h"
 
@@ -17,8 +18,8 @@ std::string describe_check(const Json& event, const Terminal& terminal) {
                 event["cases"] == 0 ? ""
                                     : fmt::format(" {} of {} cases", text("failed"), text("cases")),
                 text("outcome"), event["diagnosis"] == "other" ? "" : ", " + text("diagnosis"));
-  std::vector<std::string> lines{
-      fmt::format("{:18} {}  {}", text("gemm"), text("precision"), verdict)};
+  std::vector<std::string> lines{fmt::format(
+      "{:18} {}  {}", without_controls(name_with_choice(event)), text("precision"), verdict)};
   if (!event["convention"].is_null()) lines.push_back("It is read as " + text("convention") + ".");
   if (!event["no_graph"].is_null())
     lines.push_back("It runs without a CUDA graph, since " + text("no_graph") + ".");

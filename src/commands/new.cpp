@@ -22,10 +22,11 @@ Command new_command() {
             write_file(path, ending == ".py" ? kStarterPython : on_cpu ? kStarterC : kStarterCuda);
             invocation.terminal.print(
                 fmt::format("Wrote {0}. Edit it, and then:\n"
-                            "  mnisttrain check --gemm {0}    # is it right?\n"
-                            "  mnisttrain bench --gemm {0},{1}    # how fast is it?\n"
+                            "  mnisttrain check --gemm {0}         # is it right?\n"
+                            "  mnisttrain bench --gemm {0}         # how fast is it?\n"
+                            "  mnisttrain explain --gemm {0}       # why is it not faster?\n"
                             "  mnisttrain --gemm {0} --epochs 1    # does that matter?",
-                            shell_word(path), on_cpu ? "blocked" : "cublas"));
+                            shell_word(path)));
             return Status::kDone;
           }};
 }

@@ -1,21 +1,27 @@
 #include "src/commands/report.h"
 
+#include <algorithm>
+
 #include "experiments/report/report.h"
 #include "experiments/rows.h"
 #include "src/command.h"
 
 namespace mnisttrain {
 
-void report(const std::vector<Path>& folders, const Path& out, bool json, Terminal& terminal) {
+void report(const std::vector<Path>& folders, const Path& out, bool json, Terminal& terminal,
+            Shown shown) {
   const std::vector<Json> rows = read_rows(folders, terminal.listener(), true);
   const Document document = make_report(rows);
   write_report(rows, document, out);
   if (json) {
     for (const Json& row : rows) terminal.print(json_line(row));
-  } else {
-    terminal.print(document.text());
+  } else if (shown != Shown::kNothing) {
+    terminal.print(shown == Shown::kAll ? document.text() : document.opening());
   }
-  terminal.notice(fmt::format("The report with its charts is {}", (out / "report.html").string()));
+  const bool graded =
+      std::ranges::any_of(rows, [](const Json& row) { return row["event"] == "hand_ins"; });
+  terminal.notice(fmt::format("The report with its charts is {}{}", (out / "report.html").string(),
+                              graded ? ", and beside it are grades.csv and feedback/" : ""));
 }
 
 Command report_command() {

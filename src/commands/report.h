@@ -7,7 +7,10 @@
 
 namespace mnisttrain {
 
+enum class Shown { kNothing, kOpening, kAll };  // of a report, in the terminal
+
 // Writes the report on the results in `folders` into `out`, and prints it, or its rows.
-void report(const std::vector<Path>& folders, const Path& out, bool json, Terminal& terminal);
+void report(const std::vector<Path>& folders, const Path& out, bool json, Terminal& terminal,
+            Shown shown = Shown::kAll);
 
 }  // namespace mnisttrain

@@ -29,7 +29,7 @@ Status sweep(Invocation& invocation) {
   check_report_folder(folder);
   const int failures =
       run_sweep(plan, invocation.registry, folder, shard, invocation.terminal.listener());
-  report({folder}, folder, json, invocation.terminal);
+  report({folder}, folder, json, invocation.terminal, Shown::kOpening);
   if (failures > 0)
     fail(Status::kFailed, "{} of the runs and checks failed; the report says why", failures);
   return Status::kDone;
@@ -53,7 +53,7 @@ Command sweep_command() {
     if (setting.group == SettingGroup::kFiles || setting.name == "gemm" || setting.name == "hidden")
       continue;
     flags.push_back(flag_for(setting));
-    flags.back().heading = "Axes";
+    if (flags.back().heading != kOwnKernelHeading) flags.back().heading = "Axes";
     flags.back().repeatable = true;
   }
   return {.name = "sweep",

@@ -128,7 +128,9 @@ TEST(Answer, NamesOnlyWhatItsChartShows) {
   for (int tile = 1; tile <= 30; ++tile)
     rows.push_back(run_row("simple", 2 * tile, {{"tile", tile}}));
   EXPECT_THAT(answer(rows), HasSubstr("2.00 s with simple (tile 1), and 20.0 s with naive."));
-  EXPECT_THAT(answer_chart(rows), AllOf(HasSubstr("fastest settings"), Not(HasSubstr("tile 2"))));
+  EXPECT_THAT(answer_chart(rows), HasSubstr("Tile size"));
+  EXPECT_THAT(make_report(rows).figure_files().at(1).second,
+              AllOf(HasSubstr("fastest settings"), Not(HasSubstr("tile 2"))));
 }
 
 TEST(Answer, ComparesAccuraciesAfterAnEpochThatAllReached) {
@@ -233,12 +235,12 @@ TEST(Report, ManyResultsGiveFewChartsOfFewLines) {
   }
   const auto files = make_report(rows).figure_files();
   ASSERT_EQ(files.size(), 1 + 2 * 8);
-  EXPECT_EQ(widths_of(files[0].second, "#8c959f").size(), 36 + 5);  // five are magnified
-  const auto lines = std::ranges::count_if(split(files[1].second, '\n'), [](const std::string& s) {
+  EXPECT_EQ(widths_of(files.back().second, "#8c959f").size(), 36 + 5);  // five are magnified
+  const auto lines = std::ranges::count_if(split(files[0].second, '\n'), [](const std::string& s) {
     return s.find(">k") != std::string::npos;
   });
   EXPECT_EQ(lines, kMostLines);
-  EXPECT_THAT(files[1].second,
+  EXPECT_THAT(files[0].second,
               AllOf(HasSubstr(">k0<"), HasSubstr(">k39<"), HasSubstr("Of 40 lines")));
 }
 
@@ -337,6 +339,39 @@ TEST(Report, DrawsARooflineFromTheCeilings) {
   EXPECT_THAT(report.markdown(),
               AllOf(HasSubstr("below 5.00 flops a byte"), HasSubstr("blocked, at 50% of it")));
   EXPECT_THAT(report.text(), AllOf(HasSubstr("100 GFLOP/s"), Not(HasSubstr("oof"))));
+}
+
+TEST(Report, ThePeakIsNeverBelowABackend) {
+  Json ceilings = row_of("ceilings", "");
+  ceilings.update({{"gflops", 100}, {"gigabytes_per_second", 20}});
+  EXPECT_THAT(markdown({ceilings, product_row("blocked", 1000, 2 * 1000 * 7840 / 120e9)}),
+              AllOf(HasSubstr("| 120 GFLOP/s |"), HasSubstr("blocked, at 100% of it")));
+}
+
+Json square_row(const std::string& gemm, int size, double gflops) {
+  Json row = product_row(gemm, size, 2e-9 * size * size * size / gflops);
+  row.update({{"n", size}, {"k", size}});
+  return row;
+}
+
+TEST(Report, OpensWithSpeedAgainstSizeAndDropsNoKernel) {
+  std::vector<Json> rows{square_row("lone", 64, 0.5)};
+  for (int i = 1; i <= 9; ++i)
+    rows.insert(rows.end(), {square_row(fmt::format("k{}", i), 64, i),
+                             square_row(fmt::format("k{}", i), 256, 10 * i)});
+  EXPECT_THAT(answer_chart(rows), AllOf(HasSubstr("Speed against size"), HasSubstr(">k5<"),
+                                        HasSubstr(">lone<"), Not(HasSubstr("var("))));
+  EXPECT_THAT(make_report(rows).opening(),
+              AllOf(testing::ContainsRegex("k2 +2 +20\n"),
+                    testing::EndsWith("At size 256, k9 is the fastest, with 90.0 GFLOP/s.")));
+}
+
+TEST(Report, ANoisyRatioIsMarkedAndMuchPaddingIsNamed) {
+  Json mine = square_row("mine", 64, 1);
+  mine.update({{"low_seconds", 1e-9}, {"padding_share", 0.9}});
+  EXPECT_THAT(summarise_bench({mine, square_row("blas", 64, 2)}, "").text(),
+              AllOf(HasSubstr("0.500×? blas"), HasSubstr("90% of it is padding"),
+                    Not(HasSubstr("too noisy"))));
 }
 
 TEST(Report, NeverReplacesOtherResultsOrForeignFiles) {

@@ -1,4 +1,5 @@
 // Users' CUDA kernels: their forms, their bugs and their accidents.
+#include "experiments/explain/gpu_counts.h"
 #include "kernels/own/build.h"
 #include "kernels/own/shim/interface.h"
 #include "support/program.h"
@@ -204,6 +205,7 @@ std::vector<OwnKernel> one_of_each_form() {
 INSTANTIATE_TEST_SUITE_P(, OwnCudaBuilds, testing::ValuesIn(one_of_each_form()), kernel_name);
 
 class OnGpu : public OwnKernelsTest {
+ protected:
   void SetUp() override {
     const Outcome outcome = run_here({"check", "--gemm", "cuda_naive", "--shapes", "1x1x1"});
     if (outcome.status == 0) return;
@@ -235,6 +237,78 @@ TEST_P(OwnCudaTensors, PassWithTheirRetryAndAreTimedAgainstTheSameType) {
               train("naive", {"--json"}).events("epoch").at(1)["test_loss"], 1e-2);
 }
 INSTANTIATE_TEST_SUITE_P(, OwnCudaTensors, testing::ValuesIn(tensor_forms()), kernel_name);
+
+// A thread for each cell, with x down the rows of C.
+const std::string kStrided = R"(
+__global__ void cell(const float* A, const float* B, float* C, int M, int N, int K) {
+  int i = blockIdx.x * 32 + threadIdx.x, j = blockIdx.y * 32 + threadIdx.y;
+  if (i >= M || j >= N) return;
+  float sum = 0;
+  for (int k = 0; k < K; k++) sum += A[i * K + k] * B[k * N + j];
+  C[i * N + j] = sum;
+}
+void matmul(const float* A, const float* B, float* C, int M, int N, int K) {
+  cell<<<dim3((M + 31) / 32, (N + 31) / 32), dim3(32, 32)>>>(A, B, C, M, N, K);
+}
+int main() {
+  float* x;
+  cudaMalloc(&x, 3 << 18);
+  matmul(x, x + (1 << 16), x + (2 << 16), 256, 256, 256);
+  return cudaDeviceSynchronize();
+}
+)";
+
+TEST(ExplainCudaBuilds, TheCountersAssembleAndKnowTheirLines) {
+  CountingPtx ptx;
+  const own::KernelFile file{"a.cu", kStrided, ".cu", "", "sm_90"};
+  EXPECT_THAT(compile_with_counters({file, ""}, ptx), testing::StartsWith("\177ELF"));
+  EXPECT_THAT(ptx.kernels, ElementsAre("_Z4cellPKfS0_Pfiii"));
+  ASSERT_FALSE(ptx.loads.empty());
+  for (const Load& load : ptx.loads)
+    EXPECT_EQ(fmt::format("{} {} {}", load.space, load.bytes, load.place), "global 4 a.cu:6");
+}
+
+class ExplainCuda : public OnGpu {
+ protected:
+  Json evidence() const {
+    folder.write("a.cu", kStrided);
+    return run_here({"explain", "--gemm", "a.cu", "--shapes", "256", "--json"})
+        .events("explain")
+        .at(0)["evidence"];
+  }
+};
+
+TEST_F(ExplainCuda, CountsEachLoad) {
+  const Json seen = evidence();
+  EXPECT_EQ(seen["sectors_per_request"], 16.5) << seen;
+  EXPECT_EQ(seen["least_sectors_per_request"], 2.5);
+  EXPECT_EQ(seen["global_floats_per_multiply_add"], 2);
+  EXPECT_EQ(seen["worst_load"], "a.cu:6");
+  EXPECT_EQ(seen["blocks"], 64);
+}
+
+TEST_F(ExplainCuda, AgreesWithTheHardwaresCounters) {
+  const Json seen = evidence();
+  const std::string toolkit = "/usr/local/cuda/bin";
+  const auto ncu = find_program("ncu", toolkit), nvcc = find_program("nvcc", toolkit);
+  if (!ncu) GTEST_SKIP() << "ncu is not installed";
+  ASSERT_TRUE(run_program({*nvcc, "-arch=native", "a.cu"}, folder.path()).succeeded);
+  const std::string metric = "l1tex__average_t_sectors_per_request_pipe_lsu_mem_global_op_ld.ratio";
+  const std::string output =
+      run_program({*ncu, "--metrics", metric, "./a.out"}, folder.path()).output;
+  if (output.find("ERR_NVGPUCTRPERM") != std::string::npos) GTEST_SKIP() << "counters are denied";
+  const std::string line = split(output.substr(output.rfind(metric)), '\n')[0];
+  EXPECT_NEAR(std::stod(split(line, ' ').back()), seen["sectors_per_request"], 0.01) << output;
+}
+
+TEST_F(ExplainCuda, ABlockThatCannotLaunchIsNoFailureBesideOneThatCan) {
+  folder.write("a.cu", "#define TILE 16\n" + solve(replace_all(replace_all(kLaunch, "16", "TILE"),
+                                                               "15", "TILE - 1")));
+  const Outcome outcome =
+      run_here({"bench", "--gemm", "a.cu", "--define", "TILE=8,64", "--shapes", "128"});
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  EXPECT_THAT(outcome.out, AllOf(HasSubstr("is --define TILE=8"), HasSubstr("4,096 threads")));
+}
 
 using OwnCudaFaults = OnGpu;
 TEST_P(OwnCudaFaults, AreDiagnosed) { expect_diagnosis(GetParam(), {"--timeout", "1"}); }

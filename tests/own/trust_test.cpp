@@ -72,7 +72,7 @@ TEST_F(OwnTrust, NoTwoCallsOfBenchHaveTheSameOperands) {
                                "#include <stdio.h>"));
   const Outcome outcome =
       run_here({"bench", "--gemm", "a.c", "--shapes", "30x20x10", "--budget", "0.05", "--json"});
-  EXPECT_EQ(outcome.events("gemm").size(), 1);
+  EXPECT_EQ(outcome.events("gemm").at(0)["gemm"], "a.c");
   EXPECT_THAT(outcome.err, Not(HasSubstr("again")));
 }
 

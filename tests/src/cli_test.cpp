@@ -1,5 +1,6 @@
 #include "src/cli.h"
 
+#include "models/settings/settings.h"
 #include "tests/helpers/program.h"
 
 namespace mnisttrain {
@@ -10,6 +11,12 @@ TEST(Cli, HelpShowsCommandsFlagsAndExamples) {
   EXPECT_EQ(help.status, 0);
   EXPECT_THAT(help.out, AllOf(HasSubstr("backends"), HasSubstr("--batch-size N"),
                               HasSubstr("mnisttrain --gemm cuda_tiled")));
+  EXPECT_LE(std::ranges::count(help.out, '\n'), 45);
+  EXPECT_THAT(help.out, AllOf(HasSubstr("--help-all"), Not(HasSubstr("--signature"))));
+  const std::string all = run({"--help-all"}).out;
+  for (const Setting& setting : setting_table()) EXPECT_THAT(all, HasSubstr("--" + setting.name));
+  EXPECT_LT(all.find("--dump-weights"), all.find("Your own kernel:"));
+  EXPECT_LT(all.find("Your own kernel:"), all.find("--signature"));
   EXPECT_THAT(run({"check", "--help"}).out,
               AllOf(HasSubstr("mnisttrain check"), Not(HasSubstr("--epochs"))));
   EXPECT_EQ(run({"--version"}).out, "mnisttrain " + version() + "\n");

@@ -1,4 +1,6 @@
 #include "data/synthetic.h"
+#include "support/program.h"
+#include "support/text.h"
 #include "tests/helpers/program.h"
 
 namespace mnisttrain {
@@ -44,6 +46,10 @@ TEST_F(SweepCommand, ContinuesWithMoreRepeatsButNotWithOtherSettings) {
   EXPECT_THAT(outcome.err, HasSubstr("Continuing: 3 of 5"));
   EXPECT_EQ(ids(outcome).size(), 4);
 
+  const Outcome further = run(sweep("a", {"--gemm", "naive,dot,broadcast", "--repeats", "2"}));
+  EXPECT_THAT(further.err, HasSubstr("Continuing: 5 of 7"));
+  EXPECT_EQ(ids(further).size(), 6);
+
   const Outcome other = run(sweep("a", {"--gemm", "naive,dot", "--batch-size", "7"}));
   EXPECT_EQ(other.status, 2);
   EXPECT_THAT(other.err, HasSubstr("batch-size"));
@@ -85,6 +91,38 @@ TEST_F(SweepCommand, ARunOverItsBudgetIsAnEstimateWithoutAccuracy) {
   EXPECT_TRUE(row["test_accuracy"].is_null());
   EXPECT_DOUBLE_EQ(row["median_epoch_seconds"],
                    row["history"][0]["train_seconds"].get<double>() * 300 / 128);
+}
+
+TEST_F(SweepCommand, PrintsOneChartAndSkipsInOneLine) {
+  const Outcome outcome = run({"sweep", "--out", folder / "a", "--data", data, "--hidden", "16",
+                               "--repeats", "1", "--gemm", "dot,blocked,cublas,cuda_naive"});
+  EXPECT_THAT(outcome.out,
+              AllOf(HasSubstr("to scale"), HasSubstr("an epoch takes"), Not(HasSubstr("spread"))));
+  EXPECT_THAT(outcome.err,
+              AllOf(HasSubstr("Skipping cublas, cuda_naive: "), Not(HasSubstr("an epoch"))));
+}
+
+TEST_F(SweepCommand, TheTrainerInOneFileHasTheProgramsLosses) {
+  const Path tiny = std::filesystem::canonical("/proc/self/exe").parent_path() / "tiny";
+  const std::vector<std::string> lines = split(run_program({tiny, "dot", data}).output, '\n');
+  const std::vector<Json> epochs = run({"--gemm", "dot", "--data", data, "--json"}).events("epoch");
+  ASSERT_EQ(epochs.size(), 5);
+  for (std::size_t i = 0; i < epochs.size(); ++i) {
+    EXPECT_NEAR(std::stod(split(lines.at(i), ' ').at(4)), epochs[i]["train_loss"], 1e-5);
+    EXPECT_THAT(lines[i], HasSubstr(fmt::format("accuracy {:.2f}%",
+                                                100 * epochs[i]["test_accuracy"].get<double>())));
+  }
+  EXPECT_LE(std::ranges::count(contents(Path(RELEASED_FILES) / "../../examples/tiny.cpp"), '\n'),
+            150);
+}
+
+TEST(BenchCommand, AddsItsRowsToAFolder) {
+  const TempFolder folder;
+  for (const char* size : {"8", "16"})
+    EXPECT_EQ(run({"bench", "--gemm", "dot", "--shapes", size, "--out", folder / "out"}).status, 0);
+  EXPECT_THAT(
+      contents(folder / "out/report.md"),
+      AllOf(HasSubstr("8x8x8:NN"), HasSubstr("16x16x16:NN"), HasSubstr("Speed against size")));
 }
 
 TEST(BenchCommand, ComparesWithTheReferenceAndMergesIntoAReport) {

@@ -1,0 +1,24 @@
+// What a CUDA kernel asks of the GPU, without hardware counters. A recording of one call shows its
+// launches, and each is made again with the same arguments by a copy that counts (ptx.h).
+#pragma once
+
+#include "experiments/explain/ptx.h"
+#include "kernels/device.h"
+#include "kernels/own/load.h"
+#include "support/json.h"
+
+namespace mnisttrain {
+
+// Evidence from `call`, in which the kernel is given a product of that shape. Without its `source`,
+// only the launches are seen.
+Json observe_launches(const Stages& call, const Shape& shape, int element_bytes, Device& device,
+                      const std::optional<own::BuiltSource>& source);
+
+// The machine code of the file's kernels with their counters.
+std::string compile_with_counters(const own::BuiltSource& source, CountingPtx& ptx);
+
+// The evidence in what was counted.
+Json summarise_loads(const std::vector<Load>& loads, const std::vector<LoadCount>& tallies,
+                     const Shape& shape, int element_bytes);
+
+}  // namespace mnisttrain

@@ -1,0 +1,119 @@
+#include "experiments/report/grades.h"
+
+#include <algorithm>
+#include <set>
+
+#include "experiments/report/race.h"
+#include "support/text.h"
+
+namespace mnisttrain {
+namespace {
+
+constexpr std::size_t kMostNameBytes = 200;  // of a file, with room for its ending
+
+std::string text_in(const Json& object, const char* field) {
+  return object.contains(field) ? plain_text(object[field]) : "";
+}
+
+std::string csv_line(const Grade& grade) {
+  const Standing& row = grade.standing;
+  std::vector<std::string> cells{grade.name,
+                                 grade.file,
+                                 grade.outcome,
+                                 row.text("diagnosis"),
+                                 row.rank > 0 ? std::to_string(row.rank) : "",
+                                 plain_text(or_null(row.speedup)),
+                                 plain_text(or_null(row.accuracy())),
+                                 row.note.empty() ? row.text("first_failure") : row.note};
+  std::ranges::transform(cells, cells.begin(), csv_cell);
+  return join(cells, ",") + '\n';
+}
+
+std::string times_of(const Standing& row, const std::string& work) {
+  if (!row.time) return "";
+  return fmt::format(
+      "The time of {} is {}{}.{}", work, row.time->text(),
+      row.speedup ? fmt::format(", which is {}× the reference's speed", format_number(*row.speedup))
+                  : "",
+      row.accuracy() ? " The test accuracy is " + accuracy_text(*row.accuracy()) + '.' : "");
+}
+
+// What completes a file that does not build may be from anyone's folder, so it is left out.
+std::string feedback_on(const Grade& grade, const std::string& work,
+                        const MachineResults& machine) {
+  const Standing& row = grade.standing;
+  const std::string diagnosis = row.text("diagnosis"), verdict = row.verdict();
+  std::vector<std::string> parts{
+      fmt::format("{}: {}{}", row.label, grade.outcome,
+                  diagnosis.empty() || diagnosis == "other" ? "" : ", " + diagnosis),
+      row.note, verdict.substr(0, verdict.find("\nIt loads with: ")), times_of(row, work)};
+  for (const Json& finding : machine.explanations) {
+    if (text_in(finding, "kernel") == row.label) parts.push_back(text_in(finding, "explanation"));
+  }
+  std::erase(parts, "");
+  return without_controls(join(parts, "\n\n")) + '\n';
+}
+
+// A name of one part that is not hidden, and that no other hand-in's has become.
+std::string feedback_file(const std::string& name, std::set<std::string>& taken) {
+  std::string plain = name.substr(0, kMostNameBytes);
+  std::ranges::replace_if(
+      plain, [](unsigned char c) { return c == '/' || c < ' '; }, '_');
+  if (plain.empty() || plain.starts_with('.')) plain.insert(0, "_");
+  while (!taken.insert(plain).second) plain += '+';
+  return plain + ".txt";
+}
+
+}  // namespace
+
+std::vector<Grade> grades_of(const Standings& standings, const MachineResults& machine) {
+  std::vector<Grade> grades;
+  for (const Standing& row : standings.rows) {
+    const std::string outcome = row.check != nullptr ? row.text("outcome")
+                                : row.users          ? "not checked"
+                                                     : "for reference";
+    grades.push_back({"", "", outcome, row});
+  }
+  for (const Json& hand_in : machine.hand_ins) {
+    const std::string file = text_in(hand_in, "file"), note = text_in(hand_in, "note");
+    const auto is_its = [&](const Grade& grade) { return grade.standing.file == file; };
+    if (std::ranges::none_of(grades, is_its)) {
+      grades.push_back({.outcome = "skipped", .standing = {.label = file, .file = file}});
+      if (note.empty()) grades.back().standing.note = "It has not been checked on this machine.";
+    }
+    for (Grade& grade : grades) {
+      if (!is_its(grade)) continue;
+      grade.name = text_in(hand_in, "name");
+      grade.file = file;
+      grade.standing.note = trim(grade.standing.note + ' ' + note);
+    }
+  }
+  return grades;
+}
+
+void write_grades(const std::vector<Json>& rows, const Path& folder) {
+  const std::string header = "name,file,outcome,diagnosis,rank,speedup,test_accuracy,note\n";
+  std::string table;
+  std::map<std::string, std::string> feedback;
+  for (const MachineResults& machine : pool(rows)) {
+    const Standings standings = standings_on(machine);
+    for (const Grade& grade : grades_of(standings, machine)) {
+      if (grade.file.empty()) continue;
+      table += csv_line(grade);
+      std::string& text = feedback[grade.name];
+      text += (text.empty() ? "" : "\n") + feedback_on(grade, standings.work, machine);
+    }
+  }
+  if (table.empty()) return;
+  const Path path = folder / "grades.csv";
+  if (std::filesystem::exists(path) && read_start(path, header.size()) != header)
+    refuse("{} is not from a report, and would be replaced; move it, or use another --out",
+           path.string());
+  write_file(path, header + table);
+  prepare_folder(folder / "feedback");
+  std::set<std::string> taken;
+  for (const auto& [name, text] : feedback)
+    write_file(folder / "feedback" / feedback_file(name, taken), text);
+}
+
+}  // namespace mnisttrain
