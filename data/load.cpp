@@ -4,7 +4,6 @@
 #include <optional>
 
 #include "data/download.h"
-#include "data/folder.h"
 #include "data/synthetic.h"
 #include "support/error.h"
 #include "support/machine.h"
@@ -22,6 +21,11 @@ constexpr auto kFirstRunPatience = 1900ms;
 std::string name_of(const Path& place) {
   const Path path = std::filesystem::absolute(place).lexically_normal();
   return (path.has_filename() ? path : path.parent_path()).filename().string();
+}
+
+DatasetFiles files_at(const std::string& path, const DataPlaces& places) {
+  return places.in_memory.contains(path) ? DatasetFiles{places.in_memory.at(path)}
+                                         : find_files(path);
 }
 
 class Finder {
@@ -60,7 +64,7 @@ class Finder {
   // Only the whole of a published set goes by its name; anything else is called after its file.
   NamedSource at_path() const {
     NamedSource found{"", request_.path,
-                      read_source(find_files(request_.path), request_.read, listener_)};
+                      read_source(files_at(request_.path, places_), request_.read, listener_)};
     const PublishedSet* set = recognised(found.splits);
     const bool whole = set != nullptr && found.splits.train &&
                        found.splits.train->size() == 60000 && found.splits.test->size() == 10000;
@@ -215,7 +219,7 @@ NamedSource load_source(const DataRequest& request, const Listener& listener,
   Source& splits = found.splits;
   if (!request.test_path.empty()) {
     if (!splits.train) splits.train = std::move(splits.test);
-    Source test = read_source(find_files(request.test_path),
+    Source test = read_source(files_at(request.test_path, places),
                               options_for_test(request.read, splits.train.value()), listener);
     splits.test = std::move(test.test_or_only());
     splits.files.insert(splits.files.end(), test.files.begin(), test.files.end());

@@ -1,12 +1,14 @@
 // From what the user asked for to a data set in memory.
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "data/catalog.h"
 #include "data/dataset.h"
+#include "data/folder.h"
 #include "data/source.h"
 #include "support/files.h"
 #include "support/listener.h"
@@ -32,6 +34,7 @@ struct DataPlaces {
   std::vector<Path> roots;  // in order, before the cache
   Path cache;               // empty if there is none
   bool offline = false;
+  std::map<std::string, SplitFiles> in_memory{};  // by the names that stand for them as paths
 
   // From MNISTTRAIN_DATA, MNISTTRAIN_MIRROR, MNISTTRAIN_OFFLINE and the XDG variables.
   static DataPlaces from_environment();

@@ -1,12 +1,14 @@
-// mnisttrain._core: the commands of the program, for the thin layer in mnisttrain/. Settings and
-// results cross as the same text that the command line takes and prints.
+// mnisttrain._core: the commands of the program, for the thin layer in mnisttrain/. Settings cross
+// as the text of flags, data and models as bytes in memory, and results through a listener.
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "experiments/configs.h"
 #include "experiments/report/report.h"
+#include "kernels/own/own.h"
 #include "kernels/worker/worker.h"
 #include "models/checkpoint/inputs.h"
 #include "python/function.h"
@@ -24,64 +26,83 @@ Command command_named(const std::string& name) {
   return *std::ranges::find(commands, name, &Command::name);
 }
 
-// `load` makes a Kernel of a .py file and the name of a function in it.
-Registry backends_with(const nb::object& load) {
+std::string_view text_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+nb::bytes bytes_of(Checkpoint checkpoint) {
+  const std::string bytes = checkpoint_bytes(std::move(checkpoint));
+  return nb::bytes(bytes.data(), bytes.size());
+}
+
+// Bytes that are not UTF-8 are replaced, as in all our JSON.
+nb::object to_python(const Json& value) {
+  return nb::module_::import_("json").attr("loads")(json_line(value));
+}
+
+// The backends of a process that does nothing but our commands, and can therefore fork.
+Registry registry_of_program() {
   Registry registry = builtin_backends();
-  registry.python_file = [&load](const std::string& file, const std::string& function) {
-    const nb::gil_scoped_acquire gil;
-    return entry_for_function(load(file, function));
-  };
+  const auto python = nb::cast<std::string>(nb::module_::import_("sys").attr("executable"));
+  registry.program = {python, "-m", "mnisttrain"};
   return registry;
 }
 
-// Runs a command in this process. `output` has the methods line, notice and progress. `train`
-// leaves its model in the file `model`.
-void run(const std::string& name, const SettingTexts& flags,
-         const std::vector<std::string>& operands, const std::vector<nb::object>& kernels,
-         const nb::object& load, const nb::object& output, const Path& model) {
-  forbid_forks();  // the interpreter may have threads, and may have started CUDA
-  Registry registry = backends_with(load);
-  for (const nb::object& kernel : kernels) registry.entries.push_back(entry_for_function(kernel));
-
-  // An interrupt first ends the work as Ctrl-C ends the program, which saves a run.
-  std::optional<nb::python_error> interrupt;
+// Calls the methods of `output`. Its exception, or an interrupt, ends the work as Ctrl-C ends the
+// program, which saves a run, and is kept in `raised`.
+Listener listener_for(const nb::object& output, std::optional<nb::python_error>& raised) {
   const auto tell = [&](const char* method, const auto&... arguments) {
     const nb::gil_scoped_acquire gil;
     try {
       if (PyErr_CheckSignals() != 0) throw nb::python_error();
-      if (method != nullptr) output.attr(method)(arguments...);
+      if (method != nullptr) output.attr(method)(to_python(arguments)...);
     } catch (const nb::python_error& error) {
-      interrupt.emplace(error);
+      raised.emplace(error);
       fail(Status::kInterrupted, "interrupted");
     }
   };
-  const auto bytes = [](std::string_view text) {
-    return json_line(std::string(text));
-  };  // as valid UTF-8
-  Terminal terminal(
-      [&](std::string_view line) { tell("line", std::string(line)); },
-      {[&](const std::string& text) {
-         tell("notice", Json::parse(bytes(text)).get<std::string>());
-       },
-       [&](const std::string& task, double fraction) { tell("progress", task, fraction); },
-       [&] { tell(nullptr); }});
+  return {[=](const std::string& text) { tell("notice", text); },
+          [=](const std::string& task, double fraction) { tell("progress", task, fraction); },
+          [=] { tell(nullptr); }, [=](const Json& event) { tell("event", event); }};
+}
+
+// Images or a table, and perhaps labels, each as a name and the contents of a file.
+using MemoryFiles = std::vector<std::pair<std::string, nb::bytes>>;
+
+// Runs a Request of mnisttrain/isolation.py, and returns the model if it trains one.
+nb::bytes run(const nb::object& request, const std::vector<nb::object>& kernels,
+              const nb::object& output, bool isolated) {
+  if (!isolated) forbid_forks();  // the interpreter may have threads, and may have started CUDA
+  const auto name = nb::cast<std::string>(request.attr("command"));
+  std::optional<nb::python_error> raised;
+  Terminal terminal([](std::string_view /*line*/) {}, listener_for(output, raised));
+  Registry registry = isolated ? registry_of_program() : builtin_backends();
   Checkpoint trained{};
-  Invocation invocation{flags, operands, registry, terminal, &trained};
+  Invocation invocation{nb::cast<SettingTexts>(request.attr("flags")),
+                        nb::cast<std::vector<std::string>>(request.attr("operands")), registry,
+                        terminal, &trained};
+  invocation.model = text_of(nb::cast<nb::bytes>(request.attr("model")));
+  for (const auto& [path, files] :
+       nb::cast<std::map<std::string, MemoryFiles>>(request.attr("data"))) {
+    SplitFiles& split = invocation.places.in_memory[path];
+    for (const auto& [file, bytes] : files)
+      (split.main ? split.labels : split.main) = memory_entry(file, text_of(bytes));
+  }
   try {
     const nb::gil_scoped_release released;
+    take_python_files(registry, terminal.listener());
+    for (const nb::object& kernel : kernels)
+      registry.entries.push_back(entry_for_function(kernel, name == "check", terminal.listener()));
     command_named(name).run(invocation);
-    if (trained.run) save_checkpoint(model, std::move(trained));
   } catch (const Error&) {
-    if (interrupt) throw nb::python_error(*interrupt);
+    if (raised) throw nb::python_error(*raised);
     throw;
   }
+  return trained.run ? bytes_of(std::move(trained)) : nb::bytes("");
 }
 
 // The program itself.
-int run_program_with(const std::vector<std::string>& arguments, const nb::object& load) {
-  Registry registry = backends_with(load);
-  const auto python = nb::cast<std::string>(nb::module_::import_("sys").attr("executable"));
-  registry.program = {python, "-m", "mnisttrain"};
+int run_program_itself(const std::vector<std::string>& arguments) {
+  Registry registry = registry_of_program();
+  take_python_files(registry, {});
   const nb::gil_scoped_release released;
   return run_command_line(arguments, registry);
 }
@@ -116,16 +137,24 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   });
   module.attr("version") = version();
   module.def("run", run);
-  module.def("main", run_program_with);
+  module.def("main", run_program_itself);
+  module.def("with_config", with_config);
+  module.def("parse_pad", parse_pad);
+  // A crash counts as -2, and a hang as -3, in a process that can be replaced.
+  module.def("survive", [](const nb::callable& attempt, double seconds) {
+    return survive([&] { return nb::cast<double>(attempt()); }, seconds);
+  });
   module.def("flags", [](const std::string& command) {
-    std::vector<std::string> names;
-    for (const Flag& flag : command_named(command).flags) names.push_back(flag.name);
-    return names;
+    std::map<std::string, bool> is_switch;
+    for (const Flag& flag : command_named(command).flags)
+      is_switch[flag.name] = flag.placeholder.empty();
+    return is_switch;
   });
   module.def("backends", [] {
-    std::vector<std::string> names{"auto", "all"};
-    for (const BackendEntry& entry : builtin_backends().entries) names.push_back(entry.name);
-    return names;
+    std::map<std::string, std::string> devices{{"auto", ""}, {"all", ""}};
+    for (const BackendEntry& entry : builtin_backends().entries)
+      devices[entry.name] = name_of(entry.device);
+    return devices;
   });
   module.def("describe_check", [](const std::string& event) {
     return describe_check(Json::parse(event), Terminal({}, {}));
@@ -134,9 +163,12 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
     const Document report = make_report(Json::parse(rows));
     return std::pair(report.text(), report.html());
   });
-  module.def("copy_checkpoint", [](const Path& from, const Path& to, const std::string& normalize) {
-    require_checkpoint_path(to);
-    save_checkpoint(to, load_model(from, normalize, {}));
+  module.def("load", [](const Path& path, const nb::bytes& bytes, const std::string& normalize) {
+    return bytes_of(load_model(path, normalize, {}, text_of(bytes)));
+  });
+  module.def("save", [](const Path& path, const nb::bytes& checkpoint) {
+    require_checkpoint_path(path);
+    write_file(path, text_of(checkpoint));
   });
   nb::class_<Backend>(module, "Backend")
       .def("__init__",

@@ -1,5 +1,7 @@
 #include "python/function.h"
 
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -7,7 +9,9 @@
 #include "kernels/own/adapter.h"
 #include "kernels/own/gpu.h"
 #include "kernels/own/own.h"
-#include "support/error.h"
+#include "kernels/worker/worker.h"
+#include "models/settings/settings.h"
+#include "support/process_state.h"
 
 namespace mnisttrain {
 namespace {
@@ -22,22 +26,27 @@ std::shared_ptr<nb::object> share(nb::object object) {
           }};
 }
 
+std::string text_of(const nb::object& object, const char* attribute) {
+  return nb::cast<std::string>(object.attr(attribute));
+}
+
 // The arguments of a View. Its last keeps the memory alive, in case the function keeps the array.
 nb::tuple view_of(const Operand& x, const Device& device) {
   using Owner = std::shared_ptr<void>;
   const nb::capsule owner(new Owner(device.owner_of(x.data)),
                           [](void* doomed) noexcept { delete static_cast<Owner*>(doomed); });
   return nb::make_tuple(reinterpret_cast<std::uintptr_t>(x.data), nb::make_tuple(x.rows, x.cols),
-                        nb::make_tuple(4 * x.row_step(), 4 * x.col_step()), owner);
+                        nb::make_tuple(x.row_step(), x.col_step()), owner);
 }
 
 // If the function fails only while it is recorded, it is run without a graph.
-Adapter::Call on_gpu(const Adapter::Call& call, CUstream_st* stream, std::uintptr_t its_stream) {
+Adapter::Call on_gpu(const Adapter::Call& call, CUstream_st* stream, const nb::object& library) {
   if constexpr (own::kHasCuda) {
+    const auto address = nb::cast<std::uintptr_t>(library.attr("stream_address"));
     // NOLINTNEXTLINE(performance-no-int-to-ptr): Python's libraries give a stream as a number
-    auto* const its_own = reinterpret_cast<CUstream_st*>(its_stream);
+    auto* const its_own = reinterpret_cast<CUstream_st*>(address);
     const own::GpuLaunch launch = own::launcher_on(stream, true, its_own);
-    return [=, refusal = std::string()](const Product& p) mutable {
+    return [=, shared = share(library), refusal = std::string()](const Product& p) mutable {
       const bool recording = is_recording(stream);
       if (recording && !refusal.empty()) throw NotRecordable{refusal};
       try {
@@ -45,7 +54,7 @@ Adapter::Call on_gpu(const Adapter::Call& call, CUstream_st* stream, std::uintpt
       } catch (const nb::python_error& error) {
         const nb::gil_scoped_acquire gil;
         if (!recording || !error.matches(PyExc_Exception)) throw;
-        refusal = "it fails while it is recorded, as it does if it waits for a result";
+        refusal = nb::cast<std::string>(shared->attr("why_not_recorded")(error.value()));
         throw NotRecordable{refusal};
       }
     };
@@ -53,48 +62,111 @@ Adapter::Call on_gpu(const Adapter::Call& call, CUstream_st* stream, std::uintpt
   return call;
 }
 
-std::unique_ptr<Gemm> make_function(const nb::object& kernel, const GemmSetup& setup) {
+// Makes an exception a fault of the kernel, for which the check can seek a cause and a cure.
+Adapter::Call containing(const Adapter::Call& call, const nb::object& caller) {
+  return [call, shared = share(caller)](const Product& p) {
+    try {
+      call(p);
+    } catch (const nb::python_error& error) {
+      const nb::gil_scoped_acquire gil;
+      if (!error.matches(PyExc_Exception)) throw;
+      const auto [text, refused] =
+          nb::cast<std::pair<std::string, bool>>(shared->attr("blame")(error.value()));
+      throw KernelError({refused ? Fault::kLaunchRefused : Fault::kCrashed}, text);
+    }
+  };
+}
+
+nb::object open_caller(const nb::object& kernel, const std::string& reading, int threads) try {
+  return kernel.attr("open")(reading, threads);
+} catch (const nb::python_error& error) {
+  if (!nb::hasattr(kernel, "path") || error.matches(PyExc_KeyboardInterrupt)) throw;
+  refuse("{}", nb::cast<std::string>(kernel.attr("describe")(error.value())));
+}
+
+// What `kernel` was told adds to the command's flags.
+GemmOptions options_with(const nb::object& caller, GemmOptions options) {
+  const GemmOptions stated = parse_settings(nb::cast<SettingTexts>(caller.attr("flags"))).options;
+  if (options.pad.empty()) options.pad = stated.pad;
+  options.precision = std::max(options.precision, stated.precision);
+  options.adds_to_c |= stated.adds_to_c;
+  return options;
+}
+
+Element element_named(const std::string& name) {
+  if (name == "float") return Element::kFloat;
+  return name == "half" ? Element::kHalf : Element::kBfloat16;
+}
+
+std::unique_ptr<Gemm> make_function(const nb::object& kernel, const std::string& reading,
+                                    bool contained, GemmSetup setup) {
   const nb::gil_scoped_acquire gil;
-  nb::object opened;
-  try {
-    opened = kernel.attr("open")();
-  } catch (const nb::python_error& error) {
-    if (!nb::hasattr(kernel, "path")) throw;
-    refuse("{}", error.what());  // a file that does not load, on the command line
-  }
-  Adapter::Call call = [function = share(opened), device = setup.device](const Product& p) {
+  const nb::object caller = open_caller(kernel, reading, setup.threads);
+  setup.options = options_with(caller, setup.options);
+  Adapter::Call call = [function = share(caller), device = setup.device](const Product& p) {
     const nb::gil_scoped_acquire held;
     (*function)(view_of(p.a, *device), view_of(p.b, *device), view_of(p.c, *device));
   };
   if (setup.device->kind() == DeviceKind::kCuda)
-    call = on_gpu(call, setup.stream, nb::cast<std::uintptr_t>(opened.attr("stream")));
-  const bool strided = nb::cast<bool>(opened.attr("strided"));
-  const std::string pad =
-      setup.options.pad.empty() ? nb::cast<std::string>(opened.attr("pad")) : setup.options.pad;
-  const Facts facts{{"convention", nb::cast<std::string>(opened.attr("convention")) +
+    call = on_gpu(call, setup.stream, caller.attr("library"));
+  if (contained || current_watch() != nullptr) call = containing(call, caller);
+  const bool views = nb::cast<bool>(caller.attr("reading").attr("views"));
+  const Element element = element_named(text_of(caller.attr("reading"), "element"));
+  const std::string& pad = setup.options.pad;
+  const Facts facts{{"convention", text_of(caller, "convention") +
                                        (pad.empty() ? "" : "; sizes padded to " + pad)},
-                    {"source_sha256", nb::cast<std::string>(kernel.attr("sha256"))}};
-  const KernelTraits traits{
-      .can = {.transposes = strided,
-              .strides = strided,
-              .adds = setup.options.adds_to_c,
-              .multiple = parse_pad(pad)},
-      .files = nb::cast<std::vector<std::string>>(kernel.attr("files")),
-      .version = nb::cast<std::string>(kernel.attr("sha256_of_all")).substr(0, 12)};
+                    {"source_sha256", text_of(kernel, "sha256")}};
+  const KernelTraits traits{.can = {.transposes = views,
+                                    .strides = views,
+                                    .adds = setup.options.adds_to_c,
+                                    .multiple = parse_pad(pad),
+                                    .input = element,
+                                    .output = element},
+                            .files = nb::cast<std::vector<std::string>>(kernel.attr("files")),
+                            .version = text_of(kernel, "sha256_of_all").substr(0, 12)};
   return std::make_unique<Adapter>(Adapter::Kernel{call}, traits, facts, setup);
+}
+
+// The Reading that experiments find, as JSON. It is empty for a file that does not load, which
+// then says why when it is opened.
+std::string find_reading(const nb::object& kernel, const Listener& listener) try {
+  const auto study = [&](const Json&, const Listener&) {
+    const KeepProcessState kept;
+    const nb::gil_scoped_acquire gil;
+    return Json(nb::cast<std::string>(kernel.attr("study")()));
+  };
+  return Worker(study, listener).ask();
+} catch (const KernelError&) {
+  return "";
 }
 
 }  // namespace
 
-BackendEntry entry_for_function(const nb::object& kernel) {
-  const auto text = [&](const char* name) { return nb::cast<std::string>(kernel.attr(name)); };
-  return {.name = text("name"),
-          .device = text("device") == "cuda" ? DeviceKind::kCuda : DeviceKind::kCpu,
-          .make = [shared = share(kernel)](
-                      const GemmSetup& setup) { return make_function(*shared, setup); },
+BackendEntry entry_for_function(const nb::object& kernel, bool contained,
+                                const Listener& listener) {
+  const std::string reading = find_reading(kernel, listener);
+  const bool gpu = !reading.empty() && Json::parse(reading)["device"] == "cuda";
+  const nb::gil_scoped_acquire gil;
+  return {.name = text_of(kernel, "name"),
+          .device = gpu ? DeviceKind::kCuda : DeviceKind::kCpu,
+          .make =
+              [=, shared = share(kernel)](const GemmSetup& setup) {
+                return make_function(*shared, reading, contained, setup);
+              },
           .idea = "a Python function",
           .takes = {"precision", "pad", "adds-to-c"},
-          .version = text("sha256").substr(0, 12)};
+          .version = text_of(kernel, "sha256").substr(0, 12)};
+}
+
+void take_python_files(Registry& registry, const Listener& listener) {
+  // A worker that names a file must not call its parent's listener.
+  registry.python_file = [listener](const std::string& file, const std::string& function) {
+    const auto kernel = [&] {
+      const nb::gil_scoped_acquire gil;
+      return share(nb::module_::import_("mnisttrain.files").attr("KernelFile")(file, function));
+    }();
+    return entry_for_function(*kernel, false, current_watch() == nullptr ? listener : Listener());
+  };
 }
 
 }  // namespace mnisttrain

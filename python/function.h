@@ -4,10 +4,17 @@
 #include <nanobind/nanobind.h>
 
 #include "kernels/registry.h"
+#include "support/listener.h"
 
 namespace mnisttrain {
 
-// `kernel` is a Kernel of mnisttrain/kernels.py. Call this with the GIL; the entry then needs none.
-BackendEntry entry_for_function(const nanobind::object& kernel);
+// `kernel` is the package's Kernel or KernelFile, whose experiments this runs, since
+// they decide its device. Where `contained`, and in a worker, its exceptions count as crashes.
+// Neither this nor the entry needs the GIL.
+BackendEntry entry_for_function(const nanobind::object& kernel, bool contained,
+                                const Listener& listener);
+
+// Lets FILE.py[:FUNCTION] name a backend.
+void take_python_files(Registry& registry, const Listener& listener);
 
 }  // namespace mnisttrain

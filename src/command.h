@@ -39,8 +39,10 @@ struct Invocation {
   std::vector<std::string> operands;
   const Registry& registry;
   Terminal& terminal;
-  Checkpoint* trained = nullptr;  // where `train` leaves its model, if it runs in this process
+  Checkpoint* trained = nullptr;  // where `train` leaves its model
   Outputs outputs{};
+  DataPlaces places = DataPlaces::from_environment();
+  std::string_view model{};  // the bytes of the checkpoint that an operand names, if it is no file
 
   // Removes a flag that is no setting, and returns its value.
   std::string take(const std::string& name, const std::string& fallback = "");

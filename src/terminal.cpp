@@ -10,6 +10,7 @@
 
 #include "src/interrupt.h"
 #include "support/error.h"
+#include "support/json.h"
 #include "support/machine.h"
 #include "support/text.h"
 
@@ -49,6 +50,10 @@ void Terminal::print(std::string_view line) {
   if (!write(stdout, fmt::format("{}\n", line))) {
     fail(Status::kFailed, "cannot write to stdout: {}", std::strerror(errno));
   }
+}
+
+void Terminal::event(const Json& event) {
+  print_ ? listener_.event(event) : print(json_line(event));
 }
 
 std::string Terminal::styled(Style style, std::string_view text) const {

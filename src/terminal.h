@@ -16,12 +16,15 @@ class Terminal {
  public:
   Terminal();
 
-  // For a caller that is no terminal: results go to `print`, and all else to the listener.
+  // For a caller that is no terminal: text goes to `print`, and all else to the listener.
   Terminal(std::function<void(std::string_view)> print, Listener listener)
       : print_(std::move(print)), listener_(std::move(listener)) {}
 
   // A line of results. Throws if stdout does not take it.
   void print(std::string_view line);
+
+  // A result as --json prints it.
+  void event(const nlohmann::ordered_json& event);
 
   // For use in `print`.
   std::string styled(Style style, std::string_view text) const;

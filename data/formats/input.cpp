@@ -172,6 +172,15 @@ void Input::require_memory(double bytes) const {
 
 void Input::refuse_as_not(std::string_view expected) { refuse_start(name_, peek(512), expected); }
 
+Entry memory_entry(const std::string& name, std::string_view bytes) {
+  const ByteSource source = [rest = bytes](std::span<char> to) mutable {
+    const std::size_t count = rest.copy(to.data(), to.size());
+    rest.remove_prefix(count);
+    return count;
+  };
+  return {name, [=] { return Input(name, source, static_cast<double>(bytes.size()), false); }};
+}
+
 void limit_entries(std::size_t count, const Path& path) {
   constexpr int kMaxEntries = 1000000;
   if (count > kMaxEntries)

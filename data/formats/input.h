@@ -56,6 +56,9 @@ struct Entry {
   std::string archive{};  // the file that it is a member of
 };
 
+// Bytes in memory as a file of that name. They must outlive it.
+Entry memory_entry(const std::string& name, std::string_view bytes);
+
 // Refuses a folder or an archive with more entries than the limit.
 void limit_entries(std::size_t count, const Path& path);
 

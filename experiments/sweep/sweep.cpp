@@ -194,7 +194,7 @@ class Sweep {
     const DataRequest request = parse_settings(texts).data;
     const auto known = std::ranges::find(data_, request, &LoadedData::request);
     if (known != data_.end()) return *known;
-    Dataset data = load_dataset(request, listener_);
+    Dataset data = load_dataset(request, listener_, plan_.places);
     LoadedData loaded{request, {}, data.train.hash(), data.test.hash()};
     loaded.data = std::move(data);
     return data_.emplace_back(std::move(loaded));

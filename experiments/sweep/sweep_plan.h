@@ -19,6 +19,7 @@ struct SweepPlan {
   int repeats = 3;
   std::optional<double> budget_seconds;
   std::set<std::string> may_idle;  // a config's axes, if flags have changed what they apply to
+  DataPlaces places = DataPlaces::from_environment();
 };
 
 // `config` may be empty. Flags override it; the values of a repeated flag are joined by newlines.

@@ -80,9 +80,10 @@ class Investigation {
     return true;
   }
 
+  // Outside a worker, what counts as a crash is a Python function's exception.
   bool stack_overflows() {
-    if (first_.fault.kind != Fault::kCrashed || subject_.entry().device != DeviceKind::kCpu ||
-        vary([](Trial&) {}, true).passed() ||
+    if (!can_fork() || first_.fault.kind != Fault::kCrashed ||
+        subject_.entry().device != DeviceKind::kCpu || vary([](Trial&) {}, true).passed() ||
         !vary([](Trial& t) { t.large_stack = true; }, true).passed())
       return false;
     return conclude("stack_overflow",

@@ -117,7 +117,8 @@ Checkpoint describe_run(const Settings& settings, const Dataset& data, int steps
   // So that the same data is found from another folder, and after a first run's fallback.
   Settings stored = settings;
   for (std::string* path : {&stored.data.path, &stored.data.test_path}) {
-    if (!path->empty()) *path = std::filesystem::absolute(*path).lexically_normal();
+    if (std::error_code ignored; std::filesystem::exists(*path, ignored))  // it may be in memory
+      *path = std::filesystem::absolute(*path).lexically_normal();
   }
   if (stored.data.path.empty() && std::ranges::count(dataset_names(), data.name) > 0)
     stored.data.name = data.name;
@@ -146,7 +147,7 @@ void require_checkpoint_path(const Path& path) {
   }
 }
 
-void save_checkpoint(const Path& path, Checkpoint checkpoint) {
+std::string checkpoint_bytes(Checkpoint checkpoint) {
   const Architecture& architecture = checkpoint.state.model.architecture;
   TensorFile file{.metadata = metadata_of(checkpoint)};
   for (const Part& part : parts_of(checkpoint.run)) {
@@ -163,11 +164,15 @@ void save_checkpoint(const Path& path, Checkpoint checkpoint) {
       file.tensors[name("bias")] = {{w.cols}, {bias, bias + w.cols}};
     }
   }
-  write_safetensors(path, file);
+  return safetensors_bytes(file);
 }
 
-Checkpoint load_checkpoint(const Path& path) {
-  const TensorFile file = read_safetensors(path);
+void save_checkpoint(const Path& path, Checkpoint checkpoint) {
+  write_file(path, checkpoint_bytes(std::move(checkpoint)));
+}
+
+Checkpoint load_checkpoint(const Path& path, std::string_view bytes) {
+  const TensorFile file = read_safetensors(path, bytes);
   try {
     return from_tensors(file);
   } catch (const Error& error) {

@@ -44,9 +44,11 @@ Checkpoint describe_run(const Settings& settings, const Dataset& data, int steps
 // Refuses a path that cannot be written, or that holds something other than our own checkpoint.
 void require_checkpoint_path(const Path& path);
 
+std::string checkpoint_bytes(Checkpoint checkpoint);
 void save_checkpoint(const Path& path, Checkpoint checkpoint);
 
 // Also takes a plain state dict. Refuses a damaged, foreign or newer file, with the cause.
-Checkpoint load_checkpoint(const Path& path);
+// Given the file's `bytes`, it takes `path` only for its name.
+Checkpoint load_checkpoint(const Path& path, std::string_view bytes = {});
 
 }  // namespace mnisttrain

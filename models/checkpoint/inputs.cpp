@@ -19,8 +19,9 @@ void fold_normalization(Model& model, Normalization normalization) {
 
 }  // namespace
 
-Checkpoint load_model(const Path& path, const std::string& normalize, const Listener& listener) {
-  Checkpoint checkpoint = load_checkpoint(path);
+Checkpoint load_model(const Path& path, const std::string& normalize, const Listener& listener,
+                      std::string_view bytes) {
+  Checkpoint checkpoint = load_checkpoint(path, bytes);
   const bool known = checkpoint.run || checkpoint.normalized;
   if (!normalize.empty()) {
     if (known)

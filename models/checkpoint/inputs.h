@@ -8,8 +8,9 @@ namespace mnisttrain {
 
 // Loads a model that is to see pixels. `normalize` is empty, or the MEAN,STD of a foreign model's
 // training, which it folds into the first layer. Without it, it says what it assumes of such a
-// model.
-Checkpoint load_model(const Path& path, const std::string& normalize, const Listener& listener);
+// model. `bytes` are as for load_checkpoint.
+Checkpoint load_model(const Path& path, const std::string& normalize, const Listener& listener,
+                      std::string_view bytes = {});
 
 // Empty if the picture is blank.
 Split example_of_picture(const Path& path, const Checkpoint& checkpoint, const Listener& listener);

@@ -49,8 +49,7 @@ Type type_named(const std::string& name, const std::string& tensor) {
       printable(tensor), printable(name));
 }
 
-void require_safetensors(const Path& path) {
-  const std::string start = read_start(path, 512);
+void require_safetensors(const Path& path, std::string_view start) {
   if (start.size() > kLengthBytes && start[kLengthBytes] == '{' && start[kLengthBytes - 1] == 0)
     return;
   if (start.starts_with("PK") || start.starts_with("\x80\x02")) {
@@ -103,7 +102,7 @@ TensorFile parse(std::string_view file) {
 
 }  // namespace
 
-void write_safetensors(const Path& path, const TensorFile& file) {
+std::string safetensors_bytes(const TensorFile& file) {
   Json header{{"__metadata__", file.metadata}};
   std::size_t offset = 0;
   for (const auto& [name, tensor] : file.tensors) {
@@ -121,21 +120,27 @@ void write_safetensors(const Path& path, const TensorFile& file) {
     bytes.append(reinterpret_cast<const char*>(tensor.values.data()),
                  sizeof(float) * tensor.values.size());
   }
-  write_file(path, bytes);
+  return bytes;
 }
 
-TensorFile read_safetensors(const Path& path) {
+void write_safetensors(const Path& path, const TensorFile& file) {
+  write_file(path, safetensors_bytes(file));
+}
+
+TensorFile read_safetensors(const Path& path, std::string_view bytes) {
   std::error_code ignored;
   if (std::filesystem::is_directory(path, ignored))
     refuse("{} is a folder, not a safetensors file", path.string());
-  require_safetensors(path);
-  if (load<std::uint64_t>(read_start(path, kLengthBytes).data()) > kMaxHeaderBytes) {
+  const std::string start =
+      bytes.empty() ? read_start(path, 512) : std::string(bytes.substr(0, 512));
+  require_safetensors(path, start);
+  if (load<std::uint64_t>(start.data()) > kMaxHeaderBytes) {
     refuse("{} has a header over the limit of {}", path.string(), format_bytes(kMaxHeaderBytes));
   }
   // The file, its tensors, and the model made of them.
-  const std::string file = read_file(path, free_memory_bytes() / 4);
+  const std::string file = bytes.empty() ? read_file(path, free_memory_bytes() / 4) : "";
   try {
-    return parse(file);
+    return parse(bytes.empty() ? file : bytes);
   } catch (const Error& error) {
     refuse("cannot use {}: {}", path.string(), error.what());
   } catch (const nlohmann::json::exception&) {

@@ -20,9 +20,11 @@ struct TensorFile {
   std::map<std::string, std::string> metadata;
 };
 
+std::string safetensors_bytes(const TensorFile& file);
 void write_safetensors(const Path& path, const TensorFile& file);
 
 // Converts F16, BF16 and F64 to float32. Refuses anything damaged or foreign, with the cause.
-TensorFile read_safetensors(const Path& path);
+// Given the file's `bytes`, it takes `path` only for its name.
+TensorFile read_safetensors(const Path& path, std::string_view bytes = {});
 
 }  // namespace mnisttrain

@@ -41,12 +41,12 @@ Start gather_start(SettingTexts given, const Registry& registry, const Listener&
   return start;
 }
 
-Dataset load_data(const Start& start, const Listener& listener) {
+Dataset load_data(const Start& start, const Listener& listener, const DataPlaces& places) {
   const Settings& settings = start.settings;
   DataRequest request = settings.data;
   if (!settings.resume.empty()) request.read.scale = start.checkpoint.value().scale;
   if (start.checkpoint) request.read.header = start.checkpoint->columns;
-  Dataset data = load_dataset(request, listener);
+  Dataset data = load_dataset(request, listener, places);
   if (settings.no_shuffle && data.train.sorted_by_class()) {
     listener.notice(
         "Warning: the training examples are sorted by class, so with --no-shuffle each class "
@@ -208,7 +208,7 @@ class Run {
 }  // namespace
 
 void run_training(const SettingTexts& given, const Registry& registry, const Listener& caller,
-                  Checkpoint* result) {
+                  Checkpoint* result, const DataPlaces& places) {
   const Stopwatch stopwatch;
   const Start start = gather_start(given, registry, caller);
   const Settings& settings = start.settings;
@@ -216,7 +216,7 @@ void run_training(const SettingTexts& given, const Registry& registry, const Lis
   if (!settings.save.empty()) require_checkpoint_path(settings.save);
   if (settings.gemm != "auto")
     registry.find(settings.gemm);  // which may set a variable, so before any thread
-  BackgroundLoad loading([&](const Listener& l) { return load_data(start, l); }, caller);
+  BackgroundLoad loading([&](const Listener& l) { return load_data(start, l, places); }, caller);
   Backend backend = open_backend(registry, settings);
   outputs.spare(backend.files());
   if (settings.profile) backend.require_layered("take --profile");

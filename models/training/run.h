@@ -11,6 +11,7 @@ namespace mnisttrain {
 // `caller` gets the events of docs/formats.md. If it ends the run with Status::kInterrupted,
 // the run is saved first. `result` gets the model as --save would write it.
 void run_training(const SettingTexts& given, const Registry& registry, const Listener& caller = {},
-                  Checkpoint* result = nullptr);
+                  Checkpoint* result = nullptr,
+                  const DataPlaces& places = DataPlaces::from_environment());
 
 }  // namespace mnisttrain

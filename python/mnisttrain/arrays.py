@@ -1,56 +1,86 @@
 """The array libraries that a kernel can be written for. Each is imported only when it is used."""
 
 import contextlib
+import ctypes
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
+# The array interfaces have no bfloat16, so its bits cross as integers.
+TYPES: dict[str, np.dtype] = {
+    "float": np.dtype("<f4"),
+    "half": np.dtype("<f2"),
+    "bfloat16": np.dtype("<i2"),
+}
+
 
 class View:
     """One of the program's matrices. An array made from it keeps it, and it keeps the memory."""
 
-    def __init__(self, address: int, shape: Any, strides: Any, owner: object) -> None:
+    def __init__(self, cell: np.dtype, address: int, shape: Any, steps: Any, owner: object) -> None:
         self.owner = owner
-        layout = {"shape": shape, "strides": strides, "typestr": "<f4", "version": 3}
-        self.__array_interface__ = self.__cuda_array_interface__ = layout | {
-            "data": (address, False)
+        self.__array_interface__ = self.__cuda_array_interface__ = {
+            "data": (address, False),
+            "shape": shape,
+            "strides": (steps[0] * cell.itemsize, steps[1] * cell.itemsize),
+            "typestr": cell.str,
+            "version": 3,
         }
 
 
 class Library:
     """NumPy, and what the others do differently."""
 
+    elements: tuple[str, ...] = ("float", "half")
     stream: Any = None
     stream_address = 0
-    upload: Callable[[Any], Any]
-    download: Callable[[Any], np.ndarray]
+    wrap: Callable[[Any], Any] = staticmethod(np.asarray)
+    upload: Callable[[np.ndarray], Any] = staticmethod(np.asarray)
+    download: Callable[[Any], np.ndarray] = staticmethod(np.asarray)
+    wait: Callable[[], None] = staticmethod(lambda: None)
     context: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
 
-    def __init__(self) -> None:
-        self.wrap: Callable[[Any], Any] = np.asarray
+    def why_not_recorded(self, error: Exception) -> str:
+        return "it fails while it is recorded, as it does if it waits for a result"
+
+
+class Lists(Library):
+    elements = ("float",)
 
 
 class TorchOnCpu(Library):
+    elements = tuple(TYPES)
+
     def __init__(self) -> None:
         import torch
 
-        self.wrap = lambda view: torch.from_numpy(np.asarray(view))
+        self.typed = lambda x: x.view(torch.bfloat16) if x.dtype == torch.int16 else x
+        self.wrap = lambda view: self.typed(torch.from_numpy(np.asarray(view)))
 
 
 # On a GPU, what a function allocates is frozen into a graph. So it comes from a pool that nothing
-# else uses, and that lasts, with its stream, as long as the process.
+# else uses, and that lasts, with its stream, as long as the process. The stream is a blocking one,
+# which keeps its work in order with that of an extension which launches on the default stream.
 
 
-class TorchOnGpu(Library):
+@functools.cache
+def _lasting(make: Callable[[], Any], gpu: int) -> Any:
+    return make()
+
+
+class TorchOnGpu(TorchOnCpu):
     def __init__(self) -> None:
         import torch
 
-        self.stream, pool = torch.cuda.Stream(), torch.cuda.MemPool()
+        super().__init__()
+        self.stream, pool = _lasting(self._stream_and_pool, torch.cuda.current_device())
         self.stream_address = self.stream.cuda_stream
-        self.wrap = self.upload = lambda values: torch.as_tensor(values, device="cuda")
+        self.wrap = lambda view: self.typed(torch.as_tensor(view, device="cuda"))
+        self.upload = lambda values: torch.as_tensor(values, device="cuda")
         self.download = lambda tensor: tensor.cpu().numpy()
+        self.wait = torch.cuda.synchronize
 
         @contextlib.contextmanager
         def context() -> Iterator[None]:
@@ -59,15 +89,25 @@ class TorchOnGpu(Library):
 
         self.context = context
 
+    @staticmethod
+    def _stream_and_pool() -> tuple[Any, Any]:
+        import torch
+
+        handle = ctypes.c_void_p()  # PyTorch's own streams are all non-blocking
+        torch.cuda.check_error(torch.cuda.cudart().cudaStreamCreate(ctypes.addressof(handle)))
+        return torch.cuda.ExternalStream(handle.value), torch.cuda.MemPool()
+
 
 class CuPy(Library):
     def __init__(self) -> None:
         import cupy
 
-        self.stream, pool = cupy.cuda.Stream(non_blocking=True), cupy.cuda.MemoryPool()
+        gpu = cupy.cuda.Device()
+        self.stream = _lasting(cupy.cuda.Stream, gpu.id)
+        pool = _lasting(cupy.cuda.MemoryPool, gpu.id)
         self.stream_address = self.stream.ptr
         self.wrap = self.upload = cupy.asarray
-        self.download = cupy.asnumpy
+        self.download, self.wait = cupy.asnumpy, gpu.synchronize
 
         @contextlib.contextmanager
         def context() -> Iterator[None]:
@@ -76,29 +116,31 @@ class CuPy(Library):
 
         self.context = context
 
+    def why_not_recorded(self, error: Exception) -> str:
+        if isinstance(error, NotImplementedError) and "cuBLAS" in str(error):
+            return "CuPy cannot record its calls of cuBLAS, such as `@`"
+        return super().why_not_recorded(error)
+
 
 class NumbaCuda(Library):
+    elements = ("float",)
+
     def __init__(self) -> None:
         from numba import cuda
 
-        self.stream = cuda.stream()
-        self.stream_address = int(self.stream.__cuda_stream__()[1])
+        self.stream = _lasting(cuda.stream, int(cuda.get_current_device().id))
+        self.stream_address = int(self.stream)
         self.wrap = lambda view: cuda.as_cuda_array(view, sync=False)
-        self.upload = cuda.to_device
+        self.upload, self.wait = cuda.to_device, cuda.synchronize
         self.download = lambda array: array.copy_to_host()
 
 
-_LIBRARIES: dict[tuple[str, str], Callable[[], Library]] = {
-    ("numpy", "cpu"): functools.cache(Library),
-    ("torch", "cpu"): functools.cache(TorchOnCpu),
-    ("torch", "cuda"): functools.cache(TorchOnGpu),
-    ("cupy", "cuda"): functools.cache(CuPy),
-    ("numba", "cuda"): functools.cache(NumbaCuda),
+# In the order in which a function is tried on them.
+LIBRARIES: dict[tuple[str, str], type[Library]] = {
+    ("numpy", "cpu"): Library,
+    ("torch", "cpu"): TorchOnCpu,
+    ("torch", "cuda"): TorchOnGpu,
+    ("cupy", "cuda"): CuPy,
+    ("numba", "cuda"): NumbaCuda,
+    ("lists", "cpu"): Lists,
 }
-
-
-def library_for(arrays: str, device: str) -> Callable[[], Library]:
-    if (arrays, device) not in _LIBRARIES:
-        choices = ", ".join(f"{name} on {place}" for name, place in _LIBRARIES)
-        raise ValueError(f"there are no {arrays} arrays on {device}; choose from {choices}")
-    return _LIBRARIES[arrays, device]

@@ -4,6 +4,7 @@ import base64
 import importlib.util
 import json
 import os
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,9 @@ from typing import Any
 import numpy as np
 
 from . import _core
-from .commands import Command, flag_texts, to_numpy
+from .commands import Command
+from .inputs import array_bytes, flag_texts, is_frame, label_column, table_bytes, to_numpy
+from .tracebacks import hides_our_frames
 
 
 class Model:
@@ -19,11 +22,6 @@ class Model:
 
     def __init__(self, checkpoint: bytes) -> None:
         self._checkpoint = checkpoint
-
-    def _command(self, name: str, **flags: Any) -> Command:
-        command = Command(name, flags.pop("gemm", None), flags)
-        command.model.write_bytes(self._checkpoint)
-        return command
 
     def _arrays(self) -> dict[str, np.ndarray]:
         start = 8 + int.from_bytes(self._checkpoint[:8], "little")
@@ -44,30 +42,28 @@ class Model:
 
         return {name: torch.from_numpy(values) for name, values in self._arrays().items()}
 
+    @hides_our_frames
     def predict(self, images: Any, **flags: Any) -> np.ndarray:
         """The class of each image. Takes one image, many, a data frame, or paths of files."""
-        with self._command("predict", **flags) as command:
-            inputs = images if isinstance(images, list | tuple) else [images]
-            if hasattr(images, "to_csv") and images.ndim == 2:
-                inputs = [command.file_of(images, "images")]
-            elif not all(isinstance(item, str | os.PathLike) for item in inputs):
-                inputs = [command.folder / "images.npy"]
-                np.save(inputs[0], to_numpy(images))
-            events = command.run([str(command.model), *map(os.fspath, inputs)])
+        flags["label_column"] = label_column(flags.get("label_column"), images)
+        command = Command("predict", flags.pop("gemm", None), flags, self._checkpoint)
+        inputs = images if isinstance(images, list | tuple) else [images]
+        if not all(isinstance(item, str | os.PathLike) for item in inputs):
+            inputs = [name := "<images>"]
+            contents = table_bytes(images) if is_frame(images) else array_bytes(images, name)
+            command.data[name] = [(name, contents)]
+        events = command.run(["<model>", *map(os.fspath, inputs)])
         return np.array([event["label"] for event in events])
 
+    @hides_our_frames
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes a checkpoint, as --save does."""
-        with self._command("weights") as command:
-            _core.copy_checkpoint(command.model, path, "")
+        _core.save(path, self._checkpoint)
 
     def _repr_html_(self) -> str:
-        with self._command("weights") as command:
-            command.flags["out"] = str(command.folder)
-            command.run([str(command.model)])
-            pictures = [
-                base64.b64encode(p.read_bytes()) for p in sorted(command.folder.glob("*.png"))
-            ]
+        with tempfile.TemporaryDirectory(prefix="mnisttrain-") as folder:
+            Command("weights", None, {"out": folder}, self._checkpoint).run(["<model>"])
+            pictures = [base64.b64encode(p.read_bytes()) for p in sorted(Path(folder).iterdir())]
         return "".join(
             f'<img width="600" src="data:image/png;base64,{p.decode()}">' for p in pictures
         )
@@ -87,19 +83,20 @@ def _safetensors(state: Mapping[str, Any]) -> bytes:
     return len(text).to_bytes(8, "little") + text + data
 
 
+@hides_our_frames
 def load(source: str | os.PathLike[str] | Mapping[str, Any], normalize: Any = None) -> Model:
     """Reads a checkpoint, a state dict, or a .pt file of one, which needs PyTorch.
 
+    The state dict may lie within a dict, as `model_state_dict`, `state_dict` or `model`.
     `normalize` is the (mean, std) of torchvision's Normalize, if the model was trained with it.
     """
     if not isinstance(source, Mapping) and Path(source).suffix in (".pt", ".pth"):
         import torch
 
         source = torch.load(source, map_location="cpu", weights_only=True)
-    with Command("weights", None, {}) as command:
-        if isinstance(source, Mapping):
-            (command.folder / "state dict").write_bytes(_safetensors(source))
-            source = command.folder / "state dict"
-        flags = flag_texts("predict", {"normalize": normalize})
-        _core.copy_checkpoint(source, command.model, flags.get("normalize", ""))
-        return Model(command.model.read_bytes())
+    scale = flag_texts("predict", {"normalize": normalize}).get("normalize", "")
+    if not isinstance(source, Mapping):
+        return Model(_core.load(source, b"", scale))
+    inner = (source.get(key) for key in ("model_state_dict", "state_dict", "model"))
+    state = next((value for value in inner if isinstance(value, Mapping)), source)
+    return Model(_core.load("<state dict>", _safetensors(state), scale))

@@ -4,24 +4,38 @@ import html
 import json
 
 from . import _core
-from .commands import Event
+from .commands import Command, Event, FileWithFlags, keywords_of
+from .kernels import Kernel, kernel
 from .model import Model
 
 
-class Check:
-    """The verdict on a kernel. It shows the map of wrong cells and the cause."""
+def _retry(arguments: list[str], kernels: list[Kernel]) -> Kernel | FileWithFlags:
+    flags = keywords_of(arguments)
+    flags.pop("shapes", None)
+    if not kernels:
+        return FileWithFlags(flags.pop("gemm"), flags)
+    return kernel(kernels[0], **{n: flags.get(n) for n in ("pad", "precision", "adds_to_c")})
 
-    def __init__(self, event: Event) -> None:
-        self.event = event
+
+class Check:
+    """The verdict on a kernel. It shows the map of wrong cells and the cause.
+
+    After a failure, `retry` is the kernel with the settings under which it passed, or None.
+    """
+
+    def __init__(self, command: Command) -> None:
+        self.event = event = command.events[0]
         self.passed: bool = event["passed"]
         self.outcome: str = event["outcome"]
         self.diagnosis: str | None = event["diagnosis"]
+        self.retry = _retry(event["retry"], command.kernels) if event["retry"] else None
+        self._text = command.in_python(_core.describe_check(json.dumps(event)))
 
     def __bool__(self) -> bool:
         return self.passed
 
     def __repr__(self) -> str:
-        return _core.describe_check(json.dumps(self.event))
+        return self._text
 
 
 class Report:

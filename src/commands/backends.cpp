@@ -14,13 +14,13 @@ Status list_backends(Invocation& invocation) {
     const std::string reason = entry.why_unavailable(settings.backend_options());
     const bool is_auto = entry.name == chosen;
     if (settings.json) {
-      terminal.print(json_line({{"event", "backend"},
-                                {"name", entry.name},
-                                {"device", name_of(entry.device)},
-                                {"available", reason.empty()},
-                                {"reason", reason.empty() ? Json() : Json(reason)},
-                                {"idea", entry.idea},
-                                {"auto", is_auto}}));
+      terminal.event({{"event", "backend"},
+                      {"name", entry.name},
+                      {"device", name_of(entry.device)},
+                      {"available", reason.empty()},
+                      {"reason", reason.empty() ? Json() : Json(reason)},
+                      {"idea", entry.idea},
+                      {"auto", is_auto}});
     } else {
       const std::string status =
           reason.empty() ? terminal.styled(Style::kGreen,

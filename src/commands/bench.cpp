@@ -65,7 +65,7 @@ Status bench(Invocation& invocation) {
     std::vector<Json> rows = workers.run(shape);
     compare(rows, reference);
     for (const Json& row : rows) {
-      if (choice.settings.json) terminal.print(json_line(row));
+      if (choice.settings.json) terminal.event(row);
       all.push_back(row);
     }
   }

@@ -20,7 +20,7 @@ Status check(Invocation& invocation) {
       const Json event = examine(invocation.registry, name, settings.backend_options(), shapes,
                                  settings.timeout.value_or(0), terminal.listener());
       all_passed &= event["passed"] == true;
-      terminal.print(settings.json ? json_line(event) : describe_check(event, terminal));
+      settings.json ? terminal.event(event) : terminal.print(describe_check(event, terminal));
     } catch (const Error& error) {
       if (error.status() != Status::kUnavailable) throw;
       unchecked[error.what()].push_back(name);

@@ -99,9 +99,9 @@ Status inspect(Invocation& invocation) {
   if (!settings.json) invocation.terminal.print(fmt::format("{} ({})", source.name, source.origin));
   for (const auto& [role, split] :
        {std::pair(test ? "train" : "all", &train), std::pair("test", &test)}) {
-    if (*split)
-      invocation.terminal.print(settings.json ? json_line(data_event(source.name, role, **split))
-                                              : describe(role, **split));
+    if (!*split) continue;
+    settings.json ? invocation.terminal.event(data_event(source.name, role, **split))
+                  : invocation.terminal.print(describe(role, **split));
   }
   if (!png.empty()) {
     Split& drawn = train ? *train : test.value();

@@ -122,7 +122,7 @@ Status eval(Invocation& invocation) {
   const Assessment result =
       assess(checkpoint.state.model, test.split, backend, terminal.listener());
   if (settings.json) {
-    terminal.print(json_line(eval_event(result, test)));
+    terminal.event(eval_event(result, test));
   } else {
     terminal.print(
         fmt::format("{} on {} examples of {}, with {} mistakes; the loss is {:.4f}.",

@@ -16,12 +16,14 @@ constexpr int kClassesShown = 3;
 constexpr std::size_t kInputsDrawn = 100;
 
 Split examples_of_file(const Path& path, const Checkpoint& checkpoint, ReadOptions options,
-                       const Listener& listener, std::vector<std::string>& files) {
+                       const Invocation& invocation, std::vector<std::string>& files) {
   options.scale = checkpoint.scale;
   options.header = checkpoint.columns;
   options.pixels_each = checkpoint.height * checkpoint.width;
   options.images_only = true;
-  Source source = load_source({.path = path, .read = options}, listener).splits;
+  Source source = load_source({.path = path, .read = options}, invocation.terminal.listener(),
+                              invocation.places)
+                      .splits;
   files.insert(files.end(), source.files.begin(), source.files.end());
   Split split = std::move(source.test_or_only());
   if (split.pixels.empty()) refuse("{} holds labels but no images", path.string());
@@ -63,7 +65,8 @@ Status predict(Invocation& invocation) {
   const Path png = invocation.take_output("png");
   const std::string normalize = invocation.take("normalize");
   const Settings settings = parse_settings(invocation.flags);
-  const Checkpoint checkpoint = load_model(invocation.operands[0], normalize, terminal.listener());
+  const Checkpoint checkpoint =
+      load_model(invocation.operands[0], normalize, terminal.listener(), invocation.model);
   const std::span inputs = std::span(invocation.operands).subspan(1);
   if (settings.data.read != ReadOptions() && std::ranges::all_of(inputs, is_picture)) {
     refuse("--label-column and --transpose have no effect on pictures; leave them out");
@@ -85,8 +88,7 @@ Status predict(Invocation& invocation) {
         refuse("{0} is a folder; name its files, as in {0}/*.png", input);
       picture = is_picture(input);
       split = picture ? example_of_picture(input, checkpoint, terminal.listener())
-                      : examples_of_file(input, checkpoint, settings.data.read, terminal.listener(),
-                                         files);
+                      : examples_of_file(input, checkpoint, settings.data.read, invocation, files);
       if (split.size() == 0)
         refuse("{} is blank, or its ink is too faint to tell from the background", input);
     } catch (const Error& error) {
@@ -110,8 +112,7 @@ Status predict(Invocation& invocation) {
                                     split.image(example).end());
                }
                if (settings.json) {
-                 terminal.print(
-                     json_line(prediction_event(input, split, example, prediction, checkpoint)));
+                 terminal.event(prediction_event(input, split, example, prediction, checkpoint));
                } else if (out.empty() || picture) {
                  terminal.print(fmt::format(
                      "{}{}: {}  ({})", without_controls(input),

@@ -11,7 +11,7 @@ void report(const std::vector<Path>& folders, const Path& out, bool json, Termin
   const Document document = make_report(rows);
   write_report(rows, document, out);
   if (json) {
-    for (const Json& row : rows) terminal.print(json_line(row));
+    for (const Json& row : rows) terminal.event(row);
   } else {
     terminal.print(document.text());
   }

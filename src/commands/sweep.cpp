@@ -24,8 +24,9 @@ Status sweep(Invocation& invocation) {
   if (folder.empty()) refuse("sweep needs --out DIR, the folder for its results");
   const Shard shard = parse_shard(invocation.take("shard", "1/1"));
   const bool json = invocation.take("json") == "true";
-  const SweepPlan plan =
+  SweepPlan plan =
       plan_sweep(invocation.operands.empty() ? "" : invocation.operands[0], invocation.flags);
+  plan.places = invocation.places;
   check_report_folder(folder);
   const int failures =
       run_sweep(plan, invocation.registry, folder, shard, invocation.terminal.listener());

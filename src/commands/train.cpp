@@ -43,16 +43,23 @@ Status train(Invocation& invocation) {
     printer.print(event);
   };
 
-  const auto run = [&](const Json& /*request*/, const Listener& inner) {
-    run_training(given, invocation.registry, inner, invocation.trained);
-    return Json();
+  Checkpoint* const trained = invocation.trained;
+  const auto run = [&](const Listener& inner) {
+    run_training(given, invocation.registry, inner, trained, invocation.places);
   };
-  Worker worker(run, listener);
+  const auto serve = [&](const Json& /*request*/, const Listener& inner) {
+    run(inner);
+    return Json(trained != nullptr ? checkpoint_bytes(*trained) : "");
+  };
+  Worker worker(serve, listener);
   try {
-    if (runs_foreign_code(settings) || settings.timeout)
-      worker.ask({}, settings.timeout.value_or(0), given.contains("save"));
-    else
-      run({}, listener);
+    if (runs_foreign_code(settings) || settings.timeout) {
+      const std::string bytes =
+          worker.ask({}, settings.timeout.value_or(0), given.contains("save"));
+      if (trained != nullptr) *trained = load_checkpoint("the trained model", bytes);
+    } else {
+      run(listener);
+    }
   } catch (const KernelError& error) {
     worker.show_output(settings.gemm);
     if (settings.gemm == "auto") throw;

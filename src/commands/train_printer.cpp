@@ -16,7 +16,7 @@ double percent(const Json& fraction) { return 100 * fraction.get<double>(); }
 }  // namespace
 
 void TrainPrinter::print(const Json& event) {
-  if (json_) return terminal_.print(json_line(event));
+  if (json_) return terminal_.event(event);
   if (event["event"] == "start") start(start_ = event);
   if (event["event"] == "epoch") epoch(last_epoch_ = event);
   if (event["event"] == "profile") profile_.push_back(event);

@@ -17,7 +17,7 @@ Command weights_command() {
             invocation.outputs.spare(invocation.operands);
             const Checkpoint checkpoint =
                 load_model(invocation.operands[0], invocation.take("normalize"),
-                           invocation.terminal.listener());
+                           invocation.terminal.listener(), invocation.model);
             prepare_folder(folder);
             for (const Path& path : write_weight_images(checkpoint.state.model, checkpoint.width,
                                                         checkpoint.first_label, folder, "")) {

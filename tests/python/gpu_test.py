@@ -21,12 +21,38 @@ def recorded(run):
 
 
 def test_pytorch_on_a_cpu_and_its_models(works, small):
-    run = works(mt.kernel(lambda a, b: torch.einsum("ik,kj->ij", a, b), arrays="torch"))
+    run = works(lambda a, b: torch.einsum("ik,kj->ij", a, b))
+    assert "on torch arrays, as views" in run.events[0]["convention"]
     model = torch.nn.Sequential(torch.nn.Linear(16, 8), torch.nn.ReLU(), torch.nn.Linear(8, 4))
     model.load_state_dict(run.model.state_dict())
     torch.save(model.state_dict(), "model.pt")
     images = torch.tensor(small["test_data"][0]).flatten(1)
     assert mt.load("model.pt").predict(images).tolist() == model(images / 255).argmax(1).tolist()
+
+
+def test_pytorch_forms_types_and_exceptions_on_a_cpu(works):
+    class Broadcast(torch.nn.Module):
+        def forward(self, a, b):
+            return (a.unsqueeze(2) * b).sum(dim=1)
+
+    def in_bfloat16(a, b):
+        assert a.dtype == torch.bfloat16
+        return a @ b
+
+    assert "Broadcast(a, b) on torch" in works(Broadcast).events[0]["convention"]
+    assert works(in_bfloat16, precision="bf16").events[0]["element"] == "bfloat16"
+    with pytest.raises(RuntimeError, match="einsum"):  # not the TypeError of a NumPy array
+        mt.check(lambda a, b: torch.einsum("ik,jk->ij", a, b))
+
+
+def test_threads_reach_pytorch():
+    def matmul(a, b):
+        seen.append(torch.get_num_threads())
+        return a.mm(b)
+
+    seen, before = [], torch.get_num_threads()
+    assert mt.check(matmul, shapes="2x3x4", threads=before + 1).passed
+    assert (seen[-1], torch.get_num_threads()) == (before + 1, before)
 
 
 @gpu
@@ -49,9 +75,11 @@ def test_work_on_another_stream_is_waited_for():
 
 @gpu
 def test_cupy(works):
-    need("cupy")
+    cupy = need("cupy")
     assert recorded(works(mt.kernel(lambda a, b: (a[:, :, None] * b).sum(1), arrays="cupy")))
-    works(mt.kernel(lambda a, b: a @ b, arrays="cupy"))
+    start = works(mt.kernel(lambda a, b: a @ b, arrays="cupy")).events[0]
+    assert "CuPy cannot record" in start["backend"]["no_graph"]
+    assert recorded(works(lambda a, b: cupy.multiply(a[:, :, None], b).sum(1)))
 
 
 @gpu
@@ -80,6 +108,47 @@ def test_triton(works):
     assert recorded(works(on_gpu(by_cells, pad="pow2")))
     assert mt.check(on_gpu(by_tiles, pad=16), shapes="32x48x64").diagnosis == "low_precision"
     assert recorded(works(on_gpu(by_tiles, pad=16), precision="tf32"))
+
+
+@gpu
+def test_triton_as_it_is(works, small):
+    from triton_kernels_for_tests import by_cells, in_half, solve
+
+    verdict = mt.check(by_cells)
+    assert verdict.retry.pad == "pow2", verdict
+    assert recorded(mt.train(verdict.retry, **small))
+    assert works(in_half, pad=16, precision="bf16").events[0]["element"] == "half"
+    start = works(solve, pad="pow2").events[0]
+    assert "(a, b, c, m, k, n) on torch arrays on the GPU" in start["convention"]
+
+
+@gpu
+def test_the_forms_of_online_judges_run_on_the_gpu(works, tmp_path):
+    class ModelNew(torch.nn.Module):
+        def forward(self, a, b):
+            return torch.matmul(a, b)
+
+    assert "on the GPU" in works(ModelNew).events[0]["convention"]
+    (tmp_path / "submission.py").write_text("def custom_kernel(data): return data[0] @ data[1]")
+    assert "on the GPU" in works("submission.py").events[0]["convention"]
+
+
+@gpu
+def test_a_launch_on_the_default_stream_keeps_its_turn(works):
+    def as_an_extension_does(a, b):
+        c = a.new_zeros(len(a), b.shape[1])
+        with torch.cuda.stream(torch.cuda.default_stream()):
+            torch.cuda._sleep(10**5)
+            c.addmm_(a, b)
+        return c
+
+    assert not recorded(works(on_gpu(as_an_extension_does)))
+
+
+@gpu
+def test_matmul_uses_the_gpu_of_its_tensors():
+    a = torch.ones(3, 3, device=f"cuda:{torch.cuda.device_count() - 1}")
+    assert torch.equal(mt.matmul(a, a), 3 * a) and torch.cuda.current_device() == 0
 
 
 @gpu

@@ -73,7 +73,7 @@ def test_errors_are_pythons(small):
 
     with pytest.raises(KeyError, match="mine") as raised:
         mt.train(fails, **small)
-    assert raised.traceback[-1].name == "fails"
+    assert [entry.name for entry in raised.traceback[1:]] == ["fails"]
     with pytest.raises(TypeError, match="did you mean 'epochs'"):
         mt.train(epoch=1)
     with pytest.raises(ValueError, match="--lr takes a number above 0"):
@@ -241,3 +241,86 @@ def test_matmul_runs_our_kernels_on_any_layout():
     assert np.array_equal(mt.matmul(a, b, gemm="blocked"), a @ b)
     with pytest.raises(ValueError, match="cannot multiply"):
         mt.matmul(b, b)
+
+
+def test_a_kernel_that_a_config_names_does_not_end_the_interpreter(tmp_path, small):
+    (tmp_path / "ends.py").write_text("import os\ndef matmul(a, b): os.abort()")
+    (tmp_path / "run.toml").write_text('gemm = "ends.py"')
+    with pytest.raises(RuntimeError, match=r"(?s)Aborted.*again: mt.check\('ends.py'"):
+        mt.train(config="run.toml", **small)
+
+
+def test_another_process_reports_progress_and_saves_when_interrupted(tmp_path, monkeypatch, small):
+    def interrupt_in_second_epoch(command, task, fraction):
+        if task.startswith("epoch 2"):
+            raise KeyboardInterrupt
+
+    (tmp_path / "mine.py").write_text("def matmul(a, b): return a @ b")
+    monkeypatch.setattr("mnisttrain.commands.Command.progress", interrupt_in_second_epoch)
+    with pytest.raises(KeyboardInterrupt):
+        mt.train("mine.py", **small | {"epochs": 10**8}, save="model")
+    assert mt.load("model").predict(small["data"][0]).shape == (100,)
+
+
+def test_arrays_and_models_need_no_files_and_notices_name_none(monkeypatch, capsys, small):
+    images, labels = small["data"]
+    mt.sweep("naive", **small, repeats=1)
+    assert "report.html" not in capsys.readouterr().err
+    monkeypatch.setattr("tempfile.tempdir", "missing")
+    model = mt.train(data=(images * 10.0, labels), epochs=1).model
+    assert "Scaling the pixels of <images of data>" in capsys.readouterr().err
+    assert mt.load(model.state_dict()).predict(images).shape == (100,)
+    assert os.listdir() == []
+    model.save("model")
+    with pytest.raises(ValueError, match="cannot open <data>"):
+        mt.train(resume="model", epochs=2)
+    assert mt.train(resume="model", epochs=2, data=(images * 10.0, labels)).history[0]["epoch"] == 2
+
+
+def test_ordinary_data_gives_the_run_of_plain_arrays(small):
+    class NumbaArray:
+        def copy_to_host(self):
+            return bits * 255
+
+    def loss(data, **flags):
+        run = mt.train("blocked", **small | {"data": data, "test_data": None} | flags)
+        return run.history[-1]["test_loss"]
+
+    images, labels = small["data"]
+    bits = images.reshape(100, 16) > 128
+    frame, expected = pd.DataFrame(bits), loss((bits * 255, labels))
+    unnamed = pd.DataFrame(np.column_stack([labels, bits * 255]))
+    for data in (
+        (bits, labels),
+        (NumbaArray(), labels),
+        (frame.astype("boolean"), pd.Series(labels, dtype="Int64")),
+        ((frame * 255).astype("Int64"), labels),
+        frame.assign(label=labels),
+        frame.assign(label=labels).convert_dtypes(),
+    ):
+        assert loss(data) == expected
+    assert loss(unnamed, label_column=0) == expected
+    assert loss(unnamed.add_prefix("c"), label_column=np.int64(0)) == expected
+    with pytest.raises(ValueError, match="none missing"):
+        loss((frame.astype("boolean").mask(frame.shift(fill_value=False)), labels))
+
+
+def test_jax_arrays_are_data(small):
+    jnp = pytest.importorskip("jax.numpy")
+    images, labels = small["data"]
+    data = (jnp.asarray(images, jnp.bfloat16), jnp.asarray(labels))
+    runs = [mt.train("blocked", **small | {"data": d}) for d in (data, small["data"])]
+    assert runs[0].history[-1]["test_loss"] == runs[1].history[-1]["test_loss"]
+
+
+def test_numpy_scalars_are_settings(small):
+    settings = {"hidden": list(np.array([8, 4])), "no_shuffle": np.True_, "lr": np.float32(0.1)}
+    rows = mt.sweep(np.matmul, **small | settings | {"epochs": np.array(2)}).rows
+    (run,) = [row for row in rows if row["event"] == "run"]
+    assert (run["layers"], run["no_shuffle"], run["epochs"]) == ([16, 8, 4, 4], True, 2)
+
+
+def test_a_training_checkpoint_gives_its_state_dict(small):
+    model, images = mt.train("blocked", **small).model, small["data"][0]
+    loaded = mt.load({"epoch": 3, "model_state_dict": model.state_dict(), "optimizer": {}})
+    assert list(loaded.predict(images)) == list(model.predict(images))

@@ -27,3 +27,11 @@ def by_tiles(a, b):
     c = a.new_empty(a.shape[0], b.shape[1])
     tile[c.shape[0] // 16, c.shape[1] // 16](a, b, c, b.shape[1], a.shape[1])
     return c
+
+
+def in_half(a, b):
+    return by_tiles(a, b).half()
+
+
+def solve(a, b, c, rows, inner, columns):
+    cell[rows, columns](a, b, c, columns, inner)

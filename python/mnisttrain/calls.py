@@ -1,0 +1,88 @@
+"""Calls a function on the program's matrices, in one of the ways that it may want."""
+
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from .arrays import LIBRARIES, TYPES, View
+from .pools import POOLS
+from .tracebacks import describe
+
+if TYPE_CHECKING:
+    from .kernels import Kernel
+
+# What PyTorch, Triton, CuPy and Numba say of a grid or a block that is too large.
+_REFUSED_LAUNCH = r"(?is)CUDA.*invalid[ _](argument|configuration|value)"
+
+
+class Reading(NamedTuple):
+    """A way to call a function. The fields are those of `kernel`."""
+
+    arrays: str
+    device: str
+    element: str
+    signature: str
+    x_rows: bool = True  # for a launch of a Numba kernel
+    views: bool = False
+
+
+class Caller:
+    def __init__(self, kernel: "Kernel", reading: Reading, threads: int = 0) -> None:
+        self.kernel, self.reading, self.flags = kernel, reading, kernel.flags()
+        self.function = kernel.target
+        self.library = LIBRARIES[reading.arrays, reading.device]()
+        self.names = re.findall(r"\w", reading.signature)
+        self.threads = threads if reading.device == "cpu" else 0
+        if self.threads:
+            POOLS.restore()  # since this function may have brought a new pool
+
+    @property
+    def convention(self) -> str:
+        arrays, _, element, signature, x_rows, views = self.reading
+        text = f"{self.kernel.name}({signature.replace(',', ', ')}) on "
+        text += "" if element == "float" else f"{element} "
+        text += "lists" if arrays == "lists" else f"{arrays} arrays"
+        text += " on the GPU" if arrays == "torch" and self.reading.device == "cuda" else ""
+        text += ", as views of any layout" if views else ", as dense rows"
+        if arrays == "numba":
+            along = "rows" if x_rows else "columns"
+            text += f"; launched a thread a cell in blocks of 16×16, with x along the {along}"
+        if arrays == "numpy" and not POOLS.reaches_numpy():
+            text += "; without threadpoolctl, NumPy chooses its own number of threads"
+        return text
+
+    def __call__(self, *views: tuple[Any, ...]) -> None:
+        if self.threads:
+            POOLS.limit(self.threads)
+        cell = TYPES[self.reading.element]
+        with self.library.context():
+            self._multiply(*(self.library.wrap(View(cell, *view)) for view in views))
+
+    def _multiply(self, a: Any, b: Any, c: Any) -> None:
+        given = {"a": a, "b": b, "c": c, "m": c.shape[0], "n": c.shape[1], "k": a.shape[1]}
+        if self.reading.arrays == "lists":
+            given |= {name: given[name].tolist() for name in "abc"}
+        function, arguments = self.function, [given[name] for name in self.names]
+        if self.reading.arrays == "numba":
+            blocks = tuple(-(-size // 16) for size in c.shape[:: 1 if self.reading.x_rows else -1])
+            function = function[blocks, (16, 16), self.library.stream]
+        in_tuple = self.reading.signature.startswith("(")
+        result = function(tuple(arguments)) if in_tuple else function(*arguments)
+
+        # A function of the tuple (a, b, c) may fill c, or return another matrix.
+        if "c" in self.names and (result is None or not in_tuple):
+            result = given["c"]
+        if result is c:
+            return
+        if tuple(np.shape(result)) != tuple(c.shape):
+            got = "None" if result is None else f"the shape {tuple(np.shape(result))}"
+            raise ValueError(f"the function returned {got}, not a matrix of {tuple(c.shape)}")
+        c[...] = result
+
+    def blame(self, error: Exception) -> tuple[str, bool]:
+        """Returns what the check says of the exception, and whether CUDA refused a launch."""
+        refused = self.reading.device == "cuda" and bool(re.search(_REFUSED_LAUNCH, str(error)))
+        if not refused and self.kernel.error is None:
+            self.kernel.error = error
+        return describe(error), refused

@@ -1,0 +1,158 @@
+"""Finds what a function wants, by trying each reading of it on a product of small integers."""
+
+import functools
+import inspect
+import itertools
+import mmap
+import warnings
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from . import _core
+from .arrays import LIBRARIES, TYPES
+from .calls import Caller, Reading
+from .tracebacks import users_frames
+
+if TYPE_CHECKING:
+    from .kernels import Kernel
+
+_SIZES = [",".join(order) for order in itertools.permutations("mnk")]
+SIGNATURES = {  # by the number of arguments, of which the first that the function takes counts
+    2: ["a,b"],
+    3: ["a,b,c"],
+    1: ["(a,b)", "(a,b,c)"],
+    6: [f"a,b,c,{sizes}" for sizes in _SIZES] + [f"{sizes},a,b,c" for sizes in _SIZES],
+    5: [f"a,b,{sizes}" for sizes in _SIZES],
+}
+
+# The score of a reading. One that raises gets less than 1, and a wrong one from 1 to 2.
+UNAVAILABLE, RAN, RIGHT = 0, 1, 3
+TIMED_OUT = -3  # from _core.survive
+
+
+def signatures_of(function: Any) -> list[str]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # a built-in, such as torch.matmul
+        return ["a,b", "a,b,c"]
+    positional = [p for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    least = sum(p.default is p.empty for p in positional)
+    if any(p.kind == p.VAR_POSITIONAL for p in parameters):
+        return [form for count, forms in SIGNATURES.items() if count >= least for form in forms]
+    return next((SIGNATURES[n] for n in SIGNATURES if least <= n <= len(positional)), [])
+
+
+def _readings(kernel: "Kernel") -> Iterator[Reading]:
+    signatures = [kernel.signature] if kernel.signature else signatures_of(kernel.plain)
+    if not signatures:
+        raise TypeError(
+            f"{kernel.name} must take (a, b) or (a, b, c), perhaps with three sizes, or one tuple"
+        )
+    places = kernel.places()
+    # The online judges' forms mostly launch CUDA code, which a tensor on the CPU would crash.
+    matrices_only = signatures[0] in ("a,b", "a,b,c")
+    if not kernel.arrays and (not matrices_only or hasattr(kernel.target, "forward")):
+        places.sort(key=lambda p: p[1] != "cuda" and not (matrices_only and p[0] == "numpy"))
+    for arrays, device in places:
+        elements = [kernel.element] if kernel.element else LIBRARIES[arrays, device].elements
+        axes = [True, False] if arrays == "numba" else [True]
+        for element, signature, x_rows in itertools.product(elements, signatures, axes):
+            yield Reading(arrays, device, element, signature, x_rows)
+
+
+def _progress(error: Exception, function: Any) -> float:
+    """From 0 to 1: how far the function came, and then whether it accepted the arrays' type."""
+    entry, steps = users_frames(error), 0
+    if entry is None:
+        return RAN  # it returned, though not a matrix
+    source = getattr(function, "__code__", entry.tb_frame.f_code).co_filename
+    while entry:
+        steps += 2 * entry.tb_lasti if entry.tb_frame.f_code.co_filename == source else 0
+        entry = entry.tb_next
+    steps += 1 if isinstance(error, TypeError | AttributeError) else 2
+    return steps / (steps + 1)
+
+
+def _likeness(got: np.ndarray, wanted: np.ndarray) -> float:
+    """From 0 to 1: how much of the result is there, and how near it is in direction."""
+    got = np.nan_to_num(got, posinf=0, neginf=0).astype(float)
+    cosine = (got * wanted).sum() / (np.sqrt((got**2).sum() * (wanted**2).sum()) or 1)
+    return (np.mean(got[wanted != 0] != 0) + max(cosine, 0)) / 2
+
+
+def _operands(reading: Reading, multiple: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sizes differ, and suit most tiles. In float32 the product is too large for a half."""
+    n = -(-(128 if reading.device == "cuda" else 32) // multiple) * multiple
+    random = np.random.default_rng(0)
+    a, b = (random.integers(-1, 2, shape, np.int8) for shape in ((2 * n, 4 * n), (4 * n, n)))
+    return a * np.float32(2**14 if reading.element == "float" else 1), b.astype(np.float32)
+
+
+def _product(caller: Caller, a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Each matrix lies in room enough for any confusion of the sizes, the strides or the type."""
+    cell, side = TYPES[caller.reading.element], max(a.shape) + 32
+    room = np.frombuffer(mmap.mmap(-1, 6 * side**2 * cell.itemsize), cell).reshape(3, -1)
+    matrices = [a, b, np.zeros((len(a), b.shape[1]), np.float32)]
+    steps = [(x.shape[1], 1) for x in matrices]
+    if caller.reading.views:
+        steps = [(1, side), (1, side), (side, 1)]
+
+    def cells(memory: np.ndarray, i: int) -> np.ndarray:
+        strides = [step * cell.itemsize for step in steps[i]]
+        return np.lib.stride_tricks.as_strided(memory[i], matrices[i].shape, strides)
+
+    for i, x in enumerate(matrices):
+        cells(room, i)[...] = x.view(np.int32) >> 16 if cell.kind == "i" else x
+    there = caller.library.upload(room)
+    interface = getattr(there, "__cuda_array_interface__", None) or there.__array_interface__
+    starts = [interface["data"][0] + i * room[0].nbytes for i in range(3)]
+    caller.library.wait()
+    caller(*((starts[i], x.shape, steps[i], there) for i, x in enumerate(matrices)))
+    caller.library.wait()
+    c = cells(caller.library.download(there), 2)
+    return (c.astype(np.int32) << 16).view(np.float32) if cell.kind == "i" else c
+
+
+def _attempt(caller: Caller) -> float:
+    a, b = _operands(caller.reading, _core.parse_pad(caller.kernel.pad) or 1)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            got = _product(caller, a, b)
+    except Exception as error:
+        return _progress(error, caller.kernel.plain)
+    wanted = (a @ b).astype(float)
+    return RIGHT if np.array_equal(got, wanted) else RAN + _likeness(got, wanted)
+
+
+def _score(kernel: "Kernel", reading: Reading) -> float:
+    try:
+        caller = Caller(kernel, reading)
+    except Exception:  # its library is not installed, or finds no GPU
+        return UNAVAILABLE
+    seconds = 120 if reading.device == "cuda" else 10  # which may go into compiling and tuning
+    score = _core.survive(functools.partial(_attempt, caller), seconds)
+    return score if score >= 0 or score == TIMED_OUT else RAN
+
+
+def find_reading(kernel: "Kernel") -> Reading:
+    """The first that is right; else the nearest on the first arrays that the function runs on;
+    else the one under which it comes furthest before it raises."""
+    readings = list(_readings(kernel))
+    best, best_score = readings[0], float(UNAVAILABLE)
+    for reading in readings:
+        if best_score >= RAN and reading[:2] not in (best[:2], ("lists", "cpu")):
+            continue
+        score = _score(kernel, reading)
+        if score == TIMED_OUT:
+            return reading._replace(views=bool(kernel.views))
+        if score > best_score and (best_score < RAN or score == RIGHT or reading[:3] == best[:3]):
+            best, best_score = reading, score
+        if score == RIGHT:
+            break
+    if kernel.views is not None or best_score < RAN:
+        return best._replace(views=bool(kernel.views))
+    with_views = best._replace(views=True)
+    return with_views if _score(kernel, with_views) == best_score else best
