@@ -12,6 +12,9 @@ __version__ = _core.version
 __all__ = ["Check", "Kernel", "Model", "Report", "Run"]
 __all__ += ["bench", "check", "kernel", "load", "matmul", "sweep", "train"]
 
+# Functions that were passed without a variable, such as lambdas, for suggested calls to refer to.
+recent: dict[str, object] = {}
+
 if TYPE_CHECKING:
     from .functions import bench, check, matmul, sweep, train
     from .kernels import Kernel, kernel

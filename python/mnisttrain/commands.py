@@ -10,7 +10,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from . import _core
+from . import _core, recent
 from .inputs import data_files, flag_texts, label_column
 from .isolation import Request, run_isolated
 from .kernels import Kernel, kernel
@@ -34,13 +34,17 @@ def keywords_of(arguments: Sequence[str]) -> dict[str, Any]:
     return {w[2:].replace("-", "_"): is_switch[w[2:]] or next(words) for w in words}
 
 
-def _variable_of(function: Any) -> str:
+def _variable_of(function: Any, name: str) -> str:
     """What the code that has called the package can call this function by."""
     frame = inspect.currentframe()
     while frame and is_ours(frame):
         frame = frame.f_back
     scope = frame.f_globals | dict(frame.f_locals) if frame else {}
-    return next((n for n, v in scope.items() if v is function and n[0].isalpha()), "your_function")
+    for variable, value in scope.items():
+        if value is function and variable[0].isalpha():
+            return variable
+    recent[name] = function
+    return f"mt.recent[{name!r}]"
 
 
 class Command:
@@ -73,11 +77,11 @@ class Command:
         if isinstance(gemm, str | os.PathLike):
             return os.fspath(gemm)
         pad = keywords.get("pad")  # which the experiments must respect too
-        function = kernel(gemm, pad=pad if isinstance(pad, int | str) else None)
+        function = kernel(gemm, pad=pad if str(pad).isdigit() else None)
         while function.name in [*_core.backends(), *self._variables]:
             function.name += "_"
         self.kernels.append(function)
-        self._variables[function.name] = _variable_of(gemm)
+        self._variables[function.name] = _variable_of(gemm, function.name)
         return function.name
 
     def _needs_isolation(self) -> bool:

@@ -4,6 +4,7 @@ import functools
 import inspect
 import itertools
 import mmap
+import traceback
 import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
@@ -28,8 +29,19 @@ SIGNATURES = {  # by the number of arguments, of which the first that the functi
 }
 
 # The score of a reading. One that raises gets less than 1, and a wrong one from 1 to 2.
-UNAVAILABLE, RAN, RIGHT = 0, 1, 3
+UNAVAILABLE, RAN, RIGHT, LACKS_GPU = 0, 1, 3, 4
 TIMED_OUT = -3  # from _core.survive
+
+# For a function that finds no GPU. The program then reports that as the machine's fault.
+ON_GPU = Reading("torch", "cuda", "float", "a,b")
+
+
+def lacks_gpu(error: BaseException) -> bool:
+    """Whether it came from where PyTorch, Triton or Numba starts its driver."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    names = {f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}" for frame in frames}
+    starts = names & {"torch.cuda._lazy_init", "triton.runtime.driver._create_driver"}
+    return bool(starts) or type(error).__name__ == "CudaSupportError"
 
 
 def signatures_of(function: Any) -> list[str]:
@@ -122,7 +134,7 @@ def _attempt(caller: Caller) -> float:
             warnings.simplefilter("ignore")
             got = _product(caller, a, b)
     except Exception as error:
-        return _progress(error, caller.kernel.plain)
+        return LACKS_GPU if lacks_gpu(error) else _progress(error, caller.kernel.plain)
     wanted = (a @ b).astype(float)
     return RIGHT if np.array_equal(got, wanted) else RAN + _likeness(got, wanted)
 
@@ -146,6 +158,8 @@ def find_reading(kernel: "Kernel") -> Reading:
         if best_score >= RAN and reading[:2] not in (best[:2], ("lists", "cpu")):
             continue
         score = _score(kernel, reading)
+        if score == LACKS_GPU:
+            return ON_GPU
         if score == TIMED_OUT:
             return reading._replace(views=bool(kernel.views))
         if score > best_score and (best_score < RAN or score == RIGHT or reading[:3] == best[:3]):

@@ -3,6 +3,7 @@
 import hashlib
 import importlib.util
 import inspect
+import json
 import modulefinder
 import site
 import sys
@@ -10,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .calls import Caller
-from .experiment import SIGNATURES
+from .experiment import ON_GPU, SIGNATURES, lacks_gpu
 from .kernels import Kernel, kernel
 from .tracebacks import describe
 
@@ -32,8 +33,8 @@ class KernelFile:
     def study(self) -> str:
         try:
             return self._choose(self._run()).study()
-        except (Exception, SystemExit):
-            return ""
+        except (Exception, SystemExit) as error:
+            return json.dumps(ON_GPU._asdict()) if lacks_gpu(error) else ""
 
     def open(self, reading: str, threads: int) -> Caller:
         return self._choose(self._run()).open(reading, threads)

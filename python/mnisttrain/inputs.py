@@ -66,8 +66,8 @@ def array_bytes(values: Any, name: str) -> bytes:
 
 def data_files(data: Any, keyword: str) -> list[tuple[str, bytes]]:
     """A table, or images and labels, under the names that notices and errors call them by."""
-    if hasattr(data, "to_csv"):
-        return [(f"<{keyword}>", table_bytes(data if is_frame(data) else data.to_frame()))]
+    if is_frame(data):
+        return [(f"<{keyword}>", table_bytes(data))]
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise TypeError(f"{keyword} must be a path, a data frame or a pair (images, labels)")
     column = getattr(data[1], "name", None)

@@ -26,9 +26,10 @@ def users_frames(error: BaseException) -> TracebackType | None:
 
 def describe(error: BaseException) -> str:
     """The exception itself comes first, since a table has room for one line."""
-    *_, last = lines = traceback.format_exception_only(error)
-    frames = traceback.format_tb(users_frames(error))
-    text = "".join([last, *lines[:-1], *frames]).rstrip()
+    *place, message = traceback.format_exception_only(error)  # a SyntaxError has a place
+    frames = traceback.extract_tb(users_frames(error))
+    lines = [f"  {frame.filename}:{frame.lineno}: `{frame.line}`\n" for frame in frames]
+    text = "".join([message, *place, *lines]).rstrip()
     return text.encode(errors="replace").decode()
 
 

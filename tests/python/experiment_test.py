@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -140,6 +141,11 @@ def outcome_of(*arguments, **keywords):
     return mt.check(*arguments, **keywords).outcome
 
 
+def test_a_suggestion_runs_for_a_function_without_a_name():
+    verdict = mt.check(lambda a, b: a[:, :-1] @ b[:-1], shapes="9x9x9")
+    assert eval(verdict.event["explanation"].rpartition("again: ")[2]).diagnosis == "missing_k"
+
+
 def test_the_retry_of_a_file_trains(tmp_path, small):
     (tmp_path / "adds.py").write_text("def matmul(a, b, c): c += a @ b")
     verdict = mt.check("adds.py", shapes=SHAPES)
@@ -181,9 +187,7 @@ def test_an_exception_in_a_file_shows_only_its_frames(tmp_path, source, outcome)
     (tmp_path / "mine.py").write_text(source)
     event = check_file("mine.py")
     assert event["outcome"] == outcome and "KeyError: 1" in event["first_failure"]
-    assert (
-        event["explanation"].count('File "') == event["explanation"].count('mine.py", line 1') == 1
-    )
+    assert re.findall(r"(\S+):\d+: `", event["explanation"]) == ["mine.py"]
 
 
 def test_a_file_with_a_numba_cache_works_again_and_as_a_module(tmp_path):

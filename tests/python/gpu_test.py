@@ -45,6 +45,20 @@ def test_pytorch_forms_types_and_exceptions_on_a_cpu(works):
         mt.check(lambda a, b: torch.einsum("ik,jk->ij", a, b))
 
 
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import torch\ndef matmul(a, b): return (a.cuda() @ b.cuda()).cpu()",
+        "import torch\nONE = torch.ones(1, device='cuda')\ndef matmul(a, b): return a @ b * ONE",
+    ],
+)
+def test_a_missing_gpu_is_no_fault_of_a_file(source, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    (tmp_path / "mine.py").write_text(source)
+    with pytest.raises(RuntimeError, match="cannot check mine.py"):
+        mt.check("mine.py")
+
+
 def test_threads_reach_pytorch():
     def matmul(a, b):
         seen.append(torch.get_num_threads())
