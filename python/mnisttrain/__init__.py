@@ -9,14 +9,17 @@ from typing import TYPE_CHECKING
 from . import _core
 
 __version__ = _core.version
-__all__ = ["Check", "Kernel", "Model", "Report", "Run"]
-__all__ += ["bench", "check", "kernel", "load", "matmul", "sweep", "train"]
+__all__ = ["Check", "Explanation", "Kernel", "Model", "Report", "Run"]
+__all__ += ["bench", "check", "explain", "kernel", "load", "matmul", "sweep", "train"]
+
+# Functions that were passed without a variable, such as lambdas, for suggested calls to refer to.
+recent: dict[str, object] = {}
 
 if TYPE_CHECKING:
-    from .functions import bench, check, matmul, sweep, train
+    from .functions import bench, check, explain, matmul, sweep, train
     from .kernels import Kernel, kernel
     from .model import Model, load
-    from .results import Check, Report, Run
+    from .results import Check, Explanation, Report, Run
 else:
     # The modules load on first use: they import NumPy, which takes longer than all the rest.
 

@@ -82,7 +82,7 @@ Status bench(Invocation& invocation) {
     rows = workers.run(shape);
     add_speedups(rows, reference);
     for (const Json& row : rows) {
-      if (json) terminal.print(json_line(row));
+      if (json) terminal.event(row);
       if (!folder.empty()) LineFile(folder / "bench.jsonl").append(json_line(row));
       all.push_back(row);
     }

@@ -19,7 +19,7 @@ bool explain_one(const Settings& kernel, const std::vector<std::optional<Shape>>
     const Json check = examine(registry, kernel.gemm, kernel.backend_options(), {},
                                kernel.timeout.value_or(0), terminal.listener());
     if (!check["passed"]) {
-      terminal.print(kernel.json ? json_line(check) : describe_check(check, terminal));
+      kernel.json ? terminal.event(check) : terminal.print(describe_check(check, terminal));
       return false;
     }
     for (const Json& remark : check["remarks"]) {
@@ -30,7 +30,7 @@ bool explain_one(const Settings& kernel, const std::vector<std::optional<Shape>>
   for (const std::optional<Shape>& shape : shapes) {
     const Json event = explain_kernel(registry, kernel, shape, terminal.listener());
     if (!kernel.json && &shape != shapes.data()) terminal.print("");
-    terminal.print(kernel.json ? json_line(event) : plain_text(event["explanation"]));
+    kernel.json ? terminal.event(event) : terminal.print(plain_text(event["explanation"]));
   }
   return true;
 }

@@ -14,7 +14,7 @@ void report(const std::vector<Path>& folders, const Path& out, bool json, Termin
   const Document document = make_report(rows);
   write_report(rows, document, out);
   if (json) {
-    for (const Json& row : rows) terminal.print(json_line(row));
+    for (const Json& row : rows) terminal.event(row);
   } else if (shown != Shown::kNothing) {
     terminal.print(shown == Shown::kAll ? document.text() : document.opening());
   }
