@@ -131,7 +131,7 @@ TEST(Blas, ALibraryThatIsMissingOrNoBlasIsUnavailable) {
 }
 
 // The check must be able to fail: each of these has one fault that real kernels have.
-enum class Fault {
+enum class Mistake {
   kNone,
   kSkipsLastK,
   kReadsC,
@@ -143,12 +143,12 @@ enum class Fault {
 
 class FaultyGemm final : public Gemm {
  public:
-  FaultyGemm(Fault fault, Precision claimed) : fault_(fault), claimed_(claimed) {}
+  FaultyGemm(Mistake fault, Precision claimed) : fault_(fault), claimed_(claimed) {}
   Precision precision() const override { return claimed_; }
 
  private:
   float input(float x) const {
-    return fault_ == Fault::kTf32
+    return fault_ == Mistake::kTf32
                ? std::bit_cast<float>((std::bit_cast<unsigned>(x) + 0x1000) & ~0x1fffU)
                : x;
   }
@@ -156,21 +156,21 @@ class FaultyGemm final : public Gemm {
   void multiply(const Product& p) override {
     for (int i = 0; i < p.m(); ++i) {
       for (int j = 0; j < p.n(); ++j) {
-        float sum = fault_ == Fault::kReadsC ? 0 * p.c(i, j) : 0;
-        for (int k = 0; k < p.k() - (fault_ == Fault::kSkipsLastK ? 1 : 0); ++k)
+        float sum = fault_ == Mistake::kReadsC ? 0 * p.c(i, j) : 0;
+        for (int k = 0; k < p.k() - (fault_ == Mistake::kSkipsLastK ? 1 : 0); ++k)
           sum += input(p.a(i, k)) * input(p.b(k, j));
-        if (fault_ == Fault::kReadsPastRow) sum += 0 * p.a(i, p.k());
-        p.store(i, j, fault_ == Fault::kIgnoresAlpha && p.alpha != 0 ? sum / p.alpha : sum);
+        if (fault_ == Mistake::kReadsPastRow) sum += 0 * p.a(i, p.k());
+        p.store(i, j, fault_ == Mistake::kIgnoresAlpha && p.alpha != 0 ? sum / p.alpha : sum);
       }
-      if (fault_ == Fault::kWritesPastRow && i == p.m() - 1) p.c(i, p.n()) = 0;
+      if (fault_ == Mistake::kWritesPastRow && i == p.m() - 1) p.c(i, p.n()) = 0;
     }
   }
 
-  Fault fault_;
+  Mistake fault_;
   Precision claimed_;
 };
 
-std::string first_failure(Fault fault, int k, Precision claimed = Precision::kFp32) {
+std::string first_failure(Mistake fault, int k, Precision claimed = Precision::kFp32) {
   std::vector<GemmCase> cases = gemm_cases();
   std::erase_if(cases, [&](const GemmCase& c) { return c.shape.k != k; });
   FaultyGemm gemm(fault, claimed);
@@ -178,15 +178,15 @@ std::string first_failure(Fault fault, int k, Precision claimed = Precision::kFp
 }
 
 TEST(Check, CatchesEachFault) {
-  EXPECT_EQ(first_failure(Fault::kNone, 13), "");
-  EXPECT_THAT(first_failure(Fault::kSkipsLastK, 13), HasSubstr(", not "));
-  EXPECT_THAT(first_failure(Fault::kIgnoresAlpha, 13), HasSubstr(", not "));
-  EXPECT_THAT(first_failure(Fault::kReadsC, 13), HasSubstr("nan"));
-  EXPECT_THAT(first_failure(Fault::kReadsPastRow, 13), HasSubstr("nan"));
-  EXPECT_THAT(first_failure(Fault::kWritesPastRow, 13), HasSubstr("outside C"));
-  EXPECT_THAT(first_failure(Fault::kTf32, 1031), HasSubstr("norm-wise"));
-  EXPECT_EQ(first_failure(Fault::kTf32, 1031, Precision::kTf32), "");
-  EXPECT_THAT(first_failure(Fault::kSkipsLastK, 13, Precision::kTf32), HasSubstr(", not "));
+  EXPECT_EQ(first_failure(Mistake::kNone, 13), "");
+  EXPECT_THAT(first_failure(Mistake::kSkipsLastK, 13), HasSubstr(", not "));
+  EXPECT_THAT(first_failure(Mistake::kIgnoresAlpha, 13), HasSubstr(", not "));
+  EXPECT_THAT(first_failure(Mistake::kReadsC, 13), HasSubstr("nan"));
+  EXPECT_THAT(first_failure(Mistake::kReadsPastRow, 13), HasSubstr("nan"));
+  EXPECT_THAT(first_failure(Mistake::kWritesPastRow, 13), HasSubstr("outside C"));
+  EXPECT_THAT(first_failure(Mistake::kTf32, 1031), HasSubstr("norm-wise"));
+  EXPECT_EQ(first_failure(Mistake::kTf32, 1031, Precision::kTf32), "");
+  EXPECT_THAT(first_failure(Mistake::kSkipsLastK, 13, Precision::kTf32), HasSubstr(", not "));
 }
 
 class ShyGemm final : public Gemm {
