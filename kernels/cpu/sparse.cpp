@@ -170,8 +170,10 @@ namespace mnisttrain {
 
 HWY_EXPORT(sparse_kernel_for_target);
 
+BlockKernel sparse_kernel() { return HWY_DYNAMIC_DISPATCH(sparse_kernel_for_target)(); }
+
 std::unique_ptr<Gemm> make_sparse(const GemmSetup& setup) {
-  return on_threads(HWY_DYNAMIC_DISPATCH(sparse_kernel_for_target)(), setup);
+  return on_threads(sparse_kernel(), setup);
 }
 
 }  // namespace mnisttrain

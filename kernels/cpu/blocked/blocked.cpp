@@ -36,7 +36,8 @@ void in_strips(const Product& p) {
   if (p.m() == 1) return multiply_strip<1, 8>(p, 8 * kLanes);
   if (p.m() == 2) return multiply_strip<2, 4>(p, 4 * kLanes);
   for (int i = 0, rows = 0; i < p.m(); i += rows) {
-    rows = strip_rows(p.m() - i);
+    const int at_once = ((p.m() - i) / kTileRows - 1) * kTileRows;  // all but the last strips
+    rows = std::max(strip_rows(p.m() - i), at_once);
     multiply_strip(p.block(i, 0, rows, p.n()), kTileCols);
   }
 }
@@ -108,11 +109,12 @@ void in_packed_blocks(const Product& whole, const Workspace& w) {
 }
 
 // For few rows, and a B that is not transposed. B is read where it lies, a few of its rows at a
-// time, which the prefetcher can follow. A row's last vector may reach into the next row, but not
-// past the end of B: the rows for which it would are packed.
+// time, which the prefetcher can follow. Unless it is masked, a row's last vector may reach into
+// the next row, but not past the end of B: the rows for which it would are packed.
 void in_place(const Product& whole, const Workspace& w) {
-  const auto overreach = static_cast<int>(ceil_div(round_up(whole.n(), kLanes) - whole.n(),
-                                                   std::max<std::ptrdiff_t>(whole.b.stride, 1)));
+  const std::ptrdiff_t past = kReadsPastEdge ? round_up(whole.n(), kLanes) - whole.n() : 0;
+  const auto overreach =
+      static_cast<int>(ceil_div(past, std::max<std::ptrdiff_t>(whole.b.stride, 1)));
   const int depth = std::max(0, whole.k() - overreach);
   const int passes =
       ceil_div(depth, std::max(whole.m() <= 2 ? 16 : 64, w.l1_floats / 2 / whole.n()));
@@ -153,18 +155,30 @@ void in_dot_products(Product whole, const Workspace& w) {
       const Product p = slice(whole.block(top, 0, std::min(height, whole.m() - top), whole.n()),
                               share(whole.k(), kLanes, pass, passes));
       for (int left = 0; left < p.n(); left += width) {
-        for (int i = 0, rows = 0; i < p.m(); i += rows) {
-          rows = p.m() - i < kDotRows ? 1 : kDotRows;
-          const auto multiply = rows == 1 ? multiply_dots<1> : multiply_dots<kDotRows>;
+        for (int i = 0; i < p.m(); i += kDotRows) {
+          const int rows = std::min(kDotRows, p.m() - i);
           for (int j = left; j < std::min(left + width, p.n()); j += kDotCols)
-            multiply(p.block(i, j, rows, std::min(kDotCols, p.n() - j)));
+            multiply_dots<kDotRows>(p.block(i, j, rows, std::min(kDotCols, p.n() - j)));
         }
       }
     }
   }
 }
 
+// Whether the mirror image of C has two vectors in a row, or at least far fewer rows than columns.
+bool mirrors_well(int m, int n) { return m >= std::min(2 * kLanes, 8 * n); }
+
 void multiply_block(const Product& p, const Workspace& w) {
+  // A few columns past the last whole vector would cost a narrow C as much as another vector. On
+  // their own they get one of the ways for few columns, if that has enough to run along.
+  const int few = p.n() % kLanes;
+  const bool narrow = p.n() > kLineFloats && p.n() < 8 * kLanes;
+  const bool long_enough = p.a.transposed ? mirrors_well(p.m(), few) : p.k() >= 2 * kLanes;
+  if (narrow && few > 0 && few <= kLanes / 4 && long_enough) {
+    multiply_block(p.block(0, 0, p.m(), p.n() - few), w);
+    return multiply_block(p.block(0, p.n() - few, p.m(), few), w);
+  }
+
   // The cycles that a tile's idle lanes cost a cell of C, against what the other ways cost one.
   const double idle =
       p.n() > 32 ? 0 : p.k() * (1.0 * round_up(p.n(), kLanes) / p.n() - 1) / (2 * kLanes);
@@ -174,13 +188,21 @@ void multiply_block(const Product& p, const Workspace& w) {
   constexpr double kAddingLanes = 4, kTransposingC = kLanes == 16 ? 1 : 2;
 
   if (p.a.transposed) {
-    if (idle > kTransposingC && p.m() >= 2 * kLanes) return in_mirror_image(p, w);
+    if (idle > kTransposingC && mirrors_well(p.m(), p.n())) return in_mirror_image(p, w);
   } else if (p.k() >= 2 * kLanes) {
     const bool b_fits = std::ptrdiff_t{p.n()} * (p.k() + 2 * kLineFloats) <= Workspace::kFloats;
     const bool few_rows = p.m() <= 2 * kTileRows;
     if (p.b.transposed ? idle + (few_rows ? transposing_b : 0) > kAddingLanes
                        : b_fits && idle > kAddingLanes + transposing_b)
       return in_dot_products(p, w);
+  }
+  // A B that fits the L1 cache needs no panels, and then one pass makes all of C. It is copied only
+  // if its rows cannot be read in vectors, or would crowd into a few sets.
+  const int width = round_up(p.n(), kLanes);
+  if (1.0 * p.k() * width <= w.l1_floats * 0.75) {
+    const bool crowded = p.b.stride % 256 == 0 && p.b.stride > width;
+    const bool copied = p.b.transposed || (kReadsPastEdge && width > p.n()) || crowded;
+    return in_strips({p.a, copied ? copy_rows(p.b, w.b, width) : p.b, p.c, p.alpha, p.beta});
   }
   // A stride of a multiple of 4 KiB puts all of a column into one set of the L1 cache.
   if (!p.b.transposed && p.m() <= (p.b.stride % 1024 == 0 ? 3 : 8) * kTileRows)

@@ -26,6 +26,7 @@ struct BlockKernel {
 
 // For the best instruction set of this CPU.
 BlockKernel dense_kernel();
+BlockKernel sparse_kernel();  // which skips A's zeros where that pays
 
 std::unique_ptr<Gemm> on_threads(BlockKernel kernel, const GemmSetup& setup);
 

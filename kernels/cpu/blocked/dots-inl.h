@@ -43,6 +43,9 @@ HWY_INLINE void add_up_lanes(const Vector (&vectors)[kCount], float* totals) {
 // For a k of at least kLanes.
 template <int kRows, int kCols = kDotCols>
 HWY_NOINLINE void multiply_dots(const Product& tile) {
+  if constexpr (kRows > 1) {
+    if (tile.m() < kRows) return multiply_dots<kRows - 1, kCols>(tile);
+  }
   if constexpr (kCols > 1) {
     if (tile.n() < kCols) return multiply_dots<kRows, kCols - 1>(tile);
   }

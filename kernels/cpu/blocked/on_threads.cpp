@@ -4,24 +4,11 @@
 
 #include "kernels/cpu/blocked/blocked.h"
 #include "kernels/cpu/runtime/memory.h"
+#include "kernels/cpu/runtime/operations.h"
 #include "kernels/cpu/runtime/threads.h"
-#include "support/vectorise.h"
 
 namespace mnisttrain {
 namespace {
-
-// Adds the other slices' partial sums to some rows of a block, in a fixed order.
-FOR_EACH_VECTOR_WIDTH void add_slices(Matrix c, Range rows, Matrix partial, int slices,
-                                      std::ptrdiff_t slice_step) {
-  const int run = c.stride == c.cols ? rows.size() : 1;  // rows without gaps fill whole vectors
-  for (int slice = 1; slice < slices; ++slice) {
-    for (int i = rows.first(); i < rows.end; i += run) {
-      float* __restrict to = c.row(i);
-      const float* __restrict from = partial.row(i) + slice * slice_step;
-      for (int j = 0; j < run * c.cols; ++j) to[j] += from[j];
-    }
-  }
-}
 
 class OnThreads final : public Gemm {
  public:
@@ -36,24 +23,32 @@ class OnThreads final : public Gemm {
   void multiply(const Product& p) override {
     // A transposed A is cut between cache lines, unless that would make the shares too unequal.
     const int whole_lines = p.m() >= 8 * kLineFloats * team_.size() ? kLineFloats : 4;
-    const Partition cut =
-        partition(p, team_.size(), p.a.transposed ? whole_lines : kernel_.tile_rows,
-                  kernel_.tile_cols, kPartialFloats);
+    // Any other is cut anywhere, if that leaves each thread two strips to even out.
+    const int whole_strips = p.m() >= 2 * kernel_.tile_rows * team_.size() ? 1 : kernel_.tile_rows;
+    const Partition cut = partition(p, team_.size(), p.a.transposed ? whole_lines : whole_strips,
+                                    kernel_.tile_cols, kPartialFloats);
     const int parts = cut.blocks() * cut.slices;
+    if (parts == 1) return kernel_.multiply(p, workspace(0));  // spares small products the cutting
     team_.run(parts, [&](int part) {
       Product own = slice(cut.block(p, part), cut.depth(p, part));
       if (own.m() == 0 || own.n() == 0) return;
       if (part >= cut.blocks()) own.c = partial_sums(own, part), own.beta = 0;
-      kernel_.multiply(own, Workspace::in(memory_.get() + part * kOwnFloats + kPartialFloats));
+      kernel_.multiply(own, workspace(part));
     });
     if (cut.slices == 1) return;
     const int adders =
         worthwhile_parts(cut.slices, 1.0 * p.m() * p.n() * cut.slices / cut.blocks(), kLeastCells);
     team_.run(cut.blocks() * adders, [&](int part) {
       const Product block = cut.block(p, part);
-      add_slices(block.c, share(block.m(), 1, part / cut.blocks(), adders),
-                 partial_sums(block, part % cut.blocks()), cut.slices, cut.blocks() * kOwnFloats);
+      const Range rows = share(block.m(), 1, part / cut.blocks(), adders);
+      const auto own = [&](Matrix x) { return x.block(rows.first(), 0, rows.size(), x.cols); };
+      for (int other = part % cut.blocks() + cut.blocks(); other < parts; other += cut.blocks())
+        add_cells(own(partial_sums(block, other)), own(block.c));
     });
+  }
+
+  Workspace workspace(int part) const {
+    return Workspace::in(memory_.get() + part * kOwnFloats + kPartialFloats);
   }
 
   Matrix partial_sums(const Product& block, int part) const {

@@ -21,10 +21,13 @@ constexpr int kTileRows = 6;
 constexpr int kTileVectors = kManyRegisters ? 4 : 2;
 constexpr int kTileCols = kTileVectors * kLanes;
 
-// The tile of a strip of C that starts at column j, from the panel of B at `b`. The loops over it
-// are unrolled, so that each sum is a register of its own.
+// Whether a tile at C's edge reads B in whole vectors, past its last column.
+constexpr bool kReadsPastEdge = HWY_MEM_OPS_MIGHT_FAULT;
+
+// The tile of C that starts at (top, j), from the panel of B at `b`. The loops over it are
+// unrolled, so that each sum is a register of its own.
 template <int kRows, int kVectors, bool kAtEdge>
-HWY_INLINE void multiply_tile(const Product& p, int j, const float* b) {
+HWY_INLINE void multiply_tile(const Product& p, int j, const float* b, int top = 0) {
   const Floats d;
   Vector sums[kRows][kVectors];
 #pragma GCC unroll 8
@@ -34,18 +37,23 @@ HWY_INLINE void multiply_tile(const Product& p, int j, const float* b) {
       sums[i][v] = hn::Zero(d);
       // Cells have the whole loop over k to arrive. The tile before has fetched the first.
       if ((kVectors - 1 - v) * kLanes % kLineFloats == 0)
-        __builtin_prefetch(&p.c(i, j) + (v + 1) * kLanes - 1);
+        __builtin_prefetch(&p.c(top + i, j) + (v + 1) * kLanes - 1);
     }
   }
 
-  const float* a = p.a.data;
+  const auto inside = hn::FirstN(d, p.n() - j - (kVectors - 1) * kLanes);  // of the last vector
+  const float* a = p.a.data + top * p.a.row_step();
   const std::ptrdiff_t a_down = p.a.row_step();
   const std::ptrdiff_t a_across = p.a.col_step();
 #pragma GCC unroll 4
   for (int k = p.k(); k > 0; --k, a += a_across, b += p.b.stride) {
     Vector b_row[kVectors];
 #pragma GCC unroll 8
-    for (int v = 0; v < kVectors; ++v) b_row[v] = hn::LoadU(d, b + std::ptrdiff_t{v} * kLanes);
+    for (int v = 0; v < kVectors; ++v) {
+      const float* from = b + std::ptrdiff_t{v} * kLanes;
+      const bool masked = kAtEdge && !kReadsPastEdge && v == kVectors - 1;
+      b_row[v] = masked ? hn::MaskedLoad(inside, d, from) : hn::LoadU(d, from);
+    }
 #pragma GCC unroll 8
     for (int i = 0; i < kRows; ++i) {
       const Vector a_value = hn::Set(d, a[i * a_down]);
@@ -59,9 +67,9 @@ HWY_INLINE void multiply_tile(const Product& p, int j, const float* b) {
 #pragma GCC unroll 8
     for (int v = 0; v < kVectors; ++v) {
       if (kAtEdge && v == kVectors - 1) {
-        store_vector<true>(p, i, j + v * kLanes, sums[i][v]);
+        store_vector<true>(p, top + i, j + v * kLanes, sums[i][v]);
       } else {
-        store_vector<false>(p, i, j + v * kLanes, sums[i][v]);
+        store_vector<false>(p, top + i, j + v * kLanes, sums[i][v]);
       }
     }
   }
@@ -74,22 +82,26 @@ HWY_NOINLINE void multiply_last_tile(const Product& strip, int j, const float* b
     if (ceil_div(strip.n() - j, kLanes) < kVectors)
       return multiply_last_tile<kRows, kVectors - 1>(strip, j, b);
   }
-  multiply_tile<kRows, kVectors, true>(Product(strip), j, b);
+  const Product p = strip;
+  for (int top = 0; top < p.m(); top += kRows) multiply_tile<kRows, kVectors, true>(p, j, b, top);
 }
 
-// A product of at most kRows rows. B's panels are `panel_step` apart, and can be read in whole
-// vectors.
+// A product of at most kRows rows, or of whole strips of that many. B's panels are `panel_step`
+// apart, and can be read in whole vectors if kReadsPastEdge.
 template <int kRows = kTileRows, int kVectors = kTileVectors>
 HWY_NOINLINE void multiply_strip(const Product& strip, std::ptrdiff_t panel_step) {
   if constexpr (kRows > 1) {
     if (strip.m() < kRows) return multiply_strip<kRows - 1, kVectors>(strip, panel_step);
   }
   const Product p = strip;  // so that the stores to C cannot be suspected of changing it
-  const float* b = p.b.data;
-  int j = 0;
-  for (; j + kVectors * kLanes <= p.n(); j += kVectors * kLanes, b += panel_step)
-    multiply_tile<kRows, kVectors, false>(p, j, b);
-  if (j < p.n()) multiply_last_tile<kRows, kVectors>(strip, j, b);
+  constexpr int kCols = kVectors * kLanes;
+  const int panels = p.n() / kCols;
+  for (int top = 0; top < p.m(); top += kRows) {
+    for (int n = 0; n < panels; ++n)
+      multiply_tile<kRows, kVectors, false>(p, n * kCols, p.b.data + n * panel_step, top);
+  }
+  if (panels * kCols < p.n())
+    multiply_last_tile<kRows, kVectors>(strip, panels * kCols, p.b.data + panels * panel_step);
 }
 
 // The last two strips share their rows evenly, since a low one would wait for its own sums.

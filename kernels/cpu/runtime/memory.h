@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <memory>
 #include <new>
@@ -38,6 +39,12 @@ std::shared_ptr<T[]> allocate_aligned(std::size_t count) {
   if (huge) ::madvise(data, bytes, MADV_HUGEPAGE);
   return {static_cast<T*>(data),
           [=](T* doomed) { operator delete(doomed, std::align_val_t(alignment)); }};
+}
+
+inline std::shared_ptr<float[]> allocate_zeros(std::size_t count) {
+  std::shared_ptr<float[]> floats = allocate_aligned<float>(count);
+  std::fill_n(floats.get(), count, 0.0F);
+  return floats;
 }
 
 }  // namespace mnisttrain

@@ -121,17 +121,34 @@ void relu_backward_block(Matrix y, Matrix dy, float* HWY_RESTRICT sums) {
   }
 }
 
+// to = from, or with `add`, to += from. Rows without gaps are one run, which fills whole vectors.
+void move_cells(Matrix from, Matrix to, bool add) {
+  const int run = from.stride == from.cols && to.stride == to.cols ? to.rows : 1;
+  for (int i = 0; i < to.rows; i += run) {
+    const float* HWY_RESTRICT terms = from.row(i);
+    float* HWY_RESTRICT cells = to.row(i);
+    for (std::ptrdiff_t j = 0; j < std::ptrdiff_t{run} * to.cols; ++j)
+      cells[j] = (add ? cells[j] : 0) + terms[j];
+  }
+}
+
+// It works on copies, or it would read a value again just after storing its moment. The two often
+// lie a multiple of 4 KiB apart, and the CPU then takes the load to depend on the store.
 void update_range(ParameterArrays p, Update update, Range range) {
   // NOLINTNEXTLINE(bugprone-branch-clone): the check cannot see into the pragmas
   if (p.second_moments == nullptr) {
 #pragma omp simd
     for (std::ptrdiff_t i = range.begin; i < range.end; ++i) {
-      update.sgd(p.values[i], p.gradients[i], p.first_moments[i]);
+      float value = p.values[i], velocity = p.first_moments[i];
+      update.sgd(value, p.gradients[i], velocity);
+      p.values[i] = value, p.first_moments[i] = velocity;
     }
   } else {
 #pragma omp simd
     for (std::ptrdiff_t i = range.begin; i < range.end; ++i) {
-      update.adamw(p.values[i], p.gradients[i], p.first_moments[i], p.second_moments[i]);
+      float value = p.values[i], mean = p.first_moments[i], square = p.second_moments[i];
+      update.adamw(value, p.gradients[i], mean, square);
+      p.values[i] = value, p.first_moments[i] = mean, p.second_moments[i] = square;
     }
   }
 }
@@ -149,6 +166,7 @@ HWY_EXPORT(bias_relu_rows);
 HWY_EXPORT(softmax_rows);
 HWY_EXPORT(sum_columns);
 HWY_EXPORT(relu_backward_block);
+HWY_EXPORT(move_cells);
 HWY_EXPORT(update_range);
 
 class CpuOperations final : public Operations {
@@ -176,9 +194,7 @@ class CpuOperations final : public Operations {
   }
 
   void bias_relu(Matrix y, const float* bias) override {
-    split(y.rows, 1, y.cols, [&](Range rows) {
-      HWY_DYNAMIC_DISPATCH(bias_relu_rows)(y, bias, rows);
-    });
+    split(y.rows, 1, y.cols, [&](Range rows) { bias_relu_rows(y, bias, rows); });
   }
 
   void softmax_loss(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
@@ -198,7 +214,7 @@ class CpuOperations final : public Operations {
         const auto mine = [&](Matrix x) {
           return x.block(rows.first(), j, rows.size(), sums.cols);
         };
-        HWY_DYNAMIC_DISPATCH(relu_backward_block)(mine(y), mine(dy), sums.row(part));
+        relu_backward_block(mine(y), mine(dy), sums.row(part));
       });
       sum_columns(sums, bias_gradient + j);
     }
@@ -231,12 +247,24 @@ void gather_rows(const std::uint8_t* pixels, std::ptrdiff_t stride, const int* i
   HWY_DYNAMIC_DISPATCH(gather_rows)(pixels, stride, indices, x);
 }
 
+void bias_relu_rows(Matrix y, const float* bias, Range rows) {
+  HWY_DYNAMIC_DISPATCH(bias_relu_rows)(y, bias, rows);
+}
+
 void softmax_rows(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
                   Range rows) {
   HWY_DYNAMIC_DISPATCH(softmax_rows)(z, bias, targets, tallies, dz, rows);
 }
 
 void sum_columns(Matrix dy, float* sums) { HWY_DYNAMIC_DISPATCH(sum_columns)(dy, sums); }
+
+void relu_backward_block(Matrix y, Matrix dy, float* sums) {
+  HWY_DYNAMIC_DISPATCH(relu_backward_block)(y, dy, sums);
+}
+
+void copy_cells(Matrix from, Matrix to) { HWY_DYNAMIC_DISPATCH(move_cells)(from, to, false); }
+
+void add_cells(Matrix from, Matrix to) { HWY_DYNAMIC_DISPATCH(move_cells)(from, to, true); }
 
 void update_range(ParameterArrays parameters, const Update& update, Range range) {
   HWY_DYNAMIC_DISPATCH(update_range)(parameters, update, range);

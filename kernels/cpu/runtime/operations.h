@@ -11,9 +11,13 @@ std::unique_ptr<Operations> make_cpu_operations(Team& team);
 
 // Their pieces, on the calling thread, for a backend that shares out the work itself.
 void gather_rows(const std::uint8_t* pixels, std::ptrdiff_t stride, const int* indices, Matrix x);
+void bias_relu_rows(Matrix y, const float* bias, Range rows);
 void softmax_rows(Matrix z, const float* bias, Targets targets, Tally* tallies, Matrix dz,
                   Range rows);
 void sum_columns(Matrix dy, float* sums);
+void relu_backward_block(Matrix y, Matrix dy, float* sums);
+void copy_cells(Matrix from, Matrix to);
+void add_cells(Matrix from, Matrix to);
 void update_range(ParameterArrays parameters, const Update& update, Range range);
 
 }  // namespace mnisttrain
