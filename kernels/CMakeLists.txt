@@ -15,7 +15,7 @@ target_compile_definitions(mnisttrain_kernels PRIVATE
   "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV|HWY_SSSE3)")
 # Highway includes these again for each instruction set, so they cannot share a translation unit.
 set_source_files_properties(cpu/blocked/blocked.cpp cpu/sparse.cpp cpu/runtime/ceilings.cpp
-                            cpu/runtime/operations.cpp cpu/fused/lists.cpp
+                            cpu/runtime/operations.cpp cpu/fused/gradients.cpp cpu/fused/lists.cpp
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 # Lets loops with sqrt and comparisons vectorise. Neither flag changes a result.
 set_source_files_properties(cpu/runtime/operations.cpp PROPERTIES
@@ -31,7 +31,8 @@ add_backend(eigen cpu/vendor/eigen/eigen.cpp)
 add_backend(blas cpu/vendor/blas.cpp)
 add_backend(sparse cpu/sparse.cpp)
 add_backend(tensor cpu/tensor/tensor.cpp cpu/tensor/pack.cpp cpu/tensor/instructions.cpp)
-add_backend(fused FUSED cpu/fused/fused.cpp cpu/fused/lists.cpp)
+add_backend(fused FUSED cpu/fused/fused.cpp cpu/fused/first_layer.cpp cpu/fused/gradients.cpp
+            cpu/fused/lists.cpp cpu/fused/plan.cpp)
 include(cuda/backends.cmake)
 include(own/sources.cmake)
 

@@ -34,7 +34,7 @@ class Case:
 # many ReLUs that it needs a wider margin under AdamW, with cuBLAS as with our own kernels.
 CASES = [
     Case([784, 256, 10], 128),
-    Case([784, 128, 64, 10], 64, ("cuda_fused",)),
+    Case([784, 128, 64, 10], 64, ("fused", "cuda_fused")),
     Case([784, 2048, 2048, 10], 1024, ("cuda_fused", "cuda_hopper", "cublas"), 1e-2),
 ]
 OPTIMIZERS: dict[str, tuple[Any, dict[str, float]]] = {

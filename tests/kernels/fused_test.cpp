@@ -1,6 +1,7 @@
 #include <hwy/targets.h>
 
 #include "kernels/check/check_fusion.h"
+#include "models/model.h"
 #include "tests/helpers/backend_test.h"
 
 namespace mnisttrain {
@@ -13,20 +14,41 @@ void expect_fused_to_pass(int threads, const std::vector<StepCase>& cases) {
   EXPECT_EQ(result.cases, std::ssize(cases));
 }
 
-// Around the sizes of tiles and panels, with more classes than a panel is wide.
-const std::vector<StepCase> kEdgesOfTiles{{{127, 17, 3}, 127},   {{128, 49, 5}, 128, true},
-                                          {{129, 65, 130}, 129}, {{256, 200, 2}, 257, true},
-                                          {{300, 131}, 140},     {{900, 16}, 5, true}};
+// Around the sizes of tiles and panels, with more classes than a panel is wide. The deep
+// ones have layers for one thread and for many, and gradients of several bands and chunks.
+const std::vector<StepCase> kEdgesOfTiles{{{127, 17, 3}, 127},
+                                          {{128, 49, 5}, 128, true},
+                                          {{129, 65, 130}, 129},
+                                          {{256, 200, 2}, 257, true},
+                                          {{300, 131}, 140},
+                                          {{900, 16}, 5, true},
+                                          {{40, 290, 530, 3, 70, 5}, 21},
+                                          {{9, 33, 150, 97, 17}, 70, true}};
 
 TEST(CpuFused, PassesEveryCase) {
-  std::vector<StepCase> cases = SANITIZED ? kEdgesOfTiles : step_cases();
-  std::erase_if(cases, [](const StepCase& c) { return c.widths.size() > 3; });  // past its limit
-  expect_fused_to_pass(3, cases);
+  expect_fused_to_pass(3, SANITIZED ? kEdgesOfTiles : step_cases());
 }
 
 // Sixteen is more than most machines have cores, so some of them are never running.
 TEST(CpuFused, PassesOnAnyNumberOfThreads) {
   for (const int threads : {1, 2, 16}) expect_fused_to_pass(threads, kEdgesOfTiles);
+}
+
+TEST(CpuFused, TrainsLayerByLayerOnlyWhereThePartsOutweighTheWeights) {
+  const auto layered = [](std::vector<int> widths, int batch_size, int threads) {
+    const Backend backend = builtin_backends().open("fused", {{.threads = threads}});
+    return backend.fused()
+        ->way(Architecture{std::move(widths)}.step_shape(batch_size, false))
+        .layered;
+  };
+  for (const int threads : {1, 2, 16}) {
+    EXPECT_FALSE(layered({784, 10}, 128, threads));
+    EXPECT_FALSE(layered({784, 256, 10}, 128, threads));
+    EXPECT_FALSE(layered({784, 128, 64, 10}, 64, threads));
+    EXPECT_FALSE(layered({784, 512, 512, 10}, 64, threads));
+  }
+  EXPECT_FALSE(layered({784, 256, 256, 256, 256, 10}, 2048, 1));
+  EXPECT_TRUE(layered({784, 256, 256, 256, 256, 10}, 2048, 16));
 }
 
 TEST(CpuFused, PassesOnEveryInstructionSetOfThisCpu) {

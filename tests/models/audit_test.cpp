@@ -69,6 +69,12 @@ TEST(Audit, NamesEachKindOfProduct) {
   }
 }
 
+TEST(Audit, PassesFusedOnADeepModel) {
+  const Settings settings{.hidden = {70, 45, 19}, .epochs = 2, .batch_size = 32};
+  const Dataset data = synthetic_digits(300, 50);
+  EXPECT_EQ(train_audited(settings, data, builtin_backends().open("fused", {{3}})).step, 20);
+}
+
 // Its steps have a rate that is a tenth too high.
 class Hasty final : public Fused {
  public:

@@ -200,12 +200,41 @@ TEST_P(FusedTrainerTest, AnEpochOfSeveralLaunchesEqualsOneOfSingleSteps) {
   EXPECT_TRUE(stepwise.state().model.values == train(settings, data, open()).model.values);
 }
 
-TEST(FusedOnTheCpu, RefusesASecondHiddenLayerAndNamesABackendForIt) {
-  EXPECT_THAT(
-      error_of([] {
-        train({.hidden = {8, 8}}, synthetic_digits(10, 10), builtin_backends().open("fused", {}));
-      }),
-      AllOf(HasSubstr("at most one hidden layer"), HasSubstr("--gemm sparse")));
+TEST(FusedOnTheCpu, ResumesADeepModelBitForBitAndAgreesWithSparse) {
+  const Dataset data = synthetic_digits(300, 20);
+  const Settings settings{.hidden = {70, 150, 33}, .epochs = 2, .batch_size = 32, .lr = 0.003};
+  for (const int threads : {2, 16}) {
+    const auto open = [&](const char* name) { return builtin_backends().open(name, {{threads}}); };
+    Backend backend = open("fused");
+    Trainer broken(settings, data, backend);
+    ASSERT_FALSE(broken.engine().way().layered);
+    for (int step = 0; step < 13; ++step) broken.train_epoch({}, 0);
+    const TrainingState saved = broken.state();
+    Trainer resumed(settings, data, backend, &saved);
+    while (!resumed.finished()) resumed.train_epoch();
+    const std::vector<float> unbroken = train(settings, data, open("fused")).model.values;
+    EXPECT_TRUE(resumed.state().model.values == unbroken) << threads;
+    EXPECT_THAT(
+        widen(unbroken),
+        Pointwise(DoubleNear(2e-6), widen(train(settings, data, open("sparse")).model.values)));
+  }
+}
+
+TEST(FusedBackend, RefusesAModelPastItsLimitAndNamesABackendForIt) {
+  struct Limited final : Fused {
+    std::string obstacle(const StepShape& /*shape*/) const override { return "it is too deep"; }
+    double bytes(const StepShape& /*shape*/, int /*examples*/) const override { return 0; }
+    std::unique_ptr<Steps> make(const StepShape& /*shape*/,
+                                const StepMemory& /*memory*/) const override {
+      return nullptr;
+    }
+  };
+  Backend backend = builtin_backends().open("fused", {});
+  backend.make_fused = [](Device&) -> std::unique_ptr<Fused> {
+    return std::make_unique<Limited>();
+  };
+  EXPECT_THAT(error_of([&] { train({}, synthetic_digits(10, 10), std::move(backend)); }),
+              AllOf(HasSubstr("it is too deep"), HasSubstr("--gemm sparse")));
 }
 
 INSTANTIATE_TEST_SUITE_P(, FusedTrainerTest, testing::Values("fused", "cuda_fused"), backend_name);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 
 #include "kernels/operations.h"
 
@@ -25,8 +26,9 @@ constexpr int kSquare = 16;  // bytes are transposed in squares of this side
 
 // Moves the chosen lanes to the front. AVX-512 has an instruction for that. For shorter vectors
 // Highway 1.0 has a table, which GCC copies to the stack at every call, so this has its own.
-HWY_INLINE hn::Vec<Words> compress(hn::Vec<Words> words, hn::Mask<Words> chosen) {
-  if constexpr (kLanes > 8) return hn::Compress(words, chosen);
+HWY_INLINE hn::Vec<Words> compress(hn::Vec<Words> words, std::uint64_t chosen) {
+  if constexpr (kLanes > 8)
+    return hn::Compress(words, hn::LoadMaskBits(Words(), reinterpret_cast<std::uint8_t*>(&chosen)));
   alignas(64) static constexpr auto kOrders = [] {
     std::array<std::array<int, 8>, 256> orders{};
     for (int mask = 0; mask < 256; ++mask) {
@@ -36,12 +38,24 @@ HWY_INLINE hn::Vec<Words> compress(hn::Vec<Words> words, hn::Mask<Words> chosen)
     }
     return orders;
   }();
-  std::uint8_t mask[8];
-  hn::StoreMaskBits(Words(), chosen, mask);
-  return hn::TableLookupLanes(words, hn::SetTableIndices(Words(), kOrders[mask[0]].data()));
+  return hn::TableLookupLanes(words, hn::SetTableIndices(Words(), kOrders[chosen].data()));
 }
 
-// Calls meanwhile(i) for each row.
+// A bit for each of 64 bytes that is not zero.
+HWY_INLINE std::uint64_t lit_bits(const std::uint8_t* bytes) {
+  const hn::CappedTag<std::uint8_t, 64> d;
+  std::uint64_t all = 0;
+  for (std::size_t j = 0; j < 64; j += hn::MaxLanes(d)) {
+    std::uint64_t some = 0;
+    hn::StoreMaskBits(d, hn::Not(hn::Eq(hn::Load(d, bytes + j), hn::Zero(d))),
+                      reinterpret_cast<std::uint8_t*>(&some));
+    all |= some << j;
+  }
+  return all;
+}
+
+// Calls meanwhile(i) for each row. A row's bits come first, so that the place of each store does
+// not wait for a load.
 HWY_INLINE void list_rows(const Bytes& bytes, int rows, int cols, Lists& lists,
                           const auto& meanwhile) {
   const Words d;
@@ -51,12 +65,16 @@ HWY_INLINE void list_rows(const Bytes& bytes, int rows, int cols, Lists& lists,
   for (int i = 0; i < rows; ++i) {
     meanwhile(i);
     auto places = hn::ShiftLeft<5>(hn::Iota(d, 0));
-    for (int j = 0; j < cols; j += kLanes) {
+    static_assert(kTile == 2 * 64);
+    const std::uint64_t halves[]{lit_bits(bytes[i]), lit_bits(bytes[i] + 64)};
+#pragma GCC unroll 16
+    for (int j = 0; j < kTile; j += kLanes) {
+      if (j >= cols) break;
       const auto values = hn::PromoteTo(integers, hn::Load(narrow, &bytes[i][j]));
       const auto entries = hn::Or(hn::BitCast(d, hn::ConvertTo(Floats(), values)), places);
-      const auto lit = hn::RebindMask(d, hn::Gt(values, hn::Zero(integers)));
+      const std::uint64_t lit = (halves[j / 64] >> j % 64) % (1U << kLanes);
       hn::StoreU(compress(entries, lit), d, end);  // CompressStore is very slow on Zen 4
-      end += hn::CountTrue(d, lit);
+      end += std::popcount(lit);
       places = hn::Add(places, hn::Set(d, kLanes << 5));
     }
     std::fill_n(end, kGroup, 0);
@@ -90,17 +108,16 @@ HWY_INLINE void transpose_square(const Bytes& from, int top, int left, Bytes& to
 void list_tile_for_target(const std::uint8_t* images, int inputs, int first,
                           std::span<const int> chosen, std::span<const int> to_fetch,
                           ListedTile& tile) {
-  const int rows = static_cast<int>(chosen.size()), cols = std::min(kTile, inputs + 1 - first);
-  const int stored = std::min(kTile, inputs - first);
+  const int rows = static_cast<int>(chosen.size()), cols = std::min(kTile, inputs - first);
   const auto pixels_of = [=](std::ptrdiff_t image) { return images + image * inputs + first; };
   alignas(64) Bytes by_image, by_pixel;
   for (int i = 0; i < round_up(rows, kSquare); ++i) {
-    if (i < rows && stored == kTile) {
+    if (i < rows && cols == kTile) {
       __builtin_memcpy(by_image[i], pixels_of(chosen[i]), kTile);
       continue;
     }
     std::fill_n(by_image[i], kTile, 0);
-    if (i < rows) *std::copy_n(pixels_of(chosen[i]), stored, by_image[i]) = 255;
+    if (i < rows) std::copy_n(pixels_of(chosen[i]), cols, by_image[i]);
   }
   for (int j = 0; j < cols; j += kSquare) {
     for (int i = 0; i < rows; i += kSquare) transpose_square(by_image, i, j, by_pixel);
@@ -108,10 +125,10 @@ void list_tile_for_target(const std::uint8_t* images, int inputs, int first,
   list_rows(by_image, rows, cols, tile.by_image, [&](int i) {
     if (i < std::ssize(to_fetch))
       __builtin_prefetch(pixels_of(to_fetch[i]), 0, 2),
-          __builtin_prefetch(pixels_of(to_fetch[i]) + stored, 0, 2);
+          __builtin_prefetch(pixels_of(to_fetch[i]) + cols, 0, 2);
   });
   list_rows(by_pixel, cols, rows, tile.by_pixel, [&](int i) {
-    if (i < std::ssize(to_fetch)) __builtin_prefetch(pixels_of(to_fetch[i]) + stored / 2, 0, 2);
+    if (i < std::ssize(to_fetch)) __builtin_prefetch(pixels_of(to_fetch[i]) + cols / 2, 0, 2);
   });
 }
 

@@ -28,8 +28,7 @@ struct ListedTile {
 };
 
 // Lists the tile that starts at pixel `first` of the `chosen` images, which have `inputs` pixels
-// each. One more pixel, which is always at its brightest, stands for the bias. Meanwhile the same
-// pixels of the images `to_fetch` are fetched from memory.
+// each. Meanwhile the same pixels of the images `to_fetch` are fetched from memory.
 void list_tile(const std::uint8_t* images, int inputs, int first, std::span<const int> chosen,
                std::span<const int> to_fetch, ListedTile& tile);
 
