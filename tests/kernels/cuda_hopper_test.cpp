@@ -74,7 +74,7 @@ TEST_P(HopperTest, TakesValuesFromBothEndsOfFloat32) {
   EXPECT_FLOAT_EQ(dot({0x1p-140F}, {0x1p120F}), 0x1p-20F);
 }
 
-// What docs/ladder.md says that splitting can and cannot do.
+// What docs/limits.md says that splitting can and cannot do.
 TEST_P(HopperTest, HasTheLimitsOfSplitting) {
   constexpr float kThird = 1.0F / 3;
   EXPECT_FLOAT_EQ(dot({0x1p15F, kThird}, {0, 1}), kThird);
