@@ -47,7 +47,9 @@ bool layered_is_faster(const StepShape& shape, int threads) {
   for (int layer = first_by_rows(shape); layer < std::ssize(shape.layers); ++layer) {
     const int parts = parts_for(shape, layer, threads);
     const double outputs = 1.0 * shape.batch_size * shape.layers[layer].outputs;
-    fused += work_of(shape, layer) / parts + elsewhere(parts) * kMoveCost * 3 * outputs;
+    const int lines = ceil_div(shape.layers[layer].inputs, kLineFloats);
+    const double largest_share = 1.0 * ceil_div(lines, parts) / lines;
+    fused += work_of(shape, layer) * largest_share + elsewhere(parts) * kMoveCost * 3 * outputs;
     layered += kLayeredWork * work_of(shape, layer) / threads;
   }
   return layered < fused;
