@@ -100,9 +100,9 @@ void check_product_fields(const Fields& product) {
 void check_row(const Json& row, const std::string& place) {
   const Fields fields{row, place};
   fields.need({"event", "schema"}, kAnything);
-  if (row["schema"] != kResultsSchema) {
-    refuse("{} has results of schema {}, and this version reads {}; use a newer mnisttrain", place,
-           printable(plain_text(row["schema"])), kResultsSchema);
+  if (row["schema"] != kResultsSchema && row["schema"] != kNewestResultsSchema) {
+    refuse("{} has results of schema {}, and this version reads up to {}; use a newer mnisttrain",
+           place, printable(plain_text(row["schema"])), kNewestResultsSchema);
   }
   fields.inside("machine").need({"cpu", "cores"}, kAnything);
   fields.allow({"threads"}, kCount);

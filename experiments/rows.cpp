@@ -25,6 +25,13 @@ Json failure_row(const std::string& what, const std::string& reason) {
   return row;
 }
 
+void settle_schema(Json& row) {
+  const auto has = [&](const char* name) { return !row.value(name, Json()).is_null(); };
+  const bool library_on_other_type = row["element"] != "float" && !has("convention");
+  if (has("define") || has("function") || library_on_other_type)
+    row["schema"] = kNewestResultsSchema;
+}
+
 std::string name_with_choice(const Json& row) {
   const std::string choice = plain_text(row.value("define", Json()));
   return plain_text(row.value("gemm", row.value("what", Json()))) +

@@ -13,13 +13,16 @@
 
 namespace mnisttrain {
 
-inline constexpr int kResultsSchema = 1;
+inline constexpr int kResultsSchema = 1, kNewestResultsSchema = 2;
 inline constexpr std::size_t kMaxResultsBytes = std::size_t{1} << 30;  // of one file
 
 // With the schema and this machine's description.
 Json new_row(const std::string& event);
 Json unavailable_row(const std::string& name, const std::string& reason);
 Json failure_row(const std::string& what, const std::string& reason);
+
+// Gives a measurement the newest schema, if an older program would pool it with different ones.
+void settle_schema(Json& row);
 
 // As in "mine.cu --define TILE=8".
 std::string name_with_choice(const Json& row);

@@ -1,6 +1,7 @@
 #include "experiments/bench/workers.h"
 
 #include <algorithm>
+#include <set>
 
 #include "experiments/rows.h"
 #include "kernels/own/adapter.h"
@@ -48,9 +49,12 @@ Json identity_of(const Settings& backend) {
 
 void compile_ahead(const std::vector<Settings>& backends, const Listener& listener) {
   std::vector<std::pair<own::KernelName, BackendOptions>> sources;
+  std::set<std::tuple<std::string, std::string, std::string>>
+      builds;  // the functions of one file share theirs
   for (const Settings& backend : backends) {
-    if (const own::KernelName name = own::split_name(backend.gemm);
-        !own::language_of(name.file).empty())
+    const own::KernelName name = own::split_name(backend.gemm);
+    if (!own::language_of(name.file).empty() &&
+        builds.emplace(name.file, backend.options.cflags, backend.options.define).second)
       sources.emplace_back(name, backend.backend_options());
   }
   if (sources.size() < 2) return;

@@ -14,6 +14,7 @@ namespace mnisttrain {
 namespace {
 
 constexpr std::size_t kMostCharts = 8;  // along one setting
+constexpr std::size_t kMostOpeningCharts = 6;
 
 using Curve = std::vector<Entrant>;  // in the order of x
 using Measure = std::function<std::optional<double>(const Entrant&)>;
@@ -267,14 +268,16 @@ void add_curves(Document& document, const MachineResults& machine) {
 bool is_about_curves(const MachineResults& machine) {
   const std::vector<Entrant> entrants = entrants_of(machine);
   std::set<std::pair<const void*, const void*>> on_curves;
+  std::size_t charts = 0;
   for (const Dimension& d : dimensions_of(entrants)) {
     for (const std::vector<Curve>& curves : charts_along(d, entrants)) {
+      ++charts;
       for (const Curve& curve : curves) {
         for (const Entrant& e : curve) on_curves.emplace(e.training, e.product);
       }
     }
   }
-  return 4 * on_curves.size() >= 3 * entrants.size() && !entrants.empty();
+  return charts > 0 && charts <= kMostOpeningCharts && 4 * on_curves.size() >= 3 * entrants.size();
 }
 
 }  // namespace mnisttrain

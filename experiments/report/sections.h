@@ -24,7 +24,7 @@ void add_training(Document& document, const MachineResults& machine);
 
 // curves.cpp: how speed changes with batch size, width, tile size, --define and size.
 void add_curves(Document& document, const MachineResults& machine);
-bool is_about_curves(const MachineResults& machine);  // whether most results are on one
+bool is_about_curves(const MachineResults& machine);  // whether a few charts hold most results
 
 // roofline.cpp: each device's GEMMs under its measured ceilings.
 void add_rooflines(Document& document, const MachineResults& machine);

@@ -60,6 +60,7 @@ Json timed_run(const Settings& settings, const LoadedData& loaded, const Registr
     row["history"].push_back(epoch_event(epoch));
     row["history"].back().erase("event");
   }
+  settle_schema(row);
   return row;
 }
 

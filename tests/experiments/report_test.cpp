@@ -235,12 +235,12 @@ TEST(Report, ManyResultsGiveFewChartsOfFewLines) {
   }
   const auto files = make_report(rows).figure_files();
   ASSERT_EQ(files.size(), 1 + 2 * 8);
-  EXPECT_EQ(widths_of(files.back().second, "#8c959f").size(), 36 + 5);  // five are magnified
-  const auto lines = std::ranges::count_if(split(files[0].second, '\n'), [](const std::string& s) {
+  EXPECT_EQ(widths_of(files[0].second, "#8c959f").size(), 36 + 5);  // five are magnified
+  const auto lines = std::ranges::count_if(split(files[1].second, '\n'), [](const std::string& s) {
     return s.find(">k") != std::string::npos;
   });
   EXPECT_EQ(lines, kMostLines);
-  EXPECT_THAT(files[0].second,
+  EXPECT_THAT(files[1].second,
               AllOf(HasSubstr(">k0<"), HasSubstr(">k39<"), HasSubstr("Of 40 lines")));
 }
 
@@ -400,8 +400,8 @@ TEST(Rows, ATornLineIsSkippedButANewerSchemaOrADamagedRowIsRefused) {
           .size(),
       1);
   EXPECT_THAT(notices, HasSubstr("line 3"));
-  folder.write("new.jsonl", json_line(run_row("naive", 1, {{"schema", 2}})));
-  EXPECT_THAT(error_of([&] { read_rows({folder.path()}, {}); }), HasSubstr("schema 2"));
+  folder.write("new.jsonl", json_line(run_row("naive", 1, {{"schema", 3}})));
+  EXPECT_THAT(error_of([&] { read_rows({folder.path()}, {}); }), HasSubstr("schema 3"));
   EXPECT_THAT(error_of([] { make_report({run_row("naive", -1)}); }), HasSubstr("damaged"));
   Json product = product_row("cublas", 5, 1e-6);
   product["resident_seconds"] = 0;

@@ -72,6 +72,8 @@ TEST_F(OwnDefines, BenchTimesEachChoiceThatCompilesAndNamesTheBest) {
                     HasSubstr("mnisttrain explain --gemm a.c")));
   const Outcome unpadded = bench("STEP=2,4", {"--json"});
   EXPECT_EQ(unpadded.events("gemm").at(0)["define"], "STEP=2");
+  EXPECT_EQ(unpadded.events("gemm").at(0)["schema"], 2);
+  EXPECT_EQ(unpadded.events("gemm").at(1)["schema"], 1);  // the library's
   EXPECT_EQ(unpadded.events("failure").at(0)["define"], "STEP=4");
   EXPECT_EQ(bench("STEP=9,10", {}).status, 1);
   EXPECT_THAT(bench("STPE=1", {}).out, HasSubstr("a.c has no STPE"));
