@@ -18,7 +18,7 @@ std::map<std::string, std::vector<std::string>> parse_lists(const std::string& l
     const std::size_t equals = std::min(word.find('='), word.size() - 1);
     const std::string name = word.substr(0, equals);
     for (const std::string& value : split(word.substr(equals + 1))) {
-      if (value.empty() || !is_word(name) || tokenize(name) != std::vector<std::string_view>{name})
+      if (value.empty() || name.empty() || !is_word(name))
         refuse("--define takes a name and its values, as in TILE=8,16,32, not '{}'", word);
       if (std::ranges::count(values[name], value) == 0) values[name].push_back(value);
     }
