@@ -355,7 +355,9 @@ TEST_F(OwnFile, WholeNumbersAndFixedSizesAreCheckedAndTimedButDoNotTrain) {
     EXPECT_THAT(plain_text(event["convention"]), HasSubstr(kernel.expected));
     std::vector<std::string> bench{"bench", "--gemm", kernel.file, "--budget", "0.01", "--json"};
     if (kernel.file == "int.c") bench.insert(bench.end(), {"--shapes", "9x9x9"});
-    EXPECT_EQ(run_here(bench).events("gemm").size(), 1) << kernel.file;
+    const std::vector<Json> rows = run_here(bench).events("gemm");
+    const auto is_its = [&](const Json& row) { return row["gemm"] == kernel.file; };
+    EXPECT_EQ(std::ranges::count_if(rows, is_its), 1) << kernel.file;
     const Outcome trained = train(kernel.file);
     EXPECT_EQ(trained.status, 2);
     EXPECT_THAT(trained.err, HasSubstr(kernel.says));

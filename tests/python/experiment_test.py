@@ -213,7 +213,7 @@ def test_loading_a_file_leaves_the_arithmetic_and_the_cores_as_they_were(tmp_pat
     )
     cores, tiny = os.sched_getaffinity(0), 2.0**-60
     rows = mt.bench([np.matmul, "rude.py"], shapes="3x4x5", budget=0.01).rows
-    assert [row["event"] for row in rows] == ["gemm", "gemm"]
+    assert [row["event"] for row in rows] == ["gemm"] * 3  # with the library
     assert os.sched_getaffinity(0) == cores and 1 + tiny == 1
 
 

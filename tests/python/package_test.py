@@ -213,7 +213,7 @@ def test_each_file_has_its_own_modules_and_an_edit_of_one_is_a_new_version(tmp_p
             "import util\ndef matmul(a, b): return a @ b * util.FACTOR"
         )
     rows = mt.bench([np.matmul, "one/mm.py", "two/mm.py"], shapes="3x4x5", budget=0.01).rows
-    assert [row["event"] for row in rows] == ["gemm", "gemm", "failure"]
+    assert [row["event"] for row in rows] == ["gemm"] * 3 + ["failure"]  # with the library
     before = mt.check("one/mm.py", shapes="3x4x5").event["version"]
     (tmp_path / "one" / "util.py").write_text("FACTOR = 1.0")
     assert mt.check("one/mm.py", shapes="3x4x5").event["version"] != before
