@@ -84,7 +84,7 @@ int widest_vector_bytes() {
 }
 
 // Why the compiler made no vectors of the loop around that place. The flags are GCC's and Clang's.
-std::string compiler_remark(own::BuiltSource source, const std::string& place) {
+std::string compiler_remark(const own::BuiltSource& source, const std::string& place) {
   const std::vector<std::string> wanted = split(place, ':');
   own::Workshop workshop(source.file);
   ProgramResult result = workshop.compile(source.shim, {"-c", "-fopt-info-vec-missed"});

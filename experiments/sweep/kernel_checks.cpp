@@ -93,7 +93,7 @@ bool KernelChecks::is_unfit_choice(const SettingTexts& texts) const {
   const Json& row = latest_.at(kernel_of(texts));
   const bool unfit = row["outcome"] == "not_compiled" || row["diagnosis"] == "launch_refused";
   return unfit && texts.contains("define") && std::ranges::any_of(latest_, [&](const auto& other) {
-           return other.second["gemm"] == row["gemm"] && other.second["passed"] == true;
+           return other.second["gemm"] == row["gemm"] && other.second["outcome"] == "passed";
          });
 }
 

@@ -165,6 +165,7 @@ class Sweep {
   int check_kernels(Shard shard) {
     const Kernels kernels = kernels_of(shard);
     std::vector<Settings> backends;
+    backends.reserve(kernels.size());
     for (const auto& [kernel, texts] : kernels) backends.push_back(parse_settings(texts));
     compile_ahead(backends, waiting_for("compiling"));
     for (const auto& [kernel, texts] : kernels)
