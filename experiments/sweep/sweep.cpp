@@ -117,6 +117,7 @@ class Sweep {
       if (done_.insert(row["id"].get<std::string>()).second) log_->append(json_line(row));
     }
     std::vector<std::string> parts;
+    parts.reserve(by_reason.size());
     for (const auto& [reason, names] : by_reason)
       parts.push_back(join(names) + ": " + split(reason, '\n')[0]);
     if (!parts.empty()) listener_.notice("Skipping " + join(parts, "; "));
