@@ -59,6 +59,8 @@ struct GemmOptions {
   std::string define{};    // one value for each name, as in "TILE=16 UNROLL=4"
   std::string function{};  // for a file that is named without one
   bool strict = false;     // its comments count for nothing, and it is held to its threads
+
+  bool only_checked = false;  // so that it need not tune itself for each shape
 };
 
 }  // namespace mnisttrain

@@ -144,6 +144,12 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
   module.def("survive", [](const nb::callable& attempt, double seconds) {
     return survive([&] { return nb::cast<double>(attempt()); }, seconds);
   });
+  // The clock of the kernel's call stands still meanwhile.
+  module.def("allow", [](const nb::callable& work, double seconds) {
+    const Watchdog watchdog(current_watch() != nullptr ? current_watch()->product : Shape{},
+                            seconds);
+    return work();
+  });
   module.def("flags", [](const std::string& command) {
     std::map<std::string, bool> is_switch;
     for (const Flag& flag : command_named(command).flags)

@@ -77,8 +77,9 @@ Adapter::Call containing(const Adapter::Call& call, const nb::object& caller) {
   };
 }
 
-nb::object open_caller(const nb::object& kernel, const std::string& reading, int threads) try {
-  return kernel.attr("open")(reading, threads);
+nb::object open_caller(const nb::object& kernel, const std::string& reading,
+                       const GemmSetup& setup) try {
+  return kernel.attr("open")(reading, setup.threads, setup.options.function);
 } catch (const nb::python_error& error) {
   if (!nb::hasattr(kernel, "path") || error.matches(PyExc_KeyboardInterrupt)) throw;
   refuse("{}", nb::cast<std::string>(kernel.attr("describe")(error.value())));
@@ -101,8 +102,12 @@ Element element_named(const std::string& name) {
 std::unique_ptr<Gemm> make_function(const nb::object& kernel, const std::string& reading,
                                     bool contained, GemmSetup setup) {
   const nb::gil_scoped_acquire gil;
-  const nb::object caller = open_caller(kernel, reading, setup.threads);
-  setup.options = options_with(caller, setup.options);
+  const nb::object caller = open_caller(kernel, reading, setup);
+  if (text_of(caller.attr("reading"), "device") != name_of(setup.device->kind()))
+    refuse("its functions run on different devices; name one, as in FILE:{}",
+           setup.options.function);
+  caller.attr("timed") = !setup.options.only_checked;
+  if (!setup.options.strict) setup.options = options_with(caller, setup.options);
   Adapter::Call call = [function = share(caller), device = setup.device](const Product& p) {
     const nb::gil_scoped_acquire held;
     (*function)(view_of(p.a, *device), view_of(p.b, *device), view_of(p.c, *device));
@@ -154,7 +159,7 @@ BackendEntry entry_for_function(const nb::object& kernel, bool contained,
                 return make_function(*shared, reading, contained, setup);
               },
           .idea = "a Python function",
-          .takes = {"precision", "pad", "adds-to-c"},
+          .takes = {"precision", "pad", "adds-to-c", "function", "strict"},
           .version = text_of(kernel, "sha256").substr(0, 12)};
 }
 

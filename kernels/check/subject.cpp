@@ -20,7 +20,9 @@ Subject::Subject(const BackendEntry& entry, BackendOptions options, double timeo
       options_(std::move(options)),
       timeout_(timeout),
       listener_(std::move(listener)),
-      worker_([this](const Json& request, const Listener&) { return serve(request); }, listener_) {}
+      worker_([this](const Json& request, const Listener&) { return serve(request); }, listener_) {
+  options_.gemm.only_checked = true;
+}
 
 Subject Subject::with(const BackendOptions& options) {
   worker_.end();

@@ -8,6 +8,7 @@ import numpy as np
 from .arrays import LIBRARIES, TYPES, View
 from .pools import POOLS
 from .tracebacks import describe
+from .tuning import tuning
 
 if TYPE_CHECKING:
     from .kernels import Kernel
@@ -33,6 +34,7 @@ class Caller:
         self.function = kernel.target
         self.library = LIBRARIES[reading.arrays, reading.device]()
         self.names = re.findall(r"\w", reading.signature)
+        self.timed = True  # otherwise, one tuning of a Triton kernel will do
         self.threads = threads if reading.device == "cpu" else 0
         if self.threads:
             POOLS.restore()  # since this function may have brought a new pool
@@ -56,7 +58,7 @@ class Caller:
         if self.threads:
             POOLS.limit(self.threads)
         cell = TYPES[self.reading.element]
-        with self.library.context():
+        with self.library.context(), tuning(once=not self.timed):
             self._multiply(*(self.library.wrap(View(cell, *view)) for view in views))
 
     def _multiply(self, a: Any, b: Any, c: Any) -> None:

@@ -144,14 +144,15 @@ def _score(kernel: "Kernel", reading: Reading) -> float:
         caller = Caller(kernel, reading)
     except Exception:  # its library is not installed, or finds no GPU
         return UNAVAILABLE
+    caller.timed = False
     seconds = 120 if reading.device == "cuda" else 10  # which may go into compiling and tuning
     score = _core.survive(functools.partial(_attempt, caller), seconds)
     return score if score >= 0 or score == TIMED_OUT else RAN
 
 
-def find_reading(kernel: "Kernel") -> Reading:
+def find_reading(kernel: "Kernel") -> tuple[Reading, bool]:
     """The first that is right; else the nearest on the first arrays that the function runs on;
-    else the one under which it comes furthest before it raises."""
+    else the one under which it comes furthest before it raises. Then whether it may be a matmul."""
     readings = list(_readings(kernel))
     best, best_score = readings[0], float(UNAVAILABLE)
     for reading in readings:
@@ -159,14 +160,14 @@ def find_reading(kernel: "Kernel") -> Reading:
             continue
         score = _score(kernel, reading)
         if score == LACKS_GPU:
-            return ON_GPU
+            return ON_GPU, True
         if score == TIMED_OUT:
-            return reading._replace(views=bool(kernel.views))
+            return reading._replace(views=bool(kernel.views)), True
         if score > best_score and (best_score < RAN or score == RIGHT or reading[:3] == best[:3]):
             best, best_score = reading, score
         if score == RIGHT:
             break
     if kernel.views is not None or best_score < RAN:
-        return best._replace(views=bool(kernel.views))
+        return best._replace(views=bool(kernel.views)), best_score > RAN
     with_views = best._replace(views=True)
-    return with_views if _score(kernel, with_views) == best_score else best
+    return with_views if _score(kernel, with_views) == best_score else best, best_score > RAN

@@ -10,10 +10,11 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from .calls import Caller
-from .experiment import ON_GPU, SIGNATURES, lacks_gpu
+from .calls import Caller, Reading
+from .experiment import SIGNATURES, find_reading, lacks_gpu
 from .kernels import Kernel, kernel
 from .tracebacks import describe
+from .tuning import without_benchmarks
 
 _JUDGES_NAMES = ("ModelNew", "custom_kernel", "solve")  # in KernelBench, GPU MODE and LeetGPU
 
@@ -31,13 +32,26 @@ class KernelFile:
         self.files = [path]
 
     def study(self) -> str:
+        """The device, and a reading for each function that may be the matmul."""
         try:
-            return self._choose(self._run()).study()
+            readings = self._readings(self._run())
+            device = next(iter(readings.values())).device
         except (Exception, SystemExit) as error:
-            return json.dumps(ON_GPU._asdict()) if lacks_gpu(error) else ""
+            return json.dumps({"device": "cuda"}) if lacks_gpu(error) else ""
+        functions = {name: json.dumps(reading._asdict()) for name, reading in readings.items()}
+        return json.dumps({"device": device, "functions": functions})
 
-    def open(self, reading: str, threads: int) -> Caller:
-        return self._choose(self._run()).open(reading, threads)
+    def open(self, studied: str, threads: int, function: str) -> Caller:
+        """`function` counts if the file was named without one."""
+        names, wanted = self._run(), self.wanted or function
+        readings = json.loads(studied or "{}").get("functions", {})
+        found = [wanted] if wanted else list(readings or _candidates(names))
+        if len(found) != 1 or found[0] not in names:
+            listed = _candidates(names) if wanted else found
+            choices = "".join(f"\n  --gemm {self.path}:{name}" for name in listed)
+            need = f"a function '{wanted}'" if wanted else "one function"
+            raise ValueError(f"{self.path} must have {need} that takes matrices{choices}")
+        return kernel(names[found[0]]).open(readings.get(found[0], ""), threads)
 
     def _run(self) -> dict[str, Any]:
         """Runs the file with its own modules, and not another kernel's of the same names."""
@@ -71,23 +85,27 @@ class KernelFile:
         module = sys.modules[name] = importlib.util.module_from_spec(spec)
         _kernel_modules.append(name)
         # From the source, since bytecode in __pycache__ misses an edit within the same second.
-        exec(compile(Path(self.path).read_bytes(), self.path, "exec"), vars(module))
+        source = Path(self.path).read_bytes()
+        with without_benchmarks(source):
+            exec(compile(source, self.path, "exec"), vars(module))
         return vars(module)
 
-    def _choose(self, names: dict[str, Any]) -> Kernel:
-        described = [name for name, value in names.items() if isinstance(value, Kernel)]
-        counts = {name: _required_arguments(names[name], names["__name__"]) for name in names}
-        defined = [name for name in names if counts[name] in SIGNATURES]
-        plain = [name for name in defined if counts[name] in (2, 3)]
-        judged = [name for name in defined if name in _JUDGES_NAMES]
-        found = described or judged or plain or defined
-        if self.wanted:
-            found = [self.wanted] if self.wanted in names else []
-        if len(found) != 1:
-            choices = "".join(f"\n  --gemm {self.path}:{name}" for name in described + defined)
-            need = f"a function '{self.wanted}'" if self.wanted else "one function"
-            raise ValueError(f"{self.path} must have {need} that takes matrices{choices}")
-        return kernel(names[found[0]])
+    def _readings(self, names: dict[str, Any]) -> dict[str, Reading]:
+        """Helpers drop out, since they make no product. One that takes no sizes is preferred."""
+        candidates = [self.wanted] if self.wanted else _candidates(names)
+        tried = {name: find_reading(kernel(names[name])) for name in candidates}
+        matmuls = [name for name in tried if tried[name][1]]
+        plain = [name for name in matmuls if tried[name][0].signature in ("a,b", "a,b,c")]
+        return {name: tried[name][0] for name in plain or matmuls or tried}
+
+
+def _candidates(names: dict[str, Any]) -> list[str]:
+    """A function of one argument, such as a main, is tried only if there is no other."""
+    described = [name for name, value in names.items() if isinstance(value, Kernel)]
+    counts = {name: _required_arguments(names[name], names["__name__"]) for name in names}
+    defined = [name for name in names if counts[name] in SIGNATURES]
+    judged = [name for name in defined if name in _JUDGES_NAMES]
+    return described or judged or [name for name in defined if counts[name] > 1] or defined
 
 
 def _required_arguments(value: Any, module: str) -> int:

@@ -95,7 +95,7 @@ def flag_texts(command: str, keywords: dict[str, Any]) -> dict[str, str]:
             )
             raise TypeError(f"{command}() got an unexpected keyword argument '{name}'{near}")
         # hidden=[512, 256] is one model, as in a config file.
-        axis = command == "sweep" and isinstance(value, list | tuple | range)
+        axis = (command == "sweep" or name == "define") and isinstance(value, list | tuple | range)
         if axis and name == "hidden":
             axis = not all(isinstance(width, numbers.Integral) for width in value)
         if value is not None:

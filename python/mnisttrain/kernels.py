@@ -67,9 +67,9 @@ class Kernel:
     # What python/function.cpp calls. The reading crosses from a worker to its parent as text.
 
     def study(self) -> str:
-        return json.dumps(find_reading(self)._asdict())
+        return json.dumps(find_reading(self)[0]._asdict())
 
-    def open(self, reading: str, threads: int) -> Caller:
+    def open(self, reading: str, threads: int, _function: str = "") -> Caller:
         return Caller(self, Reading(**json.loads(reading or self.study())), threads)
 
 

@@ -168,6 +168,28 @@ def test_the_words_in_a_file_do_not_decide_its_device_or_its_function(tmp_path):
     assert event["passed"] and event["convention"].startswith("solve(a, b, c, m, k, n) on numpy")
 
 
+@pytest.mark.parametrize("more", ["", ", m, n, k"])
+def test_a_files_helpers_drop_out(tmp_path, more):
+    (tmp_path / "mine.py").write_text(
+        f"def cdiv(x, y): return -(-x // y)\ndef product(a, b, c{more}): c[...] = a @ b\n"
+    )
+    event = check_file("mine.py")
+    assert event["passed"] and event["convention"].startswith("product(")
+
+
+def test_an_instructors_flags_reach_a_file(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "import mnisttrain as mt\n"
+        "def asked(a, b): return a @ b\n"
+        "def rough(a, b): return a @ b * 1.001\n"
+        "excused = mt.kernel(rough, precision='bf16')\n"
+    )
+    flags = {"shapes": "4x5x6"}
+    assert "asked(" in mt.check("mine.py", function="asked", **flags).event["convention"]
+    assert not mt.check("mine.py", strict=True, **flags).passed
+    assert mt.check("mine.py", **flags).event["precision"] == "bf16"
+
+
 def test_a_file_outlives_a_reading_that_crashes(tmp_path):
     (tmp_path / "mine.py").write_text(
         "import os\n"

@@ -137,6 +137,26 @@ def test_triton_as_it_is(works, small):
 
 
 @gpu
+def test_triton_tunes_only_for_shapes_that_are_timed():
+    from triton_kernels_for_tests import tuned, tuned_cell
+
+    assert mt.check(on_gpu(tuned), shapes="4x3x8,4x5x8,4x6x8").passed
+    assert len(tuned_cell.cache) == 1
+    mt.bench([on_gpu(tuned)], shapes="4x7x8", budget=0.01)
+    assert 7 in [key[0] for key in tuned_cell.cache]
+
+
+def test_a_tutorials_benchmark_is_not_run(tmp_path):
+    need("triton")
+    (tmp_path / "tutorial.py").write_text(
+        "import triton\n"
+        "def matmul(a, b): return a @ b\n"
+        "triton.testing.perf_report([None])(print).run()\n"
+    )
+    assert mt.check("tutorial.py", shapes="2x3x4").passed
+
+
+@gpu
 def test_the_forms_of_online_judges_run_on_the_gpu(works, tmp_path):
     class ModelNew(torch.nn.Module):
         def forward(self, a, b):

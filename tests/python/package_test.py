@@ -178,7 +178,7 @@ def test_the_command_takes_a_python_file(tmp_path, small):
     assert mt.train("mine.py", **small, save="model").summary["test_accuracy"] > 0.8
     assert mt.train("mine.py", **small, resume="model").model.state_dict()
     (tmp_path / "two.py").write_text(
-        "def f(a, b):\n  print(1)\n  return a @ b\ndef g(a, b): return ("
+        "def f(a, b):\n  print(1)\n  return a @ b\ndef g(a, b): return (a @ b"
     )
     check = ["check", "--json", "--shapes", "2x3x4", "--gemm"]
     assert json.loads(command(*check, "two.py").stdout)["outcome"] == "not_compiled"

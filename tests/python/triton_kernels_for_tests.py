@@ -29,6 +29,13 @@ def by_tiles(a, b):
     return c
 
 
+tuned_cell = triton.autotune([triton.Config({}, num_warps=n) for n in (1, 2)], key=["n"])(cell)
+
+
+def tuned(a, b, c):
+    tuned_cell[tuple(c.shape)](a, b, c, c.shape[1], a.shape[1])
+
+
 def in_half(a, b):
     return by_tiles(a, b).half()
 
