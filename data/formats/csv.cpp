@@ -99,7 +99,7 @@ class CsvReader {
   }
 
  private:
-  // Stops at the first row of data. The header is the widest row above it, and the rest are titles.
+  // Stops at the first row of data.
   void read_header() {
     const bool one_column =  // as a flat image is saved
         options_.images_only && first_bytes_.find_first_of(",;|\t ") == std::string::npos;
@@ -116,15 +116,9 @@ class CsvReader {
     }
     width_ = rows_.cells().size();
     first_line_ = rows_.line();
-    const auto rank = [](const Texts& names) {
-      return std::pair(std::ranges::any_of(names, is_label_name), names.size());
-    };
     std::erase_if(above, [&](const Texts& names) { return 2 * names.size() <= width_; });
-    if (above.empty()) return;
-    Texts& header = table_.header = *std::ranges::max_element(above, {}, rank);
-    if (header.size() + 1 == width_ && !is_square(std::ssize(header)))
-      header.insert(header.begin(), "");  // R names no row numbers
-    width_ = header.size();
+    table_.header = header_among(std::move(above), width_);
+    if (!table_.header.empty()) width_ = table_.header.size();
   }
 
   // Columns that the training table has too change places among themselves, to come in its order.

@@ -275,6 +275,16 @@ class ColumnChooser {
 
 }  // namespace
 
+Texts header_among(std::vector<Texts> above, std::size_t width) {
+  if (above.empty()) return {};
+  Texts header = *std::ranges::max_element(above, {}, [](const Texts& names) {
+    return std::pair(std::ranges::any_of(names, is_label_name), names.size());
+  });
+  if (header.size() + 1 == width && !is_square(std::ssize(header)))
+    header.insert(header.begin(), "");  // R names no row numbers
+  return header;
+}
+
 Columns choose_columns(const TableStart& table, const ReadOptions& options) {
   return ColumnChooser(table, options).choose();
 }

@@ -33,6 +33,10 @@ struct Columns {
 inline constexpr const char* kLabelColumnAdvice =
     "Say which column holds the labels with --label-column first, last, none or NAME";
 
+// Among the rows above the data, the one that names the labels, or else the widest. The rest are
+// titles. `width` is that of the data.
+Texts header_among(std::vector<Texts> above, std::size_t width);
+
 Columns choose_columns(const TableStart& table, const ReadOptions& options);
 
 // Whether a column of this name identifies the examples, as `ImageId` and `file` do.

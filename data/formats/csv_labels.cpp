@@ -16,7 +16,8 @@ Split read_csv_labels(Input& input, int examples, const Listener& listener) {
       lines.emplace_back(Texts(rows.cells().begin(), rows.cells().end()), rows.line());
   }
 
-  // The header names the labels, or else it is the one row too many. pandas calls a column 0.
+  // The data starts below a row that names the labels, or that is one too many. pandas calls a
+  // column 0.
   auto top = std::ranges::find_if(
       lines, [](const auto& line) { return std::ranges::any_of(line.first, is_label_name); });
   if (std::ssize(lines) == examples && top != lines.begin()) top = lines.end();  // a class named y
@@ -28,9 +29,12 @@ Split read_csv_labels(Input& input, int examples, const Listener& listener) {
     if (number && top != lines.end())
       listener.notice(fmt::format("Taking the first row of {} for its header", input.name()));
   }
-  Texts header;
-  if (top != lines.end()) header = top->first, lines.erase(lines.begin(), top + 1);
-  if (lines.empty()) refuse("{} holds no labels", input.name());
+  const auto first = top == lines.end() ? lines.begin() : top + 1;
+  if (first == lines.end()) refuse("{} holds no labels", input.name());
+  std::vector<Texts> above;
+  std::transform(lines.begin(), first, std::back_inserter(above), [](auto& l) { return l.first; });
+  lines.erase(lines.begin(), first);
+  Texts header = header_among(above, lines[0].first.size());
 
   const std::size_t width = header.empty() ? lines[0].first.size() : header.size();
   const auto named = std::ranges::find_if(header, is_label_name);
