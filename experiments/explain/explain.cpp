@@ -78,7 +78,8 @@ class Investigation {
     std::vector<Settings> both{kernel_};
     if (const auto library = library_for(kernel_, registry_, listener_)) both.push_back(*library);
     std::vector<Json> rows = bench(both).run(shape_);
-    add_speedups(rows, "");
+    if (std::ranges::count(rows, Json("gemm"), [](const Json& row) { return row["event"]; }) == 2)
+      add_speedups(rows, "");
     row_ = kernels_row(rows);
     for (const char* name : {"gflops", "speedup", "threads"}) evidence_[name] = row_[name];
     if (!on_gpu()) evidence_["cores"] = row_.value("cores", row_["gemm_threads"]);
@@ -88,13 +89,12 @@ class Investigation {
   Json observe() const {
     BackendOptions options = kernel_.backend_options();
     options.gemm.timed_alone = true;
+    options.device.graph = true;  // whose recording shows the launches
     const Backend backend = registry_.find(kernel_.gemm).open(options);
     const KernelTraits& traits = traits_of(*backend.gemm);
     const std::optional<own::BuiltSource> source = own::built_source(backend);
     if (traits.users && !source && !own::is_library(own::split_name(backend.name).file))
       return {{"unseen", "inside a Python function"}};
-    if (const std::string why = backend.facts()["no_graph"]; why.starts_with("it calls cuda"))
-      return {{"host_call", split(why, ' ').back()}};
     if (!on_gpu() && !kCanSample)
       return {{"unseen", "the instructions of a CPU that is not x86-64"}};
 
@@ -104,6 +104,11 @@ class Investigation {
         whole ? shape_.m : shape_.m * kLongCallSeconds / row_["seconds"].get<double>();
     const Product product = operands.product(0, static_cast<int>(std::ceil(rows)));
     const Stages call = backend.gemm->stages(product);
+    if (const std::string why = backend.facts()["no_graph"]; why.starts_with("it calls cuda")) {
+      return {{"host_call", split(why, ' ').back()},
+              {"host_share", or_null(host_share(call, *backend.device, source.value()))},
+              {"unseen", "its loads, since " + why}};
+    }
     Json seen = on_gpu() ? observe_launches(call, traits.can.native(shape_),
                                             bytes_of(traits.can.input), *backend.device, source)
                          : observe_hot_loop(call, source);

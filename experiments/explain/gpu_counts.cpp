@@ -4,12 +4,16 @@
 #include <array>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "support/shared_library.h"
 #include "support/text.h"
+#include "support/timing.h"
 
 namespace mnisttrain {
 namespace {
+
+constexpr int kHostRounds = 7;
 
 // The user's library has a CUDA runtime of its own, so only the driver knows both its kernels and
 // our stream. These are the parts of cuda.h that are needed.
@@ -19,6 +23,7 @@ struct Launch {  // CUDA_KERNEL_NODE_PARAMS_v2
   unsigned shared_bytes;
   void **arguments, **extra;
   void *kernel, *context;
+  void* node;  // ours, past what the driver reads and writes
 
   double blocks() const { return 1.0 * grid[0] * grid[1] * grid[2]; }
   int threads() const { return static_cast<int>(block[0] * block[1] * block[2]); }
@@ -50,24 +55,32 @@ std::vector<Launch> recorded_launches(CUstream_st* stream) {
     if (type != kKernelNode) continue;
     Launch& launch = launches.emplace_back();
     driver("cuGraphKernelNodeGetParams_v2", node, &launch);
+    launch.node = node;
     if (launch.function == nullptr) driver("cuKernelGetFunction", &launch.function, launch.kernel);
   }
   return launches;
 }
 
+// A symbol in an unnamed namespace differs from one build to the next, and its name does not.
+std::string kernel_of(const Launch& launch) {
+  const char* symbol = nullptr;
+  driver("cuFuncGetName", &symbol, launch.function);
+  return demangled(symbol);
+}
+
 // How well a launch fills the GPU.
 Json describe_launch(const Launch& launch, const Shape& shape) {
-  int gpu = 0, multiprocessors = 0, places = 0, resident = 0, local_bytes = 0;
+  int gpu = 0, multiprocessors = 0, most_threads = 0, resident = 0, local_bytes = 0;
   driver("cuCtxGetDevice", &gpu);
   driver("cuDeviceGetAttribute", &multiprocessors, kMultiprocessors, gpu);
-  driver("cuDeviceGetAttribute", &places, kThreadsPerMultiprocessor, gpu);
+  driver("cuDeviceGetAttribute", &most_threads, kThreadsPerMultiprocessor, gpu);
   driver("cuOccupancyMaxActiveBlocksPerMultiprocessor", &resident, launch.function,
          launch.threads(), std::size_t{launch.shared_bytes});
   driver("cuFuncGetAttribute", &local_bytes, kLocalBytes, launch.function);
   const double blocks_each = std::min<double>(resident, launch.blocks() / multiprocessors);
   return {{"blocks", launch.blocks()},
           {"multiprocessors", multiprocessors},
-          {"occupancy", blocks_each * launch.threads() / places},
+          {"occupancy", blocks_each * launch.threads() / most_threads},
           {"threads_per_cell", launch.blocks() * launch.threads() / shape.m / shape.n},
           {"local_bytes", local_bytes}};
 }
@@ -79,20 +92,18 @@ class CountingKernels {
     void* module = nullptr;
     driver("cuModuleLoadData", &module, compile_with_counters(source, ptx_).c_str());
     driver("cuModuleGetGlobal_v2", &tallies_, nullptr, module, kTallies);
-    // A symbol in an unnamed namespace differs from one build to the next, and its name does not.
     for (const std::string& symbol : ptx_.kernels)
       driver("cuModuleGetFunction", &functions_[demangled(symbol)], module, symbol.c_str());
   }
 
-  void repeat(const Launch& launch, CUstream_st* stream) const {
-    const char* symbol = nullptr;
-    driver("cuFuncGetName", &symbol, launch.function);
-    const auto copy = functions_.find(demangled(symbol));
+  // In the recording, the counting copy takes the place of the launch's own kernel.
+  void replace(Launch launch) const {
+    const auto copy = functions_.find(kernel_of(launch));
     if (copy == functions_.end()) fail(Status::kUnavailable, "it launches a kernel from elsewhere");
-    const std::array<unsigned, 3>&grid = launch.grid, &block = launch.block;
-    driver("cuFuncSetAttribute", copy->second, kMostSharedBytes, launch.shared_bytes);
-    driver("cuLaunchKernel", copy->second, grid[0], grid[1], grid[2], block[0], block[1], block[2],
-           launch.shared_bytes, stream, launch.arguments, launch.extra);
+    launch.function = copy->second;
+    launch.kernel = nullptr;
+    driver("cuFuncSetAttribute", launch.function, kMostSharedBytes, launch.shared_bytes);
+    driver("cuGraphKernelNodeSetParams_v2", launch.node, &launch);
   }
 
   Json evidence(const Shape& shape, int element_bytes, Device& device) const {
@@ -127,12 +138,14 @@ Json summarise_loads(const std::vector<Load>& loads, const std::vector<LoadCount
                      const Shape& shape, int element_bytes) {
   std::map<std::string, std::map<std::string, double>> floats;  // by space, and then by place
   std::set<std::string> uncounted;
+  std::map<std::string, double> requests_by_kernel;
   double requests = 0, sectors = 0, least_sectors = 0, most_wasted = 0;
   Json evidence = Json::object();
   for (std::size_t i = 0; i < loads.size(); ++i) {
-    const auto& [space, bytes, place] = loads[i];
+    const auto& [space, bytes, place, kernel] = loads[i];
     const LoadCount& tally = tallies[i];
     if (tally.requests == 0) continue;
+    requests_by_kernel[kernel] += tally.requests;
     if (space != "global" && space != "shared" && space != "local") uncounted.insert(space);
     floats[space][place] += 1.0 * tally.threads * bytes / element_bytes;
     if (space != "global") continue;
@@ -146,6 +159,9 @@ Json summarise_loads(const std::vector<Load>& loads, const std::vector<LoadCount
                        {"worst_least_sectors", 1.0 * tally.least_sectors / tally.requests}});
     }
   }
+  const auto busiest = std::ranges::max_element(requests_by_kernel, {},
+                                                [](const auto& kernel) { return kernel.second; });
+  if (busiest != requests_by_kernel.end()) evidence["kernel"] = demangled(busiest->first);
   if (requests > 0)
     evidence.update({{"sectors_per_request", sectors / requests},
                      {"least_sectors_per_request", least_sectors / requests}});
@@ -164,6 +180,21 @@ Json summarise_loads(const std::vector<Load>& loads, const std::vector<LoadCount
   return evidence;
 }
 
+std::optional<double> host_share(const Stages& call, Device& device,
+                                 const own::BuiltSource& source) {
+  const SharedLibrary library({source.library}, "run the command again");
+  int& skipped = *library.get<int>("mnisttrain_skipped_launches");
+  if (call.before) call.before();
+  std::vector<double> shares;
+  for (int round = 0; round < kHostRounds; ++round) {
+    const double whole = device.seconds(call.kernel);
+    skipped = 0;
+    shares.push_back(std::min(1.0, device.seconds(call.kernel) / whole));
+    if (std::exchange(skipped, -1) == 0) return std::nullopt;
+  }
+  return median(shares);
+}
+
 Json observe_launches(const Stages& call, const Shape& shape, int element_bytes, Device& device,
                       const std::optional<own::BuiltSource>& source) {
   CUstream_st* const stream = device.gemm_setup().stream;
@@ -174,21 +205,23 @@ Json observe_launches(const Stages& call, const Shape& shape, int element_bytes,
   try {
     std::optional<CountingKernels> counting;
     if (source) counting.emplace(*source);
-    bool recorded = false;
+    std::vector<Launch> launches;
     const Work work = device.record([&] {
       call.kernel();
-      const std::vector<Launch> launches = recorded_launches(stream);
-      recorded = true;
-      const auto largest = std::ranges::max_element(launches, {}, &Launch::blocks);
-      if (largest != launches.end()) evidence = describe_launch(*largest, shape);
+      launches = recorded_launches(stream);
+      if (!launches.empty())
+        evidence = describe_launch(std::ranges::max(launches, {}, &Launch::blocks), shape);
       for (const Launch& launch : counting ? launches : std::vector<Launch>())
-        counting->repeat(launch, stream);
+        counting->replace(launch);
     });
-    if (!recorded) fail(Status::kUnavailable, "its launches cannot be recorded");
+    if (launches.empty()) fail(Status::kUnavailable, "its launches cannot be recorded");
     if (!counting) fail(Status::kUnavailable, "it was not given as a source file");
     work();
     evidence.update(counting->evidence(shape, element_bytes, device));
-    // PTX has no limit on its registers, so local memory that it never reads holds those in excess.
+    // The launch that loads most is the matmul, though one that clears C may have more blocks.
+    const auto busiest = std::ranges::find(launches, evidence.value("kernel", ""), kernel_of);
+    if (busiest != launches.end()) evidence.update(describe_launch(*busiest, shape));
+    // ptxas adds its spills later, so local memory that the PTX never loads is spilled registers.
     if (evidence["local_floats_per_multiply_add"] == 0)
       evidence["spilled_bytes"] = evidence.value("local_bytes", 0);
   } catch (const Error& error) {

@@ -111,13 +111,14 @@ Suspicion one_core(const Evidence& e) {
 }
 
 Suspicion host_calls(const Evidence& e) {
-  if (e.text("host_call").empty()) return {};
+  if (!(1 / (1 - e["host_share"]) >= kLeastGain)) return {};
   return Suspect{
       .limit = "host_calls",
       .headline = "the GPU waits for the host in every call",
-      .evidence = fmt::format("It calls {}. Leave only the launches in your function: its "
+      .evidence = fmt::format("It calls {}. With its launches skipped, a call still takes {:.0f}% "
+                              "of the time.\nTry: leave only the launches in your function. Its "
                               "pointers are on the GPU already.",
-                              e.text("host_call")),
+                              e.text("host_call"), 100 * e["host_share"]),
       .needs_rung = false};
 }
 
@@ -247,6 +248,8 @@ std::vector<std::string> measurements_in(const Json& evidence) {
       fmt::format("A multiply-add loads {} numbers from global memory, and {} from shared memory.",
                   e.number("global_floats_per_multiply_add"),
                   e.number("shared_floats_per_multiply_add")));
+  say("host_share", fmt::format("With its launches skipped, a call takes {:.0f}% of the time.",
+                                100 * e["host_share"]));
   say("blocks", fmt::format("It launches {} blocks for {} multiprocessors.", e["blocks"],
                             e["multiprocessors"]));
   return lines;

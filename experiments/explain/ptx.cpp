@@ -57,6 +57,20 @@ std::vector<std::string> words_of(const std::string& line) {
   return words;
 }
 
+// A line for each statement, since inline assembly may have several in one, and within braces.
+std::vector<std::string> statements_of(const std::string& ptx) {
+  std::vector<std::string> statements;
+  for (std::string line : split(ptx, '\n')) {
+    if (!line.starts_with(".file")) line = replace_all(line.substr(0, line.find("//")), ";", ";\n");
+    for (std::string statement : split(line, '\n')) {
+      for (; statement.starts_with('{'); statement = std::string(trim(statement.substr(1))))
+        statements.emplace_back("{");
+      if (!statement.empty()) statements.push_back(statement);
+    }
+  }
+  return statements;
+}
+
 // By their numbers, from lines such as `.file 1 "/build/users-source/mine.cu"`.
 std::map<std::string, std::string> users_files(const std::vector<std::string>& lines) {
   std::map<std::string, std::string> files;
@@ -98,7 +112,7 @@ std::string call_of_tally(const std::string& line, const std::string& guard, std
 }  // namespace
 
 CountingPtx add_counters(const std::string& ptx) {
-  const std::vector<std::string> lines = split(ptx, '\n');
+  const std::vector<std::string> lines = statements_of(ptx);
   const std::map<std::string, std::string> files = users_files(lines);
   CountingPtx counting;
   std::size_t header_end = 0;
@@ -111,7 +125,10 @@ CountingPtx add_counters(const std::string& ptx) {
       counting.kernels.push_back(split(entry[1], '(')[0]);
     const bool guarded = words[0].starts_with('@');
     if (std::optional<Load> load = load_of(words[guarded ? 1 : 0])) {
+      if (load->space == "global" && line.find('[') == std::string::npos)
+        load->space = "an ld that spans several lines";
       load->place = place;
+      load->kernel = counting.kernels.empty() ? "" : counting.kernels.back();
       counting.text += call_of_tally(line, guarded ? words[0] : "", counting.loads.size(), *load);
       counting.loads.push_back(*load);
     }

@@ -9,9 +9,10 @@ namespace mnisttrain {
 
 // An instruction that loads.
 struct Load {
-  std::string space;  // global, shared or local; or the instruction's name if it cannot be counted
-  int bytes;          // for each thread
-  std::string place;  // in the user's source, as in mine.cu:14
+  std::string space;   // global, shared or local; or the instruction's name if it cannot be counted
+  int bytes;           // for each thread
+  std::string place;   // in the user's source, as in mine.cu:14
+  std::string kernel;  // the symbol of the one that it is in
 };
 
 // What the warps have asked of one load. A sector is 32 bytes of global memory that travel

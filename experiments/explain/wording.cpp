@@ -31,11 +31,13 @@ std::optional<SourceLine> line_at(const std::string& place, const Json& files) {
 }
 
 std::string heading(const Json& row) {
-  return fmt::format("{}   {}x{}x{}{}   {}{} GFLOP/s, {} of {}", name_with_choice(row),
+  const std::string share = row["speedup"].is_null() ? "with no library to compare with"
+                                                     : format_percent(row["speedup"]) + " of " +
+                                                           plain_text(row["reference"]);
+  return fmt::format("{}   {}x{}x{}{}   {}{} GFLOP/s, {}", name_with_choice(row),
                      plain_text(row["m"]), plain_text(row["n"]), plain_text(row["k"]),
                      row["op"] == "NN" ? "" : ':' + plain_text(row["op"]),
-                     row["estimate"] ? "~" : "", format_number(row["gflops"]),
-                     format_percent(row["speedup"]), plain_text(row["reference"]));
+                     row["estimate"] ? "~" : "", format_number(row["gflops"]), share);
 }
 
 std::string advice(const Rung& rung, double gain, const Json& row) {

@@ -38,7 +38,7 @@ std::string times_of(const Standing& row, const std::string& work) {
       row.accuracy() ? " The test accuracy is " + accuracy_text(*row.accuracy()) + '.' : "");
 }
 
-// What completes a file that does not build may be from anyone's folder, so it is left out.
+// The hint on what a file loads with may name another student's files, so it is left out.
 std::string feedback_on(const Grade& grade, const std::string& work,
                         const MachineResults& machine) {
   const Standing& row = grade.standing;

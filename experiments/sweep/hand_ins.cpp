@@ -66,7 +66,7 @@ Json flags_within(const std::string& file, const Path& subfolder,
   return "";  // its check will say why
 }
 
-// Leaves of a subfolder's kernels those that are no helper of another.
+// Drops the files of a subfolder that only help another of its kernels.
 void join_parts(Parcel& parcel, const Path& subfolder, const BackendOptions& options,
                 const Listener& listener) {
   const auto serve = [&](const Json& file, const Listener&) {
@@ -79,7 +79,7 @@ void join_parts(Parcel& parcel, const Path& subfolder, const BackendOptions& opt
     Json flags = "";
     try {
       if (!own::language_of(kernel.file).empty()) flags = worker.ask(kernel.file);
-    } catch (const KernelError&) {  // so will its check
+    } catch (const KernelError&) {  // which its check will report
     }
     kernel.cflags = plain_text(flags);
     for (const std::string& word : split(kernel.cflags, ' '))

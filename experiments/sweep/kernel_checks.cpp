@@ -72,7 +72,7 @@ void KernelChecks::explain(const SettingTexts& texts, const Registry& registry,
   try {
     row.update(explain_kernel(registry, parse_settings(texts), std::nullopt, listener, true));
   } catch (const Error& error) {
-    if (error.status() == Status::kInterrupted) throw;
+    if (error.status() == Status::kInterrupted || error.status() == Status::kUnavailable) throw;
     row["explanation"] = error.what();
   }
   row.update({{"kernel", check->first}, {"version", version(texts)}});

@@ -45,7 +45,7 @@ class Sweep {
       open_folders(grid);
     }
     jobs_ = expand(plan_, registry);
-    survey();
+    drop_what_cannot_run();
     for (const Job& job : jobs_) {
       if (!job.shape && !job.settings.empty()) data_for(job.settings[0]);
     }
@@ -202,7 +202,7 @@ class Sweep {
   }
 
   // Removes what cannot run here from each job, but leaves the jobs in place: shards count them.
-  void survey() {
+  void drop_what_cannot_run() {
     const auto where = [](const SettingTexts& texts) {
       SettingTexts place = texts;
       std::erase_if(place, [](const auto& s) {

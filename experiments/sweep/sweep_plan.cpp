@@ -157,7 +157,7 @@ SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
     };
     if (!repeats && std::ranges::any_of(grid["gemm"], users)) plan.repeats = 1;
     for (const auto& axis : grid) {
-      if (redirected && !flags.contains(axis.first)) plan.may_idle.insert(axis.first);
+      if (redirected && !flags.contains(axis.first)) plan.may_have_no_effect.insert(axis.first);
     }
   }
   return plan;
@@ -165,10 +165,11 @@ SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
 
 BackendOptions loading_options(const Grid& grid) {
   SettingTexts texts;
-  for (const char* name : {"cflags", "define", "function", "strict"}) {
-    if (grid.contains(name) && grid.at(name)[0] != "default") texts[name] = grid.at(name)[0];
+  for (const auto& [name, values] : grid) {
+    const bool of_backend = name != "gemm" && name != "shapes" && is_backend_setting(name);
+    if (of_backend && values[0] != "default") texts[name] = values[0];
   }
-  return parse_settings(texts).backend_options();
+  return parse_settings(without_voided(texts)).backend_options();
 }
 
 std::string describe_settings(const SettingTexts& texts) {
@@ -202,8 +203,8 @@ std::vector<Job> expand(const SweepPlan& plan, const Registry& registry) {
         if (only_permits(name) && value != "default")
           parse_settings({{name, value}});  // or refuses
       }
-      if (effective.contains(name) || plan.may_idle.contains(name) || only_permits(name) ||
-          values == std::vector<std::string>{"default"})
+      if (effective.contains(name) || plan.may_have_no_effect.contains(name) ||
+          only_permits(name) || values == std::vector<std::string>{"default"})
         continue;
       refuse("--{} has no effect on any run of this sweep; leave it out", name);
     }

@@ -18,7 +18,8 @@ struct SweepPlan {
   std::vector<Grid> grids;
   int repeats = 3;
   std::optional<double> budget_seconds;
-  std::set<std::string> may_idle;  // a config's axes, if flags have changed what they apply to
+  std::set<std::string>
+      may_have_no_effect;  // a config's axes, if flags have changed what they apply to
   DataPlaces places = DataPlaces::from_environment();
   std::map<std::string, std::string> cflags{};  // that only one file needs, by its name
 };

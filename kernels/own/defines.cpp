@@ -27,6 +27,13 @@ std::map<std::string, std::vector<std::string>> parse_lists(const std::string& l
   return values;
 }
 
+// Whether a word at this place would be code, and no part of a comment or a literal.
+bool is_code(std::string_view source, std::size_t at) {
+  const std::string probe = std::string(source.substr(0, at)) + " x";
+  const std::vector<std::string_view> tokens = tokenize(probe);
+  return !tokens.empty() && tokens.back().data() == &probe.back();
+}
+
 // The text of its value, in each line that is "#define NAME value".
 std::vector<std::string_view> macro_values(std::string_view source, const std::string& name) {
   std::vector<std::string_view> values;
@@ -35,7 +42,8 @@ std::vector<std::string_view> macro_values(std::string_view source, const std::s
     const std::vector<std::string_view> words =
         tokenize(source.substr(at + 1, source.find('\n', at) - at - 1));
     const bool has_value = words.size() > 2 && words[2].data() > words[1].end();  // no parameters
-    if (has_value && words[0] == "define" && words[1] == name && words.back() != "\\")
+    if (has_value && words[0] == "define" && words[1] == name && words.back() != "\\" &&
+        is_code(source, at))
       values.emplace_back(words[2].begin(), words.back().end());
   }
   return values;
@@ -93,7 +101,7 @@ Defines parse_defines(const std::string& choice) {
 std::string with_values(const std::string& text, const Defines& defines) {
   std::string result;
   for (std::string_view rest = text; !rest.empty();) {
-    // From the back, a name comes before those that it starts with.
+    // The reverse order tries TILE_K before TILE.
     const auto found = std::find_if(defines.rbegin(), defines.rend(), [&](const auto& define) {
       return rest.starts_with(define.first);
     });

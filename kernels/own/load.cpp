@@ -280,7 +280,7 @@ std::optional<BuiltSource> built_source(const Backend& backend) {
   KernelFile file = prepare_source(name, options, *backend.device);
   const Build build = cached_build(file, name.function);
   file.language = build.language;
-  return BuiltSource{file, build.shim};
+  return BuiltSource{file, build.shim, build.library};
 }
 
 void build_together(std::vector<std::pair<KernelName, BackendOptions>> kernels) {

@@ -30,7 +30,7 @@ std::vector<std::string> matmul_names(const KernelName& name, const BackendOptio
 // What a backend was compiled from, for compiling it again with other flags.
 struct BuiltSource {
   KernelFile file;
-  std::string shim;
+  std::string shim, library{};
 };
 std::optional<BuiltSource> built_source(const Backend& backend);  // none without a source file
 

@@ -51,7 +51,8 @@ TEST(ExplainLimits, OnAGpuTheyComeInTheOrderOfWhatTheyGain) {
             {"shared_floats_per_multiply_add", 2},
             {"spilled_bytes", 400}});
   EXPECT_EQ(limits_for(e, true), "spills cuda_tiled, shared_loads cuda_registers");
-  EXPECT_EQ(limits_for({{"host_call", "cudaMalloc"}}, true), "host_calls");
+  EXPECT_EQ(limits_for({{"host_call", "cudaMalloc"}, {"host_share", 0.5}}, true), "host_calls");
+  EXPECT_EQ(limits_for({{"host_call", "cudaMalloc"}, {"host_share", 0.1}}, true), "");
 }
 
 TEST(HotLoop, IsTheInnermostThatHasTheSamples) {
@@ -74,12 +75,12 @@ TEST(HotLoop, IsTheInnermostThatHasTheSamples) {
 
 TEST(Ptx, EachKindOfLoadIsCountedOrNamed) {
   const CountingPtx ptx = add_counters(R"(.address_size 64
-.visible .entry f(
+.visible .entry tiles(
   .loc 1 7 3
   ld.param.u64 %rd1, [p];
   @%p1 ld.global.nc.v4.f32 {%f1, %f2, %f3, %f4}, [%rd1+-16];
   .loc 2 99 1, function_name $L, inlined_at 1 7 3
-  ld.shared::cta.u16 %rs1, [tile+4];
+  { .reg .pred p; ld.shared::cta.u16 %rs1, [tile+4]; } // from asm(); ld.f32
   ld.f32 %f5, [%rd2];
   .file 1 "/x/users-source/a.cu"
   .file 2 "/x/include/b.h"
@@ -92,6 +93,7 @@ TEST(Ptx, EachKindOfLoadIsCountedOrNamed) {
   EXPECT_EQ(seen["shared_floats_per_multiply_add"], 0.25);
   EXPECT_EQ(seen["shared_load"], "a.cu:7");
   EXPECT_EQ(seen["worst_sectors"], 32);
+  EXPECT_EQ(seen["kernel"], "tiles");
   EXPECT_THAT(plain_text(seen["unseen"]), HasSubstr("generic address"));
 }
 

@@ -301,6 +301,15 @@ TEST_F(ExplainCuda, AgreesWithTheHardwaresCounters) {
   EXPECT_NEAR(std::stod(split(line, ' ').back()), seen["sectors_per_request"], 0.01) << output;
 }
 
+TEST_F(ExplainCuda, TimesTheHostsCallsWithoutTheLaunches) {
+  folder.write("a.cu",
+               solve("void* spare; cudaMalloc(&spare, 1 << 26);" + kLaunch + "cudaFree(spare);"));
+  const Json event =
+      run_here({"explain", "--gemm", "a.cu", "--shapes", "64", "--json"}).events("explain").at(0);
+  EXPECT_EQ(event["evidence"]["host_call"], "cudaFree");
+  EXPECT_GT(event["evidence"]["host_share"], 0) << event;
+}
+
 TEST_F(ExplainCuda, ABlockThatCannotLaunchIsNoFailureBesideOneThatCan) {
   folder.write("a.cu", "#define TILE 16\n" + solve(replace_all(replace_all(kLaunch, "16", "TILE"),
                                                                "15", "TILE - 1")));

@@ -26,6 +26,7 @@ TEST(Defines, OnlyTheValueOfADefinitionChanges) {
       {"enum { T = 16 };", "enum { T = 8 };"},
       {"const int T = 4 *\n4;", "const int T = 8\n;"},
       {"#define T(x) x\n#define TT 1\nint T = 3; const bool b = T == 3;", ""},
+      {"// #define T 4\n/*\n#define T 4\n*/", ""},
       {"template <const int T = 4> void f(const int T = 2);", ""}};
   for (const auto& [before, after] : cases) {
     std::string text = before;

@@ -37,11 +37,18 @@ inline void leave(mnisttrain_call* call) {
 
 }  // namespace mnisttrain_shim
 
-// Each <<<...>>> calls this, and the linker sends it here.
+// While this is not negative, launches are counted in it and not made. What is left of a call then
+// shows `explain` the host's share of its time.
+extern "C" {
+__attribute__((visibility("default"))) int mnisttrain_skipped_launches = -1;
+}
+
+// Each <<<...>>> calls this, and launches if it returns 0. The linker sends it here.
 extern "C" unsigned __real___cudaPushCallConfiguration(dim3, dim3, std::size_t, cudaStream_t);
 extern "C" unsigned __wrap___cudaPushCallConfiguration(dim3 grid, dim3 block,
                                                        std::size_t shared_bytes,
                                                        cudaStream_t stream) {
+  if (mnisttrain_skipped_launches >= 0) return ++mnisttrain_skipped_launches;
   if (cudaPeekAtLastError() == cudaSuccess) {
     mnisttrain_shim::last_launch = {
         {grid.x, grid.y, grid.z}, {block.x, block.y, block.z}, static_cast<unsigned>(shared_bytes)};
