@@ -170,11 +170,13 @@ bool mirrors_well(int m, int n) { return m >= std::min(2 * kLanes, 8 * n); }
 
 void multiply_block(const Product& p, const Workspace& w) {
   // A few columns past the last whole vector would cost a narrow C as much as another vector. On
-  // their own they get one of the ways for few columns, if that has enough to run along.
+  // their own they get one of the ways for few columns, if that has enough to run along. Dot
+  // products pay for up to half a vector, if k is long enough for so many.
   const int few = p.n() % kLanes;
   const bool narrow = p.n() > kLineFloats && p.n() < 8 * kLanes;
   const bool long_enough = p.a.transposed ? mirrors_well(p.m(), few) : p.k() >= 2 * kLanes;
-  if (narrow && few > 0 && few <= kLanes / 4 && long_enough) {
+  const int most = !p.a.transposed && p.k() >= 32 * (few - 3) ? kLanes / 2 : kLanes / 4;
+  if (narrow && few > 0 && few <= most && long_enough) {
     multiply_block(p.block(0, 0, p.m(), p.n() - few), w);
     return multiply_block(p.block(0, p.n() - few, p.m(), few), w);
   }
