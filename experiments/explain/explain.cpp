@@ -76,12 +76,13 @@ class Investigation {
 
   void time_beside_library() {
     std::vector<Settings> both{kernel_};
-    if (const auto library = library_for(kernel_, registry_, listener_)) both.push_back(*library);
+    const std::optional<Settings> library = library_for(kernel_, registry_, listener_);
+    if (library && library->gemm != kernel_.gemm) both.push_back(*library);
     std::vector<Json> rows = bench(both).run(shape_);
-    if (std::ranges::count(rows, Json("gemm"), [](const Json& row) { return row["event"]; }) == 2)
-      add_speedups(rows, "");
+    if (library && rows.back()["event"] == "gemm") add_speedups(rows, "");
     row_ = kernels_row(rows);
     for (const char* name : {"gflops", "speedup", "threads"}) evidence_[name] = row_[name];
+    evidence_["columns"] = shape_.n;
     if (!on_gpu()) evidence_["cores"] = row_.value("cores", row_["gemm_threads"]);
   }
 
@@ -129,8 +130,10 @@ class Investigation {
   void time_rungs(const std::vector<Suspect>& suspects) {
     std::map<std::pair<std::string, bool>, Settings> distinct;
     for (const Suspect& suspect : suspects) {
-      for (const Rung& rung : suspect.rungs)
+      for (const Rung& rung : suspect.rungs) {
         distinct[{rung.name, rung.all_threads}] = settings_of(rung);
+        if (rung.gains_by_threads) distinct[{rung.name, false}] = settings_of({rung.name});
+      }
     }
     std::vector<Settings> backends;
     for (const auto& [key, settings] : distinct) {
@@ -142,8 +145,14 @@ class Investigation {
     rung_rows_ = bench(backends).run(shape_);
   }
 
-  // Core for core, and a double counts as two floats. It is 0 for a rung that cannot run here.
+  // A rung that is to gain by its threads must also beat itself on one.
   double gain_of(const Rung& rung) const {
+    const double gain = speedup_of(rung);
+    return rung.gains_by_threads ? std::min(gain, gain / speedup_of({rung.name})) : gain;
+  }
+
+  // Core for core, and a double counts as two floats. It is 0 for a rung that cannot run here.
+  double speedup_of(const Rung& rung) const {
     const int threads = settings_of(rung).backend_options().device.threads;
     const auto found = std::ranges::find_if(rung_rows_, [&](const Json& row) {
       return row["event"] == "gemm" && row["gemm"] == rung.name &&

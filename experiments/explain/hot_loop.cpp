@@ -36,6 +36,9 @@ struct Instruction {
     return vector_bytes() > 0 && operands.find('(') != std::string::npos && !is_single() &&
            operands.find("{1to") == std::string::npos;
   }
+  bool stores_to_stack() const {
+    return moves_vector() && (operands.ends_with("(%rsp)") || operands.ends_with("(%rbp)"));
+  }
 };
 
 using Loop = std::span<const Instruction>;
@@ -98,7 +101,10 @@ std::string compiler_remark(const own::BuiltSource& source, const std::string& p
     if (mark == std::string::npos || !found[0].ends_with('/' + wanted[0])) continue;
     const int distance = std::atoi(wanted.back().c_str()) - std::atoi(found[1].c_str());
     const std::string reason = line.substr(mark + kMark.size());
-    if (distance >= 0 && distance <= kLoopLines && reason.find("nested") == std::string::npos)
+    // Others are about an outer loop, or in the compiler's own terms.
+    const bool helps =
+        reason.find("nested") == std::string::npos && reason.find("stmt") == std::string::npos;
+    if (distance >= 0 && distance <= kLoopLines && helps)
       by_distance.try_emplace(distance, trim(reason.substr(0, reason.find_first_of(".:[_"))));
   }
   return by_distance.empty() ? "" : by_distance.begin()->second;
@@ -128,8 +134,12 @@ HotLoop find_hot_loop(const std::string& listing, const std::vector<std::uintptr
   hot.element_bytes = first.element_bytes();
   hot.floats_per_addition = floats_each(loop, &Instruction::adds);
   hot.floats_per_multiplication = floats_each(loop, &Instruction::multiplies);
-  hot.moves_per_multiplication = 1.0 * std::ranges::count_if(loop, &Instruction::moves_vector) /
-                                 std::ranges::count_if(loop, &Instruction::multiplies);
+  const auto per_multiplication = [&](bool (Instruction::*of_kind)() const) {
+    return 1.0 * std::ranges::count_if(loop, of_kind) /
+           std::ranges::count_if(loop, &Instruction::multiplies);
+  };
+  hot.moves_per_multiplication = per_multiplication(&Instruction::moves_vector);
+  hot.stack_stores_per_multiplication = per_multiplication(&Instruction::stores_to_stack);
   return hot;
 }
 
@@ -156,11 +166,12 @@ Json observe_hot_loop(const Stages& call, const std::optional<own::BuiltSource>&
                    {"floats_per_vector", widest_vector_bytes() / hot.element_bytes},
                    {"floats_per_addition", hot.floats_per_addition},
                    {"floats_per_multiplication", hot.floats_per_multiplication},
-                   {"moves_per_multiplication", hot.moves_per_multiplication}});
+                   {"moves_per_multiplication", hot.moves_per_multiplication},
+                   {"stack_stores_per_multiplication", hot.stack_stores_per_multiplication}});
   if (source && !place.empty() && hot.floats_per_multiplication < 1.5)
     evidence["compiler_remark"] = compiler_remark(*source, place);
   if (place.empty())
-    evidence["unseen"] = "its lines, since that code is from no source file of yours";
+    evidence["unseen"] = "its lines, since that code is not from the source file that you named";
   return evidence;
 }
 

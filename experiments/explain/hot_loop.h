@@ -17,6 +17,7 @@ struct HotLoop {
   double share = 0;            // of the samples, in any loop that multiplies
   std::uintptr_t address = 0;  // of the first multiplication in the hottest of those
   double floats_per_addition = 0, floats_per_multiplication = 0, moves_per_multiplication = 0;
+  double stack_stores_per_multiplication = 0;
   int element_bytes = 4;
 };
 

@@ -58,16 +58,19 @@ Suspicion scalar(const Evidence& e) {
                           : e["floats_per_multiplication"] > 1.5
                               ? " The compiler may not change the order of a sum."
                               : "";
+  std::vector<Rung> rungs{
+      {"dot", "copy B's columns into rows, and sum under `#pragma omp simd reduction(+ : sum)`"},
+      {"registers", kRegisterTile}};
+  if (!(e["columns"] < e["floats_per_vector"])) {
+    rungs.insert(rungs.begin(),
+                 {"broadcast",
+                  "let the innermost loop run over neighbouring cells of C, which the compiler "
+                  "turns into vectors"});
+  }
   return Suspect{
-      "scalar",
-      "its hot loop works on one number at a time",
+      "scalar", "its hot loop works on one number at a time",
       fmt::format("One vector instruction could add {}.{}", e.number("floats_per_vector"), why),
-      e.text("hot_loop"),
-      {{"broadcast",
-        "let the innermost loop run over neighbouring cells of C, which the compiler turns into "
-        "vectors"},
-       {"dot", "copy B's columns into rows, and sum under `#pragma omp simd reduction(+ : sum)`"},
-       {"registers", kRegisterTile}}};
+      e.text("hot_loop"), rungs};
 }
 
 Suspicion cache_misses(const Evidence& e, const Rung& rung) {
@@ -90,24 +93,39 @@ Suspicion cache_misses(const Evidence& e, const Rung& rung) {
 
 Suspicion loads_and_stores(const Evidence& e) {
   if (!(e["moves_per_multiplication"] >= 0.75 && e["floats_per_addition"] >= 1.5)) return {};
+  std::string evidence =
+      fmt::format("For each vector that it multiplies, its hot loop loads or stores {}.",
+                  e.number("moves_per_multiplication"));
+  const bool on_stack = e["stack_stores_per_multiplication"] >= 0.5;
+  if (on_stack) evidence += " It keeps its sums on the stack.";
+  if (4 * e["floats_per_addition"] <= e["floats_per_vector"]) {
+    evidence += fmt::format(" Its vectors hold only {} numbers, where {} would fit.",
+                            e.number("floats_per_addition"), e.number("floats_per_vector"));
+  }
+  const char* advice =
+      on_stack ? "keep the sums in registers. Have at most 12 vectors of them, each in a variable "
+                 "of its "
+                 "own, or in an array whose loops are all unrolled and whose address is never taken"
+               : kRegisterTile;
   return Suspect{"loads_and_stores",
                  "it spends its time loading and storing",
-                 fmt::format("For each vector that it multiplies, its hot loop loads or stores {}.",
-                             e.number("moves_per_multiplication")),
+                 evidence,
                  e.text("hot_loop"),
-                 {{"registers", kRegisterTile}}};
+                 {{"registers", advice}}};
 }
 
 Suspicion one_core(const Evidence& e) {
   if (!(e["cores"] < 1.3 && e["threads"] > 1)) return {};
-  return Suspect{"one_core",
-                 "it uses one core",
-                 fmt::format("It keeps {:.1f} of {} cores busy.", e["cores"], e.number("threads")),
-                 "",
-                 {{"blocked",
-                   "give each thread its own part of C, as with `#pragma omp parallel for` on the "
-                   "outermost loop",
-                   true}}};
+  return Suspect{
+      "one_core",
+      "it uses one core",
+      fmt::format("It keeps {:.1f} of {} cores busy.", e["cores"], e.number("threads")),
+      "",
+      {{.name = "blocked",
+        .advice = "give each thread its own part of C, as with `#pragma omp parallel for` on the "
+                  "outermost loop",
+        .all_threads = true,
+        .gains_by_threads = true}}};
 }
 
 Suspicion host_calls(const Evidence& e) {
@@ -116,7 +134,7 @@ Suspicion host_calls(const Evidence& e) {
       .limit = "host_calls",
       .headline = "the GPU waits for the host in every call",
       .evidence = fmt::format("It calls {}. With its launches skipped, a call still takes {:.0f}% "
-                              "of the time.\nTry: leave only the launches in your function. Its "
+                              "of the time. Leave only the launches in your function. Its "
                               "pointers are on the GPU already.",
                               e.text("host_call"), 100 * e["host_share"]),
       .needs_rung = false};
@@ -182,7 +200,9 @@ Suspicion many_loads(const Evidence& e, const std::string& space, const std::vec
 }
 
 std::vector<Suspicion> suspicions_on_cpu(const Evidence& e) {
-  const Rung tiles{"blocked_simple", "work on one tile of about 128×128 at a time"};
+  const Rung tiles{"blocked_simple",
+                   "work on one tile of about 128×128 at a time. If you have tiles, try other "
+                   "sizes with --define"};
   const Rung packing{"blocked", "copy blocks of A and B into the order in which they are read"};
   return {scalar(e), cache_misses(e, tiles), loads_and_stores(e), one_core(e),
           cache_misses(e, packing)};

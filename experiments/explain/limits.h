@@ -15,6 +15,7 @@ struct Rung {
   std::string advice;        // what it does, as something to try
   bool all_threads = false;  // on a CPU; otherwise it is compared core for core
   Precision precision = Precision::kFp32;
+  bool gains_by_threads = false;
 };
 
 struct Suspect {

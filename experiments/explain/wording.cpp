@@ -57,7 +57,7 @@ std::string explanation(const Json& row, const Json& evidence, const std::vector
   if (line) lines.push_back(line->quoted());
   for (const std::string& seen :
        limits.empty() ? measurements_in(evidence) : std::vector{limits[0].evidence})
-    lines.push_back("  " + seen);
+    lines.push_back("  " + replace_all(wrapped(seen, 96), "\n", "\n  "));
   if (evidence.contains("gain")) lines.push_back(advice(limits[0].rungs[0], evidence["gain"], row));
   if (limits.size() > 1 && limits[1].needs_rung)
     lines.push_back(

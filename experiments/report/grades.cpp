@@ -15,6 +15,16 @@ std::string text_in(const Json& object, const char* field) {
   return object.contains(field) ? plain_text(object[field]) : "";
 }
 
+// What the terminal's table shows beside the rank, and the gist of a failure.
+std::string note_on(const Standing& row) {
+  std::string note = row.note.empty() ? row.text("first_failure") : row.note;
+  for (const std::string& line : split(row.text("explanation"), '\n')) {
+    if (note.ends_with(':') && line.find("error") != std::string::npos) note += ' ' + line;
+  }
+  if (!row.why_shared.empty()) note += fmt::format(" Its rank is shared ({}).", row.why_shared);
+  return std::string(trim(note));
+}
+
 std::string csv_line(const Grade& grade) {
   const Standing& row = grade.standing;
   std::vector<std::string> cells{grade.name,
@@ -24,7 +34,7 @@ std::string csv_line(const Grade& grade) {
                                  row.rank > 0 ? std::to_string(row.rank) : "",
                                  plain_text(or_null(row.speedup)),
                                  plain_text(or_null(row.accuracy())),
-                                 row.note.empty() ? row.text("first_failure") : row.note};
+                                 note_on(row)};
   std::ranges::transform(cells, cells.begin(), csv_cell);
   return join(cells, ",") + '\n';
 }
@@ -32,9 +42,8 @@ std::string csv_line(const Grade& grade) {
 std::string times_of(const Standing& row, const std::string& work) {
   if (!row.time) return "";
   return fmt::format(
-      "The time of {} is {}{}.{}", work, row.time->text(),
-      row.speedup ? fmt::format(", which is {}× the reference's speed", format_number(*row.speedup))
-                  : "",
+      "It is ranked by {}, which takes {}{}.{}", work, row.time->text(),
+      row.speedup ? fmt::format(", at {}× the reference's speed", format_number(*row.speedup)) : "",
       row.accuracy() ? " The test accuracy is " + accuracy_text(*row.accuracy()) + '.' : "");
 }
 
@@ -44,9 +53,11 @@ std::string feedback_on(const Grade& grade, const std::string& work,
   const Standing& row = grade.standing;
   const std::string diagnosis = row.text("diagnosis"), verdict = row.verdict();
   std::vector<std::string> parts{
-      fmt::format("{}: {}{}", row.label, grade.outcome,
+      fmt::format("{}: {}{}", row.command(), grade.outcome,
                   diagnosis.empty() || diagnosis == "other" ? "" : ", " + diagnosis),
       row.note, verdict.substr(0, verdict.find("\nIt loads with: ")), times_of(row, work)};
+  for (const Json& remark : row.check != nullptr ? row.check->value("remarks", Json()) : Json())
+    parts.push_back(plain_text(remark));
   for (const Json& finding : machine.explanations) {
     if (text_in(finding, "kernel") == row.label) parts.push_back(text_in(finding, "explanation"));
   }

@@ -22,9 +22,9 @@ std::string rank_cell(const Standing& row) {
 
 std::vector<std::string> cells_of(const Grade& grade) {
   const Standing& row = grade.standing;
-  std::vector<std::string> cells{
-      grade.name,     row.label,        rank_cell(row), grade.outcome, row.text("diagnosis"),
-      time_cell(row), speedup_cell(row)};
+  std::vector<std::string> cells{grade.name,       row.command(),         rank_cell(row),
+                                 grade.outcome,    row.text("diagnosis"), time_cell(row),
+                                 speedup_cell(row)};
   const TrainingResult* run = row.training;
   for (const auto share : {&TrainingResult::gemm_share, &TrainingResult::adapter_share}) {
     cells.push_back(

@@ -5,6 +5,7 @@
 
 #include "experiments/report/naming.h"
 #include "experiments/report/race.h"
+#include "models/settings/settings.h"
 #include "support/text.h"
 #include "support/timing.h"
 
@@ -40,6 +41,9 @@ Standing standing_of(const std::string& label, const std::vector<Race>& races) {
     standing.users = e->variant->own;
     standing.file = e->variant->gemm();
     if (e->padding_share() > 0.5) standing.note = "Most of its time is padding.";
+    if (const Json& allowed = e->variant->fields["threads"];
+        e->variant->own && allowed.is_number() && e->variant->gemm_threads > allowed.get<int>())
+      standing.note = "It used more threads than --threads, which --strict prevents.";
   }
   standing.time->median = geometric_mean(medians);
   standing.time->low = geometric_mean(lows);
@@ -75,6 +79,15 @@ std::string Standing::text(const char* field) const {
   return check != nullptr ? plain_text(check->value(field, Json())) : "";
 }
 
+std::string Standing::command() const {
+  std::string text = label;
+  for (const Setting& setting : setting_table()) {
+    if (setting.placeholder.empty())
+      text = replace_all(text, "--" + setting.name + " true", "--" + setting.name);
+  }
+  return text;
+}
+
 std::string Standing::verdict() const {
   const std::string convention = text("convention");
   return std::string(trim((convention.empty() ? "" : "It is read as " + convention + ".\n") +
@@ -103,9 +116,12 @@ Standings standings_on(const MachineResults& machine) {
   for (const Json& check : machine.checks) {
     const std::string kernel = plain_text(check.value("kernel", Json()));
     const auto timed = std::ranges::find(rows, kernel, &Standing::label);
-    Standing& row = timed != rows.end() ? *timed : rows.emplace_back(Standing{kernel});
+    const bool has_times = timed != rows.end();
+    Standing& row = has_times ? *timed : rows.emplace_back(Standing{kernel});
     row.check = &check;
     row.file = row.text("gemm");
+    if (!has_times && row.text("outcome") == "passed")
+      row.note = "It was not timed, so it has no rank.";
   }
   std::ranges::stable_sort(rows, {}, [](const Standing& row) {
     return std::pair(row.time ? row.time->median : INFINITY, row.text("outcome") != "passed");

@@ -18,6 +18,7 @@ struct Standing {
   std::string note{};
 
   std::string text(const char* field) const;  // of its check
+  std::string command() const;                // the label, with its switches as they are typed
   std::string verdict() const;                // how it was read, and why it failed
   std::optional<double> accuracy() const;
 };

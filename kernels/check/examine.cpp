@@ -280,8 +280,8 @@ class Examination {
                           given.k, given.k, given.n, s.op() == "NN" ? "" : " (" + s.op() + ")",
                           lesson.smallest.failure));
     say(traits.can.column_major && (given.m != given.n || !lesson.map.empty()),
-        "To this column-major kernel, that is the transposes in the other order. What follows is "
-        "as it sees them.");
+        "This kernel is column-major, so it is given Bᵀ times Aᵀ, with m and n exchanged. What "
+        "follows is as it sees them.");
     for (const std::string& line :
          {lesson.map, lesson.cause, finding, lesson.holds, offer(lesson.search, options)})
       say(true, line);

@@ -91,9 +91,13 @@ Status bench(Invocation& invocation) {
   if (const std::string pointer = pointer_to_explain(rows); !json && !pointer.empty())
     terminal.print(pointer);
   if (!folder.empty()) report({folder}, folder, false, terminal, Shown::kNothing);
-  return std::ranges::any_of(all, [](const Json& row) { return row["event"] == "failure"; })
-             ? Status::kFailed
-             : Status::kDone;
+  const auto failed = [](const Json& row) { return row["event"] == "failure"; };
+  const auto is_users_time = [](const Json& row) {
+    return row["event"] == "gemm" && row.contains("convention");
+  };
+  const bool wrong_shapes =
+      !workers.fixed_shapes().empty() && std::ranges::none_of(all, is_users_time);
+  return wrong_shapes || std::ranges::any_of(all, failed) ? Status::kFailed : Status::kDone;
 }
 
 }  // namespace

@@ -16,9 +16,10 @@ bool explain_one(const Settings& kernel, const std::vector<std::optional<Shape>>
   const BackendEntry& entry = registry.find(kernel.gemm);
   if (!entry.layered()) refuse("{} cannot be explained: {}", entry.name, kWhyFusedHasNoRow);
   if (entry.is_users()) {
-    const Json check = examine(registry, kernel.gemm, kernel.backend_options(), {},
-                               kernel.timeout.value_or(0), terminal.listener());
+    Json check = examine(registry, kernel.gemm, kernel.backend_options(), {},
+                         kernel.timeout.value_or(0), terminal.listener());
     if (!check["passed"]) {
+      if (!kernel.json && check["retry"].is_array()) check["retry"][0] = "explain";
       kernel.json ? terminal.event(check) : terminal.print(describe_check(check, terminal));
       return false;
     }

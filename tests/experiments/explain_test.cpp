@@ -24,6 +24,8 @@ TEST(ExplainLimits, OnACpuEachNeedsItsEvidenceAndARungThatGains) {
          {"threads", 4}};
   EXPECT_EQ(limits_for(e, false),
             "scalar broadcast, cache_misses blocked_simple, one_core blocked");
+  e.update({{"columns", 3}, {"floats_per_vector", 8}});
+  EXPECT_THAT(limits_for(e, false), testing::StartsWith("scalar dot"));
   e.update({{"floats_per_addition", 8}, {"moves_per_multiplication", 3}, {"cores", 3.9}});
   EXPECT_EQ(limits_for(e, false, "blocked_simple"),
             "loads_and_stores registers, cache_misses blocked");
@@ -61,7 +63,7 @@ TEST(HotLoop, IsTheInnermostThatHasTheSamples) {
       "20:\tvmovups (%rax),%ymm0\n"
       "24:\tvfmadd231ps (%rcx),%ymm1,%ymm0\n"
       "28:\tvfmadd231ps (%rsi){1to8},%ymm1,%ymm0\n"
-      "2c:\tvmovups %ymm0,(%rax)\n"
+      "2c:\tvmovups %ymm0,0x20(%rsp)\n"
       "30:\tjne    20 <f+0x10>\n"
       "34:\tjne    10 <f>\n"
       "40:\tvmovss (%rax),%xmm0\n"
@@ -71,6 +73,7 @@ TEST(HotLoop, IsTheInnermostThatHasTheSamples) {
   EXPECT_EQ(hot.share, 0.75);
   EXPECT_EQ(hot.floats_per_addition, 8);
   EXPECT_EQ(hot.moves_per_multiplication, 1.5);
+  EXPECT_EQ(hot.stack_stores_per_multiplication, 0.5);
 }
 
 TEST(Ptx, EachKindOfLoadIsCountedOrNamed) {
@@ -118,6 +121,12 @@ TEST_F(Explain, SeesTheHotLoopAndItsLine) {
   const Json vectors = explain(kRightLoops).events("explain").at(0)["evidence"];
   EXPECT_GE(vectors["floats_per_addition"], 4);
   EXPECT_GE(vectors["moves_per_multiplication"], 1);
+}
+
+TEST_F(Explain, TheLibraryIsItsOwnReference) {
+  const Outcome outcome = run_here({"explain", "--gemm", "blas", "--shapes", "16", "--json"});
+  if (outcome.status == 3) GTEST_SKIP() << outcome.err;
+  EXPECT_EQ(outcome.events("explain").at(0)["speedup"], 1);
 }
 
 TEST_F(Explain, AWrongKernelGetsItsVerdictAndNoAdvice) {
