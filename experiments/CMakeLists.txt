@@ -3,7 +3,7 @@ add_layer(experiments bench.cpp bench/contestant.cpp bench/operands.cpp bench/wo
           explain/ptx.cpp explain/sampler.cpp explain/wording.cpp
           configs.cpp row_check.cpp rows.cpp shapes.cpp sweep/folder_lock.cpp sweep/hand_ins.cpp
           sweep/kernel_checks.cpp
-          sweep/sweep.cpp sweep/sweep_plan.cpp sweep/timed_run.cpp ../released/isolate.cpp
+          sweep/manifest.cpp sweep/sweep.cpp sweep/sweep_plan.cpp sweep/timed_run.cpp ../released/isolate.cpp
           ../released/row_charts.cpp report/bar_chart.cpp report/charts.cpp report/document.cpp
           report/frame.cpp report/svg.cpp report/answer.cpp report/csv.cpp report/curves.cpp
           report/glossary.cpp report/leaderboard.cpp report/naming.cpp report/products.cpp

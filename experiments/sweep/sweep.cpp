@@ -9,6 +9,7 @@
 #include "experiments/sweep/folder_lock.h"
 #include "experiments/sweep/hand_ins.h"
 #include "experiments/sweep/kernel_checks.h"
+#include "experiments/sweep/manifest.h"
 #include "experiments/sweep/timed_run.h"
 #include "kernels/own/own.h"
 #include "models/settings/backend_choice.h"
@@ -57,7 +58,7 @@ class Sweep {
     for (const LoadedData& loaded : data_) outputs.spare(loaded.data.files);
     prepare_folder(folder);
     const FolderLock lock(folder, shard);
-    lock.alone([&] { claim(folder); });
+    lock.alone([&] { claim_folder(folder, plan_, data_); });
     std::vector<Json> earlier = read_rows({folder}, listener_);
     std::erase_if(earlier, [](const Json& row) { return host_of(row) != host_of(new_row("")); });
     for (const Json& row : earlier) done_.insert(plain_text(row.value("id", Json())));
@@ -256,39 +257,6 @@ class Sweep {
     LoadedData loaded{request, {}, data.train.hash(), data.test.hash()};
     loaded.data = std::move(data);
     return data_.emplace_back(std::move(loaded));
-  }
-
-  // More repeats, other backends, or the same data from another place, still continue a sweep.
-  void claim(const Path& folder) const {
-    Json manifest{{"schema", kResultsSchema},
-                  {"grids", plan_.grids},
-                  {"budget", or_null(plan_.budget_seconds)},
-                  {"data", Json::array()}};
-    for (Json& grid : manifest["grids"]) {
-      for (const Setting& setting : setting_table()) {
-        if (setting.local) grid.erase(setting.name);
-      }
-    }
-    for (const LoadedData& loaded : data_)
-      manifest["data"].push_back(join({loaded.data.name, loaded.hash, loaded.test_hash}, " "));
-
-    const Path path = folder / "sweep.json";
-    if (!std::filesystem::exists(path)) return write_file(path, json_line(manifest) + '\n');
-    const auto without_backends = [](const std::string& text) {
-      Json settings = parse_json(text);
-      if (!settings.contains("grids")) return settings;
-      for (Json& grid : settings["grids"]) {
-        if (grid.is_object()) grid.erase("gemm");
-      }
-      return settings;
-    };
-    const Json difference = Json::diff(without_backends(read_file(path, 1 << 26)),
-                                       without_backends(json_line(manifest)));
-    if (difference.empty()) return;
-    refuse(
-        "{} holds a sweep with other settings: its sweep.json differs at {}\nUse the same "
-        "settings, or another --out",
-        folder.string(), plain_text(difference[0]["path"]));
   }
 
   // For each device and thread count that a run has.
