@@ -14,13 +14,6 @@ namespace {
 
 constexpr std::size_t kMostRooflines = 8;
 
-struct Dot {
-  const Variant* variant;
-  Point at;  // flops a byte, and GFLOP/s
-  bool estimate;
-  std::string subject;
-};
-
 // Each operand is read once and the result written once.
 double least_bytes(double m, double n, double k) { return sizeof(float) * (m * k + k * n + m * n); }
 
@@ -33,29 +26,24 @@ double intensity(const Workload& workload) {
   return workload.architecture.training_flops_per_example() * batch / bytes;
 }
 
-std::vector<Dot> dots_under(const DeviceCeilings& roof, const MachineResults& machine) {
-  std::vector<Dot> dots;
-  for (const TrainingResult& r : machine.training) {
-    if (r.gemm_gflops())
-      dots.push_back({&r.variant,
-                      {intensity(r.workload), *r.gemm_gflops()},
-                      r.epoch.estimate,
-                      r.workload.label});
-  }
-  for (const ProductResult& r : machine.products) {
-    const Shape& s = r.shape;
-    dots.push_back({&r.variant,
-                    {s.flops() / least_bytes(s.m, s.n, s.k), s.flops() / r.time.median / 1e9},
-                    r.time.estimate,
-                    s.name()});
-  }
-  std::erase_if(dots, [&](const Dot& dot) {
+// Flops a byte, and GFLOP/s.
+Point point_of(const Entrant& e) {
+  if (e.training != nullptr)
+    return {intensity(e.training->workload), e.training->gemm_gflops().value_or(0)};
+  const Shape& s = e.product->shape;
+  return {s.flops() / least_bytes(s.m, s.n, s.k), s.flops() / e.time.median / 1e9};
+}
+
+std::vector<Entrant> dots_under(const DeviceCeilings& roof, const MachineResults& machine) {
+  std::vector<Entrant> dots = entrants_of(machine);
+  std::erase_if(dots, [&](const Entrant& dot) {
     const auto differs = [&](const char* field) {
       return dot.variant->fields[field] != roof.variant.fields[field];
     };
-    return differs("kind") || differs("threads") || differs("device") || dot.variant->peer();
+    return differs("kind") || differs("threads") || differs("device") || dot.variant->peer() ||
+           point_of(dot).y == 0;
   });
-  std::ranges::stable_sort(dots, {}, [](const Dot& dot) { return dot.at.x; });
+  std::ranges::stable_sort(dots, {}, [](const Entrant& dot) { return point_of(dot).x; });
   return dots;
 }
 
@@ -65,7 +53,7 @@ std::string roof_name(const DeviceCeilings& roof) {
 }
 
 // Whether it does every multiply-add, on the units that the peak is of.
-bool is_plain(const Dot& dot) {
+bool is_plain(const Entrant& dot) {
   return dot.variant->arithmetic.empty() &&
          !(dot.variant->own && dot.variant->precision() != "fp32");
 }
@@ -74,44 +62,47 @@ bool is_plain(const Dot& dot) {
 std::vector<DeviceCeilings> roofs_of(const MachineResults& machine) {
   std::vector<DeviceCeilings> roofs = machine.ceilings;
   for (DeviceCeilings& roof : roofs) {
-    for (const Dot& dot : dots_under(roof, machine)) {
-      if (is_plain(dot)) roof.gflops = std::max(roof.gflops, dot.at.y);
+    for (const Entrant& dot : dots_under(roof, machine)) {
+      if (is_plain(dot)) roof.gflops = std::max(roof.gflops, point_of(dot).y);
     }
   }
   return roofs;
 }
 
 void add_roofline(Document& document, const DeviceCeilings& roof, const MachineResults& machine) {
-  std::vector<Dot> dots = dots_under(roof, machine);
+  std::vector<Entrant> dots = dots_under(roof, machine);
   std::set<std::string> left_out;
-  for (const Dot& dot : dots) {
+  for (const Entrant& dot : dots) {
     if (!is_plain(dot)) left_out.insert(dot.variant->name());
   }
   std::erase_if(dots, std::not_fn(is_plain));
   if (dots.empty()) return;
-  const auto highest = [](const std::vector<Dot>& some) {
-    return *std::ranges::max_element(some, {}, [](const Dot& dot) { return dot.at.y; });
+  const auto highest = [](const std::vector<Entrant>& some) {
+    return *std::ranges::max_element(some, {}, [](const Entrant& dot) { return point_of(dot).y; });
   };
-  auto curves = group_by(dots, [](const Dot& dot) { return dot.variant->label; });
-  std::ranges::stable_sort(curves, std::greater(), [&](const auto& c) { return highest(c).at.y; });
+  auto curves = group_by(dots, [](const Entrant& dot) { return dot.variant->label; });
+  std::ranges::stable_sort(curves, std::greater(),
+                           [&](const auto& c) { return point_of(highest(c)).y; });
 
   const double ridge = roof.gflops / roof.gigabytes_per_second;
-  const double left = std::min(dots.front().at.x, ridge) / 3;
-  std::vector<Series> series{{.label = "the roof",
-                              .style = kGuide,
-                              .points = {{left, left * roof.gigabytes_per_second},
-                                         {ridge, roof.gflops},
-                                         {std::max(dots.back().at.x, ridge) * 3, roof.gflops}}}};
+  const double left = std::min(point_of(dots.front()).x, ridge) / 3;
+  std::vector<Series> series{
+      {.label = "the roof",
+       .style = kGuide,
+       .points = {{left, left * roof.gigabytes_per_second},
+                  {ridge, roof.gflops},
+                  {std::max(point_of(dots.back()).x, ridge) * 3, roof.gflops}}}};
   ChartTitle title{"roofline", "Roofline: " + roof_name(roof),
                    "Each point is the GEMMs of one workload or shape"};
-  for (const std::vector<Dot>& same : few_lines(curves, title)) {
+  for (const std::vector<Entrant>& same : few_lines(curves, title)) {
     series.push_back({same[0].variant->label, static_cast<int>(series.size()) - 1});
-    for (const Dot& dot : same) series.back().add(dot.at, dot.estimate);
+    for (const Entrant& dot : same) series.back().add(point_of(dot), dot.time.estimate);
   }
 
-  const Dot best = highest(dots);
-  const bool above = std::ranges::any_of(
-      dots, [&](const Dot& dot) { return dot.at.y > dot.at.x * roof.gigabytes_per_second; });
+  const Entrant best = highest(dots);
+  const bool above = std::ranges::any_of(dots, [&](const Entrant& dot) {
+    return point_of(dot).y > point_of(dot).x * roof.gigabytes_per_second;
+  });
   document.blocks.emplace_back(Heading{4, title.title, false});
   document.add_sentences(
       {fmt::format(
@@ -120,7 +111,8 @@ void add_roofline(Document& document, const DeviceCeilings& roof, const MachineR
            "it waits for memory.",
            format_number(ridge)),
        fmt::format("The closest to the peak is {}, at {}{} of it ({}).", best.variant->label,
-                   best.estimate ? "~" : "", format_percent(best.at.y / roof.gflops), best.subject),
+                   best.time.estimate ? "~" : "", format_percent(point_of(best).y / roof.gflops),
+                   best.work()),
        above ? "A point can lie above the slope when its matrices stay in a cache." : "",
        left_out.empty() ? ""
                         : fmt::format("The peak is of plain float32 arithmetic, so it does not "
