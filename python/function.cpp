@@ -96,6 +96,7 @@ GemmOptions options_with(const nb::object& caller, GemmOptions options) {
 
 Element element_named(const std::string& name) {
   if (name == "float") return Element::kFloat;
+  if (name == "double") return Element::kDouble;
   return name == "half" ? Element::kHalf : Element::kBfloat16;
 }
 
@@ -124,6 +125,7 @@ std::unique_ptr<Gemm> make_function(const nb::object& kernel, const std::string&
   const KernelTraits traits{.can = {.transposes = views,
                                     .strides = views,
                                     .adds = setup.options.adds_to_c,
+                                    .square = nb::cast<bool>(caller.attr("reading").attr("square")),
                                     .multiple = parse_pad(pad),
                                     .input = element,
                                     .output = element},

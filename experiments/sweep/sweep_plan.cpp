@@ -153,7 +153,7 @@ SweepPlan plan_sweep(const std::string& config, const SettingTexts& flags) {
       refuse("{}: repeats and budget go above the first [[grid]]", config);
     plan.grids.push_back(grid);
     const auto users = [](const std::string& name) {
-      return is_kernel_file(name) || is_kernel_file(builtin_backends().expand(name)[0]);
+      return is_kernel_file(name) || builtin_backends().is_folder(name);
     };
     if (!repeats && std::ranges::any_of(grid["gemm"], users)) plan.repeats = 1;
     for (const auto& axis : grid) {

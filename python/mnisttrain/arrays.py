@@ -13,6 +13,7 @@ TYPES: dict[str, np.dtype] = {
     "float": np.dtype("<f4"),
     "half": np.dtype("<f2"),
     "bfloat16": np.dtype("<i2"),
+    "double": np.dtype("<f8"),
 }
 
 
@@ -33,7 +34,7 @@ class View:
 class Library:
     """NumPy, and what the others do differently."""
 
-    elements: tuple[str, ...] = ("float", "half")
+    elements: tuple[str, ...] = ("float", "half", "double")
     stream: Any = None
     stream_address = 0
     wrap: Callable[[Any], Any] = staticmethod(np.asarray)

@@ -26,6 +26,7 @@ class Reading(NamedTuple):
     signature: str
     x_rows: bool = True  # for a launch of a Numba kernel
     views: bool = False
+    square: bool = False
 
 
 class Caller:
@@ -41,12 +42,13 @@ class Caller:
 
     @property
     def convention(self) -> str:
-        arrays, _, element, signature, x_rows, views = self.reading
+        arrays, _, element, signature, x_rows, views, square = self.reading
         text = f"{self.kernel.name}({signature.replace(',', ', ')}) on "
         text += "" if element == "float" else f"{element} "
         text += "lists" if arrays == "lists" else f"{arrays} arrays"
         text += " on the GPU" if arrays == "torch" and self.reading.device == "cuda" else ""
         text += ", as views of any layout" if views else ", as dense rows"
+        text += ", padded to squares" if square else ""
         if arrays == "numba":
             along = "rows" if x_rows else "columns"
             text += f"; launched a thread a cell in blocks of 16×16, with x along the {along}"
@@ -77,6 +79,8 @@ class Caller:
             result = given["c"]
         if result is c:
             return
+        if isinstance(result, tuple) and len({np.shape(item) for item in result}) > 1:
+            raise ValueError("the function returned several values, and not only the product")
         if tuple(np.shape(result)) != tuple(c.shape):
             got = "None" if result is None else f"the shape {tuple(np.shape(result))}"
             raise ValueError(f"the function returned {got}, not a matrix of {tuple(c.shape)}")

@@ -22,9 +22,9 @@ if TYPE_CHECKING:
 _SIZES = [",".join(order) for order in itertools.permutations("mnk")]
 SIGNATURES = {  # by the number of arguments, of which the first that the function takes counts
     2: ["a,b"],
-    3: ["a,b,c"],
+    3: ["a,b,c", "c,a,b"],
     1: ["(a,b)", "(a,b,c)"],
-    6: [f"a,b,c,{sizes}" for sizes in _SIZES] + [f"{sizes},a,b,c" for sizes in _SIZES],
+    6: [form.format(sizes) for form in ("a,b,c,{}", "{},a,b,c", "c,a,b,{}") for sizes in _SIZES],
     5: [f"a,b,{sizes}" for sizes in _SIZES],
 }
 
@@ -71,15 +71,16 @@ def _readings(kernel: "Kernel") -> Iterator[Reading]:
         elements = [kernel.element] if kernel.element else LIBRARIES[arrays, device].elements
         axes = [True, False] if arrays == "numba" else [True]
         for element, signature, x_rows in itertools.product(elements, signatures, axes):
-            yield Reading(arrays, device, element, signature, x_rows)
+            yield Reading(arrays, device, element, signature, x_rows, square=kernel.square)
 
 
 def _progress(error: Exception, function: Any) -> float:
     """From 0 to 1: how far the function came, and then whether it accepted the arrays' type."""
     entry, steps = users_frames(error), 0
-    if entry is None:
+    if entry is None and isinstance(error, ValueError):
         return RAN  # it returned, though not a matrix
-    source = getattr(function, "__code__", entry.tb_frame.f_code).co_filename
+    code = getattr(function, "__code__", entry and entry.tb_frame.f_code)  # a built-in has none
+    source = getattr(code, "co_filename", None)
     while entry:
         steps += 2 * entry.tb_lasti if entry.tb_frame.f_code.co_filename == source else 0
         entry = entry.tb_next
@@ -98,7 +99,8 @@ def _operands(reading: Reading, multiple: int) -> tuple[np.ndarray, np.ndarray]:
     """The sizes differ, and suit most tiles. In float32 the product is too large for a half."""
     n = -(-(128 if reading.device == "cuda" else 32) // multiple) * multiple
     random = np.random.default_rng(0)
-    a, b = (random.integers(-1, 2, shape, np.int8) for shape in ((2 * n, 4 * n), (4 * n, n)))
+    m, k = (n, n) if reading.square else (2 * n, 4 * n)
+    a, b = (random.integers(-1, 2, shape, np.int8) for shape in ((m, k), (k, n)))
     return a * np.float32(2**14 if reading.element == "float" else 1), b.astype(np.float32)
 
 
@@ -150,9 +152,9 @@ def _score(kernel: "Kernel", reading: Reading) -> float:
     return score if score >= 0 or score == TIMED_OUT else RAN
 
 
-def find_reading(kernel: "Kernel") -> tuple[Reading, bool]:
+def find_reading(kernel: "Kernel") -> tuple[Reading, float]:
     """The first that is right; else the nearest on the first arrays that the function runs on;
-    else the one under which it comes furthest before it raises. Then whether it may be a matmul."""
+    else the one under which it comes furthest before it raises. Its score comes with it."""
     readings = list(_readings(kernel))
     best, best_score = readings[0], float(UNAVAILABLE)
     for reading in readings:
@@ -160,14 +162,14 @@ def find_reading(kernel: "Kernel") -> tuple[Reading, bool]:
             continue
         score = _score(kernel, reading)
         if score == LACKS_GPU:
-            return ON_GPU, True
+            return ON_GPU, score
         if score == TIMED_OUT:
-            return reading._replace(views=bool(kernel.views)), True
+            return reading._replace(views=bool(kernel.views)), score
         if score > best_score and (best_score < RAN or score == RIGHT or reading[:3] == best[:3]):
             best, best_score = reading, score
         if score == RIGHT:
             break
     if kernel.views is not None or best_score < RAN:
-        return best._replace(views=bool(kernel.views)), best_score > RAN
+        return best._replace(views=bool(kernel.views)), best_score
     with_views = best._replace(views=True)
-    return with_views if _score(kernel, with_views) == best_score else best, best_score > RAN
+    return with_views if _score(kernel, with_views) == best_score else best, best_score

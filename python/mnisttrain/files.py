@@ -5,18 +5,21 @@ import importlib.util
 import inspect
 import json
 import modulefinder
+import re
 import site
 import sys
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 from .calls import Caller, Reading
-from .experiment import SIGNATURES, find_reading, lacks_gpu
+from .experiment import RAN, RIGHT, SIGNATURES, TIMED_OUT, find_reading, lacks_gpu
 from .kernels import Kernel, kernel
 from .tracebacks import describe
 from .tuning import without_benchmarks
 
 _JUDGES_NAMES = ("ModelNew", "custom_kernel", "solve")  # in KernelBench, GPU MODE and LeetGPU
+_MATMULS_NAME = r"(?i)mm|mul|dot|product|strassen"
 
 _kernel_modules: list[str] = []  # that the last file brought from its own folders
 
@@ -49,8 +52,13 @@ class KernelFile:
         if len(found) != 1 or found[0] not in names:
             listed = _candidates(names) if wanted else found
             choices = "".join(f"\n  --gemm {self.path}:{name}" for name in listed)
-            need = f"a function '{wanted}'" if wanted else "one function"
-            raise ValueError(f"{self.path} must have {need} that takes matrices{choices}")
+            if wanted:
+                raise ValueError(f"{self.path} has no function '{wanted}'{choices}")
+            if found:
+                raise ValueError(f"{self.path} has several matmuls; name one{choices}")
+            raise ValueError(
+                f"{self.path} defines no function that takes matrices, such as f(a, b)"
+            )
         return kernel(names[found[0]]).open(readings.get(found[0], ""), threads)
 
     def _run(self) -> dict[str, Any]:
@@ -86,17 +94,25 @@ class KernelFile:
         _kernel_modules.append(name)
         # From the source, since bytecode in __pycache__ misses an edit within the same second.
         source = Path(self.path).read_bytes()
-        with without_benchmarks(source):
+        with without_benchmarks(source), mock.patch("sys.argv", [self.path]):
             exec(compile(source, self.path, "exec"), vars(module))
         return vars(module)
 
     def _readings(self, names: dict[str, Any]) -> dict[str, Reading]:
-        """Helpers drop out, since they make no product. One that takes no sizes is preferred."""
+        """Helpers drop out. Of the rest, those that take no sizes are preferred."""
         candidates = [self.wanted] if self.wanted else _candidates(names)
         tried = {name: find_reading(kernel(names[name])) for name in candidates}
-        matmuls = [name for name in tried if tried[name][1]]
-        plain = [name for name in matmuls if tried[name][0].signature in ("a,b", "a,b,c")]
-        return {name: tried[name][0] for name in plain or matmuls or tried}
+        right = {name for name in tried if tried[name][1] == RIGHT}
+
+        def is_helper(name: str) -> bool:
+            """A matmul that fails is none, and shows that by its name or by what it calls."""
+            calls = getattr(getattr(names[name], "__code__", None), "co_names", ())
+            fails = TIMED_OUT < tried[name][1] <= RAN
+            return fails and not re.search(_MATMULS_NAME, name) and right.isdisjoint(calls)
+
+        matmuls = [name for name in tried if not is_helper(name)] or candidates
+        plain = [n for n in matmuls if n == "matmul" or "m" not in tried[n][0].signature]
+        return {name: tried[name][0] for name in plain or matmuls}
 
 
 def _candidates(names: dict[str, Any]) -> list[str]:

@@ -94,6 +94,8 @@ def flag_texts(command: str, keywords: dict[str, Any]) -> dict[str, str]:
                 f"; did you mean '{n}'?" for n in difflib.get_close_matches(name, is_switch, 1)
             )
             raise TypeError(f"{command}() got an unexpected keyword argument '{name}'{near}")
+        if isinstance(value, dict):  # as in define={"TILE": [8, 16]}
+            value = [f"{key}={_text(values, False)}" for key, values in value.items()]
         # hidden=[512, 256] is one model, as in a config file.
         axis = (command == "sweep" or name == "define") and isinstance(value, list | tuple | range)
         if axis and name == "hidden":

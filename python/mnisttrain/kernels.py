@@ -29,6 +29,7 @@ class Kernel:
     views: bool | None = None
     precision: str | None = None
     adds_to_c: bool = False
+    square: bool = False
 
     def __post_init__(self) -> None:
         name = self.name or getattr(self.function, "__name__", type(self.function).__name__)
@@ -86,13 +87,14 @@ def kernel(
     views: bool | None = None,
     precision: str | None = None,
     adds_to_c: bool | None = None,
+    square: bool | None = None,
 ) -> Kernel:
     """States how to call a function, a class or an nn.Module, where no experiment is to decide.
 
     `arrays` is "numpy", "torch", "cupy" or "lists", `device` is "cpu" or "cuda", and `element` is
-    "float", "half" or "bfloat16". `signature` orders the arguments, as in "a,b,c,m,k,n", or
-    "(a,b)" for one tuple. Without `views` it gets dense rows. `pad`, `precision` and `adds_to_c`
-    are the flags of those names, for this kernel alone.
+    "float", "half", "bfloat16" or "double". `signature` orders the arguments, as in "a,b,c,m,k,n",
+    or "(a,b)" for one tuple. Without `views` it gets dense rows, and with `square` only square
+    matrices. `pad`, `precision` and `adds_to_c` are those flags, for this kernel alone.
     """
     stated = {key: value for key, value in locals().items() if value is not None}
     base = function if isinstance(function, Kernel) else Kernel(function)

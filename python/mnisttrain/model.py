@@ -85,11 +85,12 @@ def _safetensors(state: Mapping[str, Any]) -> bytes:
 
 @hides_our_frames
 def load(source: str | os.PathLike[str] | Mapping[str, Any], normalize: Any = None) -> Model:
-    """Reads a checkpoint, a state dict, or a .pt file of one, which needs PyTorch.
+    """Reads a checkpoint, an nn.Module, a state dict, or a .pt file of one, which needs PyTorch.
 
-    The state dict may lie within a dict, as `model_state_dict`, `state_dict` or `model`.
+    The state dict may lie within a dict, as `model_state_dict` or as the first dict in it.
     `normalize` is the (mean, std) of torchvision's Normalize, if the model was trained with it.
     """
+    source = getattr(source, "state_dict", lambda: source)()
     if not isinstance(source, Mapping) and Path(source).suffix in (".pt", ".pth"):
         import torch
 
@@ -97,6 +98,6 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], normalize: Any = No
     scale = flag_texts("predict", {"normalize": normalize}).get("normalize", "")
     if not isinstance(source, Mapping):
         return Model(_core.load(source, b"", scale))
-    inner = (source.get(key) for key in ("model_state_dict", "state_dict", "model"))
-    state = next((value for value in inner if isinstance(value, Mapping)), source)
+    keys = ["model_state_dict", "state_dict", "model", *source]
+    state = next((source[key] for key in keys if isinstance(source.get(key), Mapping)), source)
     return Model(_core.load("<state dict>", _safetensors(state), scale))

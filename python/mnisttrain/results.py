@@ -29,8 +29,13 @@ class Check:
         self.passed: bool = event["passed"]
         self.outcome: str = event["outcome"]
         self.diagnosis: str | None = event["diagnosis"]
+        self.convention: str | None = event["convention"]
         self.retry = _retry(event["retry"], command.kernels) if event["retry"] else None
         self._text = command.in_python(_core.describe_check(json.dumps(event)))
+
+    def offer_squares(self, retry: Kernel) -> None:
+        self.retry = retry
+        self._text += "\n  It is right on square matrices, and its .retry pads all to squares."
 
     def __bool__(self) -> bool:
         return self.passed

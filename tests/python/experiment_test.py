@@ -18,7 +18,7 @@ SHAPES = "5x7x9,17x3x4:TN"
 def convention(gemm, **flags):
     verdict = mt.check(gemm, shapes=SHAPES, **flags)
     assert verdict.passed, verdict
-    return verdict.event["convention"]
+    return verdict.convention
 
 
 def flat(a, b, c, rows, inner, columns):
@@ -55,6 +55,10 @@ FORMS = {
     "(a, b, n, m, k)": lambda a, b, x, y, z: a.reshape(y, z) @ b.reshape(z, x),
     "((a, b))": lambda data: np.matmul(*data),
     "((a, b, c))": fills_the_third,
+    "(c, a, b)": lambda c, a, b: np.matmul(a, b, out=c),
+    "on double numpy": numba.njit("f8[:, :](f8[:, :], f8[:, :])")(
+        lambda a, b: (np.expand_dims(a.copy(), 2) * b).sum(1)
+    ),
     "on lists": on_lists,
     "Layer(a, b) on": Layer,
     "Layer(a, b) on numpy": Layer(),
@@ -79,8 +83,8 @@ def test_a_result_in_half_gets_operands_in_half(works):
 def test_what_is_stated_is_not_second_guessed():
     assert "as dense rows" in convention(mt.kernel(np.matmul, views=False))
     assert "(b, a)" in convention(mt.kernel(lambda b, a: a @ b, signature="b, a"))
-    with pytest.raises(ValueError, match="reshape"):
-        mt.check(mt.kernel(flat, signature="a,b,c,m,n,k", device="cpu"))
+    with pytest.raises(AttributeError, match="reshape"):
+        mt.check(mt.kernel(flat, signature="m,b,c,a,n,k", device="cpu"))
     for statement, cause in (
         ({"signature": "a,x"}, "signature lists"),
         ({"element": "int"}, "element is one of"),
@@ -137,6 +141,16 @@ def test_a_retry_passes_and_trains_and_every_suggestion_runs(function, small):
     assert eval(lines["To run that case again"].replace("mt.check", "outcome_of")) != "passed"
 
 
+def test_a_function_for_squares_fails_and_gets_a_retry(small):
+    def halves(a, b):
+        assert a.shape == b.shape and len(a) & (len(a) - 1) == 0
+        return a @ b
+
+    verdict = mt.check(halves, shapes=SHAPES)
+    assert (verdict.passed, verdict.retry.square, verdict.retry.pad) == (False, True, "pow2")
+    assert mt.train(verdict.retry, **small).summary["test_accuracy"] > 0.8
+
+
 def outcome_of(*arguments, **keywords):
     return mt.check(*arguments, **keywords).outcome
 
@@ -175,6 +189,19 @@ def test_a_files_helpers_drop_out(tmp_path, more):
     )
     event = check_file("mine.py")
     assert event["passed"] and event["convention"].startswith("product(")
+
+
+@pytest.mark.parametrize("broken", ["matmul(a, b): return a.dott(b)", "f(a, b): base(a, b)"])
+def test_a_broken_matmul_does_not_pass_as_its_helper(tmp_path, broken):
+    (tmp_path / "mine.py").write_text(f"def base(a, b): return a @ b\ndef {broken}")
+    assert "several matmuls" in check_file("mine.py")["explanation"]
+
+
+def test_a_folder_of_python_files_is_graded(tmp_path):
+    (tmp_path / "class").mkdir()
+    (tmp_path / "class/ada.py").write_text("def matmul(a, b): return a @ b")
+    mt.sweep("class/", shapes=8, budget=0.01, out="out")
+    assert "ada,class/ada.py,passed" in (tmp_path / "out/grades.csv").read_text()
 
 
 def test_an_instructors_flags_reach_a_file(tmp_path):

@@ -39,6 +39,7 @@ def test_pytorch_forms_types_and_exceptions_on_a_cpu(works):
         assert a.dtype == torch.bfloat16
         return a @ b
 
+    assert "on torch arrays" in mt.check(torch.mm, shapes="2x3x4").convention
     assert "Broadcast(a, b) on torch" in works(Broadcast).events[0]["convention"]
     assert works(in_bfloat16, precision="bf16").events[0]["element"] == "bfloat16"
     with pytest.raises(RuntimeError, match="einsum"):  # not the TypeError of a NumPy array
