@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -44,7 +45,7 @@ class Library:
     context: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext
 
     def why_not_recorded(self, error: Exception) -> str:
-        return "it fails while it is recorded, as it does if it waits for a result"
+        return "it fails while it is recorded, as it does if it waits or uses the default stream"
 
 
 class Lists(Library):
@@ -129,6 +130,7 @@ class NumbaCuda(Library):
     def __init__(self) -> None:
         from numba import cuda
 
+        warnings.filterwarnings("ignore", ".*Grid size")  # we choose it, and some products are tiny
         self.stream = _lasting(cuda.stream, int(cuda.get_current_device().id))
         self.stream_address = int(self.stream)
         self.wrap = lambda view: cuda.as_cuda_array(view, sync=False)

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import traceback
 from collections.abc import Callable
 from types import FrameType, TracebackType
@@ -9,6 +10,8 @@ from typing import ParamSpec, TypeVar
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+
+_INSTALLED = r"/(site|dist)-packages/"  # in the path of a library's file
 
 
 def is_ours(frame: FrameType) -> bool:
@@ -28,7 +31,8 @@ def describe(error: BaseException) -> str:
     """The exception itself comes first, since a table has room for one line."""
     *place, message = traceback.format_exception_only(error)  # a SyntaxError has a place
     frames = traceback.extract_tb(users_frames(error))
-    lines = [f"  {frame.filename}:{frame.lineno}: `{frame.line}`\n" for frame in frames]
+    own = [frame for frame in frames if not re.search(_INSTALLED, frame.filename)]
+    lines = [f"  {frame.filename}:{frame.lineno}: `{frame.line}`\n" for frame in own]
     text = "".join([message, *place, *lines]).rstrip()
     return text.encode(errors="replace").decode()
 

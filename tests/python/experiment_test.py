@@ -230,7 +230,11 @@ def test_a_file_outlives_a_reading_that_crashes(tmp_path):
 
 @pytest.mark.parametrize(
     ("source", "outcome"),
-    [("def f(a, b): return {}[1]", "crashed"), ("x = {}[1]", "not_compiled")],
+    [
+        ("def f(a, b): return {}[1]", "crashed"),
+        ("import pandas\ndef f(a, b): return pandas.DataFrame({'x': []})[1]", "crashed"),
+        ("x = {}[1]", "not_compiled"),
+    ],
 )
 def test_an_exception_in_a_file_shows_only_its_frames(tmp_path, source, outcome):
     (tmp_path / "mine.py").write_text(source)
