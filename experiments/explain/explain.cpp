@@ -82,8 +82,19 @@ class Investigation {
     if (library && rows.back()["event"] == "gemm") add_speedups(rows, "");
     row_ = kernels_row(rows);
     for (const char* name : {"gflops", "speedup", "threads"}) evidence_[name] = row_[name];
+    if (!row_["speedup"].is_null()) note_noise(rows.back());
     evidence_["columns"] = shape_.n;
     if (!on_gpu()) evidence_["cores"] = row_.value("cores", row_["gemm_threads"]);
+  }
+
+  // Another program on the same device can slow the library's samples more than the kernel's.
+  void note_noise(const Json& library) {
+    const auto low = [](const Json& row) { return row["low_seconds"].get<double>(); };
+    const auto spread = [&](const Json& row) {
+      return row["high_seconds"].get<double>() / low(row);
+    };
+    evidence_["speedup_at_best"] = low(library) / low(row_);
+    evidence_["spread"] = std::max(spread(library), spread(row_));
   }
 
   // In a worker: what the kernel does while it runs.

@@ -38,7 +38,7 @@ constexpr const char* kRegisterTile =
     "columns of B. Put `#pragma omp simd` on the loop over the 16, to keep the array in registers";
 
 Suspicion near_library(const Evidence& e, bool on_gpu) {
-  if (!(e["speedup"] >= kNearLibrary)) return {};
+  if (!(e["speedup"] >= kNearLibrary) || e["speedup_at_best"] < kNearLibrary) return {};
   const char* advice = "round the operands to fewer bits, and multiply them on the matrix unit";
   std::vector<Rung> rungs;
   for (const std::string& name :
@@ -168,7 +168,7 @@ Suspicion uncoalesced(const Evidence& e) {
 }
 
 Suspicion few_blocks(const Evidence& e) {
-  if (!(e["blocks"] < e["multiprocessors"] || e["occupancy"] < 0.1)) return {};
+  if (!(e["blocks"] < 0.8 * e["multiprocessors"] || e["occupancy"] < 0.1)) return {};
   return Suspect{"few_blocks",
                  "too few threads run at once",
                  fmt::format("It launches {} blocks for {} multiprocessors, and fills {} of their "
@@ -180,7 +180,9 @@ Suspicion few_blocks(const Evidence& e) {
 }
 
 Suspicion spills(const Evidence& e) {
-  if (!(e["local_floats_per_multiply_add"] >= 0.05 || e["spilled_bytes"] >= 64)) return {};
+  // ptxas may yet find registers for what the PTX has in local memory.
+  const bool loaded = e["local_floats_per_multiply_add"] >= 0.05 && e["local_bytes"] > 0;
+  if (!loaded && !(e["spilled_bytes"] >= 64)) return {};
   return Suspect{"spills",
                  "its variables do not stay in registers",
                  fmt::format("Each thread keeps {} bytes in local memory, which is as far away as "

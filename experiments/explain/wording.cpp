@@ -8,6 +8,7 @@ namespace mnisttrain {
 namespace {
 
 constexpr std::size_t kMostSourceCharacters = 120;
+constexpr double kMostSpread = 2;  // of a slow sample over a fast one, on an idle machine
 
 struct SourceLine {
   std::string file;
@@ -63,6 +64,9 @@ std::string explanation(const Json& row, const Json& evidence, const std::vector
     lines.push_back(
         fmt::format("After that: {} (see {}).", limits[1].headline, limits[1].rungs[0].name));
   if (row.contains("padding")) lines.push_back("Here, " + plain_text(row["padding"]) + '.');
+  if (const double spread = evidence.value("spread", 1.0); spread > kMostSpread)
+    lines.push_back(fmt::format("Its times vary {}-fold, so ask again when the machine is idle.",
+                                format_number(spread)));
   if (evidence.contains("unseen"))
     lines.push_back(fmt::format("It could not see {}.", plain_text(evidence["unseen"])));
   return without_controls(join(lines, "\n"));

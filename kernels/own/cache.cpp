@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/own/embedded_headers.h"
+#include "kernels/own/embedded_files.h"
 #include "kernels/worker/messages.h"
 #include "support/machine.h"
 #include "support/sha256.h"
@@ -53,7 +53,7 @@ std::string key_of(const KernelFile& file, const std::string& wanted) {
       std::to_string(fs::last_write_time(command[0]).time_since_epoch().count())};
   for (const char* name : {"CPATH", "C_INCLUDE_PATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH", "CXX"})
     parts.push_back(environment(name).value_or(""));
-  for (const auto& [name, text] : kEmbeddedHeaders) parts.emplace_back(text);
+  for (const auto& [name, text] : kEmbeddedFiles) parts.emplace_back(text);
   return sha256_hex(join(parts, "\n"));
 }
 

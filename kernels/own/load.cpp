@@ -7,6 +7,7 @@
 
 #include "kernels/own/cache.h"
 #include "kernels/own/choice.h"
+#include "kernels/own/embedded_files.h"
 #include "kernels/own/library.h"
 #include "kernels/own/source_text.h"
 #include "kernels/worker/worker.h"
@@ -274,6 +275,10 @@ std::vector<std::string> matmul_names(const KernelName& name, const BackendOptio
 }
 
 std::optional<BuiltSource> built_source(const Backend& backend) {
+  for (const auto& [path, text] : kEmbeddedFiles) {
+    if (path == replace_all(backend.name, "cuda_", "kernels/cuda/") + ".cu")
+      return BuiltSource{{path, text, ".cu", "", backend.facts().at("architecture")}, ""};
+  }
   KernelName name = split_name(backend.name);
   if (language_of(name.file).empty()) return std::nullopt;
   GemmOptions options = backend.options.gemm;

@@ -32,7 +32,9 @@ struct BuiltSource {
   KernelFile file;
   std::string shim, library{};
 };
-std::optional<BuiltSource> built_source(const Backend& backend);  // none without a source file
+
+// None unless it is a source file, or a simple rung on the GPU.
+std::optional<BuiltSource> built_source(const Backend& backend);
 
 // Compiles source files into the cache, on all cores.
 void build_together(std::vector<std::pair<KernelName, BackendOptions>> kernels);

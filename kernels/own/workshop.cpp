@@ -7,7 +7,7 @@
 #include <array>
 #include <cstring>
 
-#include "kernels/own/embedded_headers.h"
+#include "kernels/own/embedded_files.h"
 #include "support/machine.h"
 #include "support/sha256.h"
 #include "support/text.h"
@@ -178,7 +178,7 @@ Workshop::Workshop(const KernelFile& file) : file_(file), unit_("mnisttrain-unit
   copy_ = "users-source/" + name_of_copy(file.path);
   add(copy_, file.text);
   fs::create_directory_symlink(fs::absolute(file.path).parent_path(), path("users-folder"));
-  for (const auto& [name, text] : kEmbeddedHeaders) add(std::string("include/") + name, text);
+  for (const auto& [name, text] : kEmbeddedFiles) add(std::string("include/") + name, text);
 }
 
 Workshop::~Workshop() {

@@ -34,6 +34,8 @@ TEST(ExplainLimits, OnACpuEachNeedsItsEvidenceAndARungThatGains) {
   e["speedup"] = 0.8;
   EXPECT_EQ(limits_for(e, false), "near_library tensor");
   EXPECT_EQ(limits_for(e, false, "tensor"), "near_library");
+  e["speedup_at_best"] = 0.3;
+  EXPECT_EQ(limits_for(e, false), "");
   EXPECT_EQ(limits_for(Json::object(), false), "");
 }
 
@@ -53,6 +55,13 @@ TEST(ExplainLimits, OnAGpuTheyComeInTheOrderOfWhatTheyGain) {
             {"shared_floats_per_multiply_add", 2},
             {"spilled_bytes", 400}});
   EXPECT_EQ(limits_for(e, true), "spills cuda_tiled, shared_loads cuda_registers");
+  e.update({{"blocks", 128},
+            {"spilled_bytes", 0},
+            {"local_floats_per_multiply_add", 1},
+            {"local_bytes", 0}});
+  EXPECT_EQ(limits_for(e, true), "shared_loads cuda_registers");
+  e["local_bytes"] = 64;
+  EXPECT_THAT(limits_for(e, true), testing::StartsWith("spills"));
   EXPECT_EQ(limits_for({{"host_call", "cudaMalloc"}, {"host_share", 0.5}}, true), "host_calls");
   EXPECT_EQ(limits_for({{"host_call", "cudaMalloc"}, {"host_share", 0.1}}, true), "");
 }

@@ -287,6 +287,15 @@ TEST_F(ExplainCuda, CountsEachLoad) {
   EXPECT_EQ(seen["blocks"], 64);
 }
 
+TEST_F(ExplainCuda, CountsTheLoadsOfABuiltInRung) {
+  const Json seen =
+      run_here({"explain", "--gemm", "cuda_tiled_simple", "--shapes", "256", "--json"})
+          .events("explain")
+          .at(0)["evidence"];
+  EXPECT_EQ(seen["global_floats_per_multiply_add"], 0.125) << seen;
+  EXPECT_EQ(seen["shared_floats_per_multiply_add"], 2);
+}
+
 TEST_F(ExplainCuda, AgreesWithTheHardwaresCounters) {
   const Json seen = evidence();
   const std::string toolkit = "/usr/local/cuda/bin";
