@@ -140,11 +140,10 @@ Suspicion host_calls(const Evidence& e) {
       .needs_rung = false};
 }
 
-const Rung& shared_tiles() {
-  static const Rung rung{"cuda_tiled_simple",
-                         "let each block copy tiles of A and B into shared memory, and multiply "
-                         "from there"};
-  return rung;
+std::vector<Rung> shared_tiles() {
+  const std::string advice =
+      "let each block copy tiles of A and B into shared memory, and multiply from there";
+  return {{"cuda_tiled_simple", advice}, {"cuda_registers", advice + ", 4×4 cells to a thread"}};
 }
 
 std::vector<Rung> register_tiles() {
@@ -157,7 +156,9 @@ std::vector<Rung> register_tiles() {
 Suspicion uncoalesced(const Evidence& e) {
   const bool matters = e["global_floats_per_multiply_add"] >= 0.05;
   if (!matters || !(e["sectors_per_request"] >= 3 * e["least_sectors_per_request"])) return {};
-  std::vector<Rung> rungs{shared_tiles(), register_tiles()[0]};
+  const char* in_tiles =
+      "copy tiles into shared memory, with neighbouring threads loading neighbouring numbers";
+  std::vector<Rung> rungs{{"cuda_tiled_simple", in_tiles}, {"cuda_registers", in_tiles}};
   if (e["threads_per_cell"] <= 2)
     rungs.insert(rungs.begin(),
                  {"cuda_naive", "let threadIdx.x choose the cell that is next in memory"});
@@ -215,7 +216,7 @@ std::vector<Suspicion> suspicions_on_gpu(const Evidence& e) {
           uncoalesced(e),
           few_blocks(e),
           spills(e),
-          many_loads(e, "global", {shared_tiles(), register_tiles()[0]}),
+          many_loads(e, "global", shared_tiles()),
           many_loads(e, "shared", register_tiles())};
 }
 

@@ -8,19 +8,17 @@
 namespace mnisttrain::resident {
 namespace {
 
-constexpr int kListers = 2;  // spare threads; one would hold the others up, and more gain nothing
-
 // Up to so many threads each make all the lists, which is faster than passing on half of them.
 // A thread then needs those of two batches. Shared lists need a third, to be written meanwhile.
 constexpr int kMostWithOwnLists = 2;
 
 }  // namespace
 
-FirstLayer::FirstLayer(const StepShape& shape, const StepMemory& memory, int parts, int threads)
+FirstLayer::FirstLayer(const StepShape& shape, const StepMemory& memory, int parts, Range listers)
     : layer_(shape.layers[0]),
       memory_(memory),
       arrays_(shape.adamw ? 3 : 2),
-      listers_(parts + kListers <= threads ? Range{parts, parts + kListers} : Range{0, parts}),
+      listers_(listers),
       own_lists_(listers_.end <= kMostWithOwnLists),
       lists_(own_lists_ ? 2 * parts : 3) {
   const std::size_t batch = shape.batch_size, per_unit = std::size_t{1} * arrays_ * layer_.inputs;
@@ -100,7 +98,7 @@ void FirstLayer::train_panel(int part, const Panel& panel, Matrix dy, const Upda
 }
 
 void FirstLayer::list_pixels(int thread, Batch later, Batch to_fetch) const {
-  if (thread < listers_.begin) return;
+  if (!listers_.contains(thread)) return;
   const auto images = [](Batch batch, std::size_t band) {
     batch = batch.last(batch.size() - std::min(batch.size(), band * kTile));
     return batch.first(std::min<std::size_t>(batch.size(), kTile));

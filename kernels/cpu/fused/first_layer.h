@@ -14,12 +14,9 @@ using Batch = std::span<const int>;  // the indices of its examples
 
 class FirstLayer {
  public:
-  FirstLayer(const StepShape& shape, const StepMemory& memory, int parts, int threads);
+  FirstLayer(const StepShape& shape, const StepMemory& memory, int parts, Range listers);
 
   static double bytes(const StepShape& shape);
-
-  // The parts, and after them any spare threads that only list pixels.
-  int threads() const { return static_cast<int>(listers_.end); }
 
   // Copies a part's weights and moments from the model's arrays, or back to them.
   void exchange_weights(int part, bool inwards) const;

@@ -12,6 +12,9 @@
 // without waiting for anyone. In a linear model the units are the pixels. Each line above is a job
 // of the Team, two for each hidden layer, so no thread waits for one that is not running.
 //
+// Small layers at the top have fewer weights than parts, so there the weights travel. A thread
+// takes some of the images up through all those layers and down again, in the one job at the top.
+//
 // What limits it: each multiply-add loads a vector from the L1 cache, as in `sparse`. With many
 // threads, it is that every one of them reads all the lists of pixels, and all of each dY.
 #include <algorithm>
@@ -55,12 +58,13 @@ struct Share {
 
 struct SharedLayer {
   Layer layer;
-  Rows dy;
+  Rows y, dy;  // y has the whole sums, for the layers that meet the job at the top
   std::vector<Share> shares{};
 
   int parts() const { return static_cast<int>(shares.size()); }
 };
 
+Matrix rows(Matrix x, Range range) { return x.block(range.first(), 0, range.size(), x.cols); }
 Matrix columns(Matrix x, Range range) { return x.block(0, range.first(), x.rows, range.size()); }
 
 // Whether find_gradients serves a layer. The rows of the last one's dY are not whole cache lines.
@@ -69,11 +73,12 @@ bool skips_zeros(const StepShape& shape, int l) {
 }
 
 // Room for the part of any dW, or of a bias's gradient, that is made at a time.
-std::size_t gradient_floats(const StepShape& shape) {
+std::size_t gradient_floats(const StepShape& shape, const Plan& plan) {
   std::size_t most = 0;
-  for (int l = first_by_rows(shape); l < std::ssize(shape.layers); ++l) {
+  for (int l = plan.by_rows; l < std::ssize(shape.layers); ++l) {
     const std::size_t inputs = shape.layers[l].inputs, outputs = shape.layers[l].outputs;
-    most = std::max({most, inputs, (skips_zeros(shape, l) ? kMostInputs : inputs) * outputs});
+    const bool in_pieces = l < plan.by_images && skips_zeros(shape, l);
+    most = std::max({most, inputs, (in_pieces ? kMostInputs : inputs) * outputs});
   }
   return most;
 }
@@ -81,25 +86,13 @@ std::size_t gradient_floats(const StepShape& shape) {
 class FusedSteps final : public Steps {
  public:
   FusedSteps(const StepShape& shape, const StepMemory& memory, Team& team)
-      : shape_(shape), memory_(memory), team_(team) {
-    const int batch = shape.batch_size;
-    for (int l = 0; l <= top_; ++l) {
-      const Layer& layer = shape.layers[l];
-      const int parts = l < bottom_ ? 0 : parts_for(shape, l, team.size());
-      layers_.push_back({layer, {parts > 0 ? batch : 0, layer.outputs, l == top_}});
-      for (int part = 0; part < parts; ++part) {
-        const Range own = share(layer.inputs, kLineFloats, part, parts);
-        layers_[l].shares.push_back({.inputs = own,
-                                     .x = {batch, own.size()},
-                                     .dx = {l > 0 ? batch : 0, own.size()},
-                                     .y = {batch, layer.outputs, l == top_}});
-      }
-      while (std::ssize(scratch_) < parts) {
-        scratch_.push_back({allocate_aligned<float>(gradient_floats(shape)),
-                            allocate_aligned<float>(std::size_t{2} * Workspace::kFloats)});
-      }
+      : shape_(shape), memory_(memory), team_(team), plan_(plan_for(shape, team.size())) {
+    for (int l = 0; l <= top_; ++l) layers_.push_back(share_out(l));
+    while (std::ssize(scratch_) < plan_.threads()) {
+      scratch_.push_back({allocate_aligned<float>(gradient_floats(shape, plan_)),
+                          allocate_aligned<float>(std::size_t{2} * Workspace::kFloats)});
     }
-    if (bottom_ > 0) first_.emplace(shape, memory, layers_[bottom_].parts(), team.size());
+    if (top_ > 0) first_.emplace(shape, memory, plan_.parts[0], plan_.listers);
   }
 
   void run(std::span<const int> order, const Update* updates) override {
@@ -110,15 +103,16 @@ class FusedSteps final : public Steps {
       };
       return Batch(start(step), start(step + 1));
     };
-    const int parts = layers_[bottom_].parts();
+    const int parts = plan_.parts[0];
     if (first_) team_.run(parts, [&](int part) { first_->exchange_weights(part, true); });
     // The first two rounds have no batch to learn from, and the last has none to go on to.
     for (int step = -2; step < ceil_div(std::ssize(order), shape_.batch_size); ++step) {
       const Batch now = batch(step), next = batch(step + 1);
       const Update* update = now.empty() ? nullptr : updates + step;
       if (update != nullptr) go_up_and_down(now, *update);
-      team_.run(first_ ? first_->threads() : parts, [&](int part) {
+      team_.run(plan_.turning_threads(), [&](int part) {
         if (part < parts) turn_round(part, now, update, next);
+        if (update != nullptr) train_the_top(part, now, *update);
         if (first_) first_->list_pixels(part, batch(step + 2), batch(step + 3));
       });
       if (first_) first_->advance();
@@ -131,18 +125,37 @@ class FusedSteps final : public Steps {
     std::shared_ptr<float[]> gradients, workspace;
   };
 
+  SharedLayer share_out(int l) const {
+    const Layer& layer = shape_.layers[l];
+    const int batch = shape_.batch_size, last_owned = plan_.by_images - 1;
+    SharedLayer shared{
+        .layer = layer,
+        .y = {l >= last_owned ? batch : 0, layer.outputs, l == top_},
+        .dy = {l >= std::min(bottom_, last_owned) ? batch : 0, layer.outputs, l == top_}};
+    if (l > last_owned || (l < bottom_ && l < last_owned)) return shared;
+    // The owners of a first hidden layer's units all write into one part.
+    const int parts = l < bottom_ ? 1 : plan_.parts[l];
+    for (int part = 0; part < parts; ++part) {
+      const Range own = share(l < bottom_ ? 0 : layer.inputs, kLineFloats, part, parts);
+      shared.shares.push_back({.inputs = own,
+                               .x = {batch, own.size()},
+                               .dx = {l > 0 ? batch : 0, own.size()},
+                               .y = {batch, layer.outputs, l == top_}});
+    }
+    return shared;
+  }
+
   // Everything above the bottom layer.
   void go_up_and_down(Batch batch, const Update& update) const {
-    for (int l = bottom_ + 1; l <= top_; ++l) {
+    for (int l = bottom_ + 1; l < plan_.by_images; ++l) {
       team_.run(layers_[l].parts(), [&](int part) {
         const Share& own = layers_[l].shares[part];
         add_parts(l - 1, batch, 0, own.inputs.first(), own.x.of(batch));
         forward(l, part, batch);
       });
     }
-    const int parts = layers_[top_].parts();
-    team_.run(parts, [&](int part) { take_loss(batch, share(std::ssize(batch), 8, part, parts)); });
-    for (int l = top_; l > bottom_; --l) {
+    team_.run(plan_.image_parts, [&](int part) { pass_the_top(part, batch); });
+    for (int l = plan_.by_images - 1; l > bottom_; --l) {
       team_.run(layers_[l].parts(), [&](int part) {
         const Share& own = layers_[l].shares[part];
         backward(l, part, batch, update);
@@ -153,6 +166,11 @@ class FusedSteps final : public Steps {
 
   // The bottom layer learns from the batch `now`, and goes forward on the `next`.
   void turn_round(int part, Batch now, const Update* update, Batch next) const {
+    if (bottom_ == plan_.by_images) {
+      const Range units = share(layers_[0].layer.outputs, kLineFloats, part, plan_.parts[0]);
+      return first_->train(part, columns(layers_[0].dy.of(now), units), update,
+                           columns(layers_[0].shares[0].y.of(next), units));
+    }
     const Share& own = layers_[bottom_].shares[part];
     if (update != nullptr) backward(bottom_, part, now, *update);
     if (first_) {
@@ -176,31 +194,60 @@ class FusedSteps final : public Steps {
     const Share& own = layers_[l].shares[part];
     const Matrix x = own.x.of(batch), y = own.y.of(batch);
     if (l > 0) bias_relu_rows(x, values(layers_[l - 1].layer.bias + own.inputs.begin), {0, x.rows});
-    const Matrix w{values(layers_[l].layer.at(own.inputs.first(), 0)), x.cols, y.cols};
-    multiply(part, {x, w, y});  // its part of Y = X · W
+    multiply(part, {x, weights(l, own.inputs), y});  // its part of Y = X · W
   }
 
-  void take_loss(Batch batch, Range rows) const {
-    if (rows.size() == 0) return;
-    const Matrix z = logits_.of(batch);
-    add_parts(top_, batch, rows.first(), 0, z.block(rows.first(), 0, rows.size(), z.cols));
-    for (int i = rows.first(); i < rows.end; ++i) labels_[i] = memory_.examples.labels[batch[i]];
-    softmax_rows(z, values(layers_[top_].layer.bias), {labels_.get(), shape_.label_smoothing},
-                 memory_.tallies, layers_[top_].dy.of(batch), rows);
+  // Takes a thread's images up to the loss and down again, through the layers that go by images.
+  void pass_the_top(int part, Batch batch) const {
+    const Range images = share(std::ssize(batch), kLeastImages, part, plan_.image_parts);
+    if (images.size() == 0) return;
+    const auto y = [&](int l) { return rows(layers_[l].y.of(batch), images); };
+    const auto dy = [&](int l) { return rows(layers_[l].dy.of(batch), images); };
+    add_parts(plan_.by_images - 1, batch, images.first(), 0, y(plan_.by_images - 1));
+    for (int l = plan_.by_images; l <= top_; ++l) {
+      bias_relu_rows(y(l - 1), values(layers_[l - 1].layer.bias), {0, images.size()});
+      multiply(part, {y(l - 1), weights(l, {0, y(l - 1).cols}), y(l)});
+    }
+    for (int i = images.first(); i < images.end; ++i)
+      labels_[i] = memory_.examples.labels[batch[i]];
+    softmax_rows(layers_[top_].y.of(batch), values(layers_[top_].layer.bias),
+                 {labels_.get(), shape_.label_smoothing}, memory_.tallies,
+                 layers_[top_].dy.of(batch), images);
+    for (int l = top_; l >= plan_.by_images; --l) {
+      multiply(part, {dy(l), transpose(weights(l, {0, y(l - 1).cols})), dy(l - 1)});
+      relu_backward_block(y(l - 1), dy(l - 1), scratch_[part].gradients.get());
+    }
+  }
+
+  // Trains a thread's rows of those layers, and the biases that nobody owns.
+  void train_the_top(int part, Batch batch, const Update& update) const {
+    float* const gradients = scratch_[part].gradients.get();
+    const auto train_bias = [&](int l, Range units) {
+      sum_columns(columns(layers_[l].dy.of(batch), units), gradients);
+      descend(layers_[l].layer.bias + units.begin, {gradients, 1, units.size()}, update);
+    };
+    if (part == plan_.turning_threads() - 1) train_bias(top_, {0, layers_[top_].layer.outputs});
+    if (!plan_.learners.contains(part)) return;
+    for (int l = plan_.by_images; l <= top_; ++l) {
+      const Layer& layer = layers_[l].layer;
+      const Range own =
+          share(layer.inputs, kLineFloats, part - plan_.learners.first(), plan_.learners.size());
+      if (own.size() == 0) continue;
+      const Matrix x = columns(layers_[l - 1].y.of(batch), own),
+                   dw{gradients, x.cols, layer.outputs};
+      multiply(part, {transpose(x), layers_[l].dy.of(batch), dw});
+      descend(layer.at(own.first(), 0), dw, update);
+      train_bias(l - 1, own);
+    }
   }
 
   void backward(int l, int part, Batch batch, const Update& update) const {
     train_weights(l, part, batch, update);
+    if (l == 0) return;
     const Share& own = layers_[l].shares[part];
     float* const sums = scratch_[part].gradients.get();
-    if (l > 0) {
-      relu_backward_block(own.x.of(batch), own.dx.of(batch), sums);
-      descend(layers_[l - 1].layer.bias + own.inputs.begin, {sums, 1, own.inputs.size()}, update);
-    }
-    if (l == top_ && part == 0) {  // nobody owns the classes
-      sum_columns(layers_[l].dy.of(batch), sums);
-      descend(layers_[l].layer.bias, {sums, 1, layers_[l].layer.outputs}, update);
-    }
+    relu_backward_block(own.x.of(batch), own.dx.of(batch), sums);
+    descend(layers_[l - 1].layer.bias + own.inputs.begin, {sums, 1, own.inputs.size()}, update);
   }
 
   // dX = dY · Wᵀ, unless X is the images, and then W -= Xᵀ · dY.
@@ -239,16 +286,21 @@ class FusedSteps final : public Steps {
 
   float* values(std::ptrdiff_t at) const { return memory_.parameters.values + at; }
 
+  Matrix weights(int l, Range inputs) const {
+    const Layer& layer = layers_[l].layer;
+    return {values(layer.at(inputs.first(), 0)), inputs.size(), layer.outputs};
+  }
+
   StepShape shape_;
   StepMemory memory_;
   Team& team_;
-  int bottom_ = first_by_rows(shape_), top_ = static_cast<int>(shape_.layers.size()) - 1;
+  Plan plan_;
+  int bottom_ = plan_.by_rows, top_ = static_cast<int>(shape_.layers.size()) - 1;
   BlockKernel kernel_ = sparse_kernel();
   std::optional<FirstLayer> first_;
-  std::vector<SharedLayer> layers_;  // those below the bottom have no shares
-  std::vector<Scratch> scratch_;     // for each thread
+  std::vector<SharedLayer> layers_;
+  std::vector<Scratch> scratch_;  // for each thread
   std::shared_ptr<int[]> labels_ = allocate_aligned<int>(shape_.batch_size);
-  Rows logits_{shape_.batch_size, shape_.layers.back().outputs, true};
 };
 
 class CpuFused final : public Fused {
@@ -258,16 +310,15 @@ class CpuFused final : public Fused {
   std::string obstacle(const StepShape& /*shape*/) const override { return ""; }
 
   double bytes(const StepShape& shape, int /*examples*/) const override {
+    const Plan plan = plan_for(shape, team_.size());
     double per_image = 0;
-    int threads = 1;
-    for (int l = first_by_rows(shape); l < std::ssize(shape.layers); ++l) {
-      const int parts = parts_for(shape, l, team_.size());
+    for (int l = 0; l < std::ssize(shape.layers); ++l) {
+      const int parts = l < plan.by_rows || l >= plan.by_images ? 0 : plan.parts[l];
       per_image += 2.0 * shape.layers[l].inputs + (parts + 2.0) * shape.layers[l].outputs;
-      threads = std::max(threads, parts);
     }
-    const double per_thread = 2.0 * Workspace::kFloats + 1.0 * gradient_floats(shape);
-    return sizeof(float) * (per_image * shape.batch_size + per_thread * threads) +
-           (first_by_rows(shape) > 0 ? FirstLayer::bytes(shape) : 0);
+    const double per_thread = 2.0 * Workspace::kFloats + 1.0 * gradient_floats(shape, plan);
+    return sizeof(float) * (per_image * shape.batch_size + per_thread * plan.threads()) +
+           (plan.by_rows > 0 ? FirstLayer::bytes(shape) : 0);
   }
 
   std::unique_ptr<Steps> make(const StepShape& shape, const StepMemory& memory) const override {

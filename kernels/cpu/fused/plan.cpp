@@ -2,10 +2,7 @@
 // 0.016 ns on a 2 GHz Xeon.
 #include "kernels/cpu/fused/plan.h"
 
-#include <algorithm>
-
 #include "kernels/cpu/fused/lists.h"
-#include "kernels/cpu/runtime/threads.h"
 
 namespace mnisttrain::resident {
 namespace {
@@ -13,46 +10,100 @@ namespace {
 constexpr double kUpdateCost = 32;    // of a weight in the optimizer
 constexpr double kMoveCost = 32;      // of a float, from one core's cache to another's
 constexpr double kLeastCost = 1e5;    // for a thread: about as long as it takes to join in
+constexpr double kJobCost = 2.5e5;    // of starting all threads, and waiting for the last
 constexpr double kLayerCost = 1e6;    // of the further jobs that a layer takes in a layered step
-constexpr double kLayeredWork = 1.1;  // against ours, on one thread
+constexpr double kLayeredWork = 1.1;  // against that of a layer that goes by rows, on one thread
 constexpr int kLeastUnits = 32;  // for a thread; with fewer, reading the lists outweighs using them
+constexpr int kLeastSpare = 2, kMostSpare = 8;  // one would hold the others up
+
+// The share of a matrix that a thread finds in the caches of other cores.
+double elsewhere(int parts) { return 1 - 1.0 / parts; }
 
 double weights_of(const Layer& layer) {
   return 1.0 * layer.inputs * round_up(layer.outputs, kLineFloats);
 }
 
-// What the owners of a layer's inputs do in a step. That includes the layer below, if it is the
-// first, which has two products where the others have three, and far more zeros.
-double work_of(const StepShape& shape, int layer) {
+// A first hidden layer has two products where the others have three, and far more zeros.
+double work_of(const StepShape& shape, int l) {
+  return weights_of(shape.layers[l]) * ((l > 0 ? 3.0 : 1.0) * shape.batch_size + kUpdateCost);
+}
+
+// The threads for the first layer's units, or for a linear model's pixels.
+int lowest_parts(const StepShape& shape, int threads) {
+  const Layer& layer = shape.layers[0];
+  const bool linear = shape.layers.size() == 1;
+  const bool plenty = ceil_div(layer.outputs, kLineFloats) + 2 * kLeastSpare <= threads;
+  const int shares = linear ? ceil_div(layer.inputs, kTile)
+                            : ceil_div(layer.outputs, plenty ? kLineFloats : kLeastUnits);
+  const double work = work_of(shape, 0) + (linear ? 0 : work_of(shape, 1));
+  return worthwhile_parts(std::min(threads, shares), work, kLeastCost);
+}
+
+Plan plan_with(const StepShape& shape, int threads, int by_images) {
+  const int layers = static_cast<int>(shape.layers.size()), lowest = lowest_parts(shape, threads);
+  Plan plan{.by_rows = layers > 1 ? 1 : 0, .by_images = by_images};
+  for (int l = 0; l < by_images; ++l) {
+    const int most = std::min(threads, ceil_div(shape.layers[l].inputs, kLineFloats));
+    plan.parts.push_back(l <= 1 ? lowest : worthwhile_parts(most, work_of(shape, l), kLeastCost));
+  }
+  const int spare = threads - lowest < kLeastSpare ? 0 : std::min(threads - lowest, kMostSpare);
+  const Range helpers = spare > 0 ? Range{lowest, lowest + spare} : Range{0, lowest};
+  if (layers > 1) plan.listers = helpers;
+  plan.image_parts = plan.parts.back();
+  if (by_images == layers) return plan;
+
+  double work = 0;
+  for (int l = by_images; l < layers; ++l) work += work_of(shape, l);
+  const double sums = 1.0 * shape.batch_size * shape.layers[by_images].inputs * plan.parts.back();
+  plan.image_parts = worthwhile_parts(std::min(threads, ceil_div(shape.batch_size, kLeastImages)),
+                                      work + kMoveCost * sums, kLeastCost);
+  const bool meanwhile = work / 3 / helpers.size() <= work_of(shape, 0) / lowest;
+  plan.learners = meanwhile ? helpers : Range{0, threads};
+  return plan;
+}
+
+// By rows, each part of a layer's outputs travels there and back, and so does dY. By images, the
+// weights travel to every thread, and X and dY to those that train them.
+double cost_of(const StepShape& shape, const Plan& plan) {
   const double batch = shape.batch_size;
-  const double first = layer > 1 ? 0 : weights_of(shape.layers[0]) * (batch + kUpdateCost);
-  return first + (layer > 0 ? weights_of(shape.layers[layer]) * (3 * batch + kUpdateCost) : 0);
+  double cost = 0;
+  for (int l = 0; l < std::ssize(shape.layers); ++l) {
+    const Layer& layer = shape.layers[l];
+    if (l >= plan.by_images) {
+      const int parts = plan.image_parts;
+      const double moved = weights_of(layer) + batch * layer.outputs +
+                           (l == 1 ? 3 : 1) * batch * layer.inputs / parts;
+      cost += kLayeredWork * work_of(shape, l) / parts + elsewhere(parts) * kMoveCost * moved;
+      continue;
+    }
+    const int parts = plan.parts[l];
+    const int lines = ceil_div(l < plan.by_rows ? layer.outputs : layer.inputs, kLineFloats);
+    cost += work_of(shape, l) * ceil_div(lines, parts) / lines;
+    if (l >= plan.by_rows) cost += elsewhere(parts) * kMoveCost * 3 * batch * layer.outputs;
+    if (l > plan.by_rows) cost += elsewhere(plan.parts[0]) * 2 * kJobCost;
+  }
+  return cost;
 }
 
 }  // namespace
 
-int parts_for(const StepShape& shape, int layer, int threads) {
-  const int least_inputs = layer == 0 ? kTile : layer == 1 ? kLeastUnits : kLineFloats;
-  const int shares = ceil_div(shape.layers[layer].inputs, least_inputs);
-  return worthwhile_parts(std::min(threads, shares), work_of(shape, layer), kLeastCost);
+Plan plan_for(const StepShape& shape, int threads) {
+  Plan best = plan_with(shape, threads, static_cast<int>(shape.layers.size()));
+  for (int by_images = best.by_images - 1; by_images >= 1; --by_images) {
+    Plan plan = plan_with(shape, threads, by_images);
+    if (cost_of(shape, plan) < cost_of(shape, best)) best = std::move(plan);
+  }
+  return best;
 }
 
-// A layered step moves the weights between cores, and can occupy them all. Ours moves each part of
-// a layer's outputs there and back, and dY too, which costs more on many threads at large batches.
+// A layered step moves the weights between cores in every operation, but can occupy them all.
 bool layered_is_faster(const StepShape& shape, int threads) {
-  const auto elsewhere = [](int parts) { return 1 - 1.0 / parts; };
-  double fused = 0, layered = 0;
-  for (const Layer& layer : shape.layers)
-    layered += elsewhere(threads) * (kMoveCost * weights_of(layer) + kLayerCost);
-  for (int layer = first_by_rows(shape); layer < std::ssize(shape.layers); ++layer) {
-    const int parts = parts_for(shape, layer, threads);
-    const double outputs = 1.0 * shape.batch_size * shape.layers[layer].outputs;
-    const int lines = ceil_div(shape.layers[layer].inputs, kLineFloats);
-    const double largest_share = 1.0 * ceil_div(lines, parts) / lines;
-    fused += work_of(shape, layer) * largest_share + elsewhere(parts) * kMoveCost * 3 * outputs;
-    layered += kLayeredWork * work_of(shape, layer) / threads;
+  double layered = 0;
+  for (int l = 0; l < std::ssize(shape.layers); ++l) {
+    layered += elsewhere(threads) * (kMoveCost * weights_of(shape.layers[l]) + kLayerCost) +
+               kLayeredWork * work_of(shape, l) / threads;
   }
-  return layered < fused;
+  return layered < cost_of(shape, plan_for(shape, threads));
 }
 
 }  // namespace mnisttrain::resident

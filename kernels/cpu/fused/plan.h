@@ -1,16 +1,36 @@
-// How many threads share each layer, and whether that beats layered steps. Nothing is timed, so the
-// same model and thread count always give the same bits.
+// Which threads do what, and whether that beats layered steps. Nothing is timed, so the same model
+// and thread count always give the same bits.
 #pragma once
 
+#include <algorithm>
+#include <vector>
+
+#include "kernels/cpu/runtime/threads.h"
 #include "kernels/steps.h"
 
 namespace mnisttrain::resident {
 
-// The first layer that is shared out by rows. Only a linear model's is the first of all.
-inline int first_by_rows(const StepShape& shape) { return shape.layers.size() > 1 ? 1 : 0; }
+inline constexpr int kLeastImages = 4;  // for a thread
 
-// The threads that share the inputs of a layer, from first_by_rows on.
-int parts_for(const StepShape& shape, int layer, int threads);
+struct Plan {
+  int by_rows;    // the first layer that is shared out by rows: 1, or in a linear model 0
+  int by_images;  // the first that is shared out by images; past the top if there is none
+
+  std::vector<int> parts{};  // the threads that own each layer below that one
+  int image_parts = 1;       // those that share the images, at the top
+
+  // While the lowest layer turns round, these list pixels, and train the layers that go by images.
+  Range listers{}, learners{};
+
+  int turning_threads() const {
+    return static_cast<int>(std::max({std::ptrdiff_t{parts[0]}, listers.end, learners.end}));
+  }
+  int threads() const {
+    return std::max({turning_threads(), image_parts, std::ranges::max(parts)});
+  }
+};
+
+Plan plan_for(const StepShape& shape, int threads);
 
 bool layered_is_faster(const StepShape& shape, int threads);
 

@@ -15,6 +15,7 @@ struct Range {
   std::ptrdiff_t begin, end;
   int first() const { return static_cast<int>(begin); }
   int size() const { return static_cast<int>(end - begin); }
+  bool contains(std::ptrdiff_t i) const { return begin <= i && i < end; }
 };
 
 // Part `part` of [0, size) cut into `parts` nearly equal runs, at multiples of `unit`.
