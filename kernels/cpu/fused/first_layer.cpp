@@ -6,21 +6,9 @@
 #include "kernels/cpu/runtime/operations.h"
 
 namespace mnisttrain::resident {
-namespace {
-
-// Up to so many threads each make all the lists, which is faster than passing on half of them.
-// A thread then needs those of two batches. Shared lists need a third, to be written meanwhile.
-constexpr int kMostWithOwnLists = 2;
-
-}  // namespace
 
 FirstLayer::FirstLayer(const StepShape& shape, const StepMemory& memory, int parts, Range listers)
-    : layer_(shape.layers[0]),
-      memory_(memory),
-      arrays_(shape.adamw ? 3 : 2),
-      listers_(listers),
-      own_lists_(listers_.end <= kMostWithOwnLists),
-      lists_(own_lists_ ? 2 * parts : 3) {
+    : layer_(shape.layers[0]), memory_(memory), arrays_(shape.adamw ? 3 : 2), listers_(listers) {
   const std::size_t batch = shape.batch_size, per_unit = std::size_t{1} * arrays_ * layer_.inputs;
   for (auto& lists : lists_) lists = allocate_aligned<ListedTile>(ceil_div(batch, kTile) * tiles_);
   for (int index = 0; index < parts; ++index) {
@@ -42,17 +30,13 @@ double FirstLayer::bytes(const StepShape& shape) {
   const double per_unit = (shape.adamw ? 3.0 : 2.0) * layer.inputs + 2.0 * shape.batch_size;
   const double tiles = 1.0 * ceil_div(shape.batch_size, kTile) * ceil_div(layer.inputs, kTile);
   return sizeof(float) * per_unit * round_up(layer.outputs, kLineFloats) +
-         sizeof(ListedTile) * tiles * 2 * kMostWithOwnLists;
+         sizeof(ListedTile) * tiles * kListedBatches;
 }
 
 Matrix FirstLayer::tile_of(const Panel& panel, int tile, int array) const {
   const int pixels = std::min(kTile, layer_.inputs - tile * kTile);
   const std::ptrdiff_t rows_before = tile * kTile * arrays_ + array * pixels;
   return {array < arrays_ ? panel.tiles + rows_before * panel.width : nullptr, pixels, panel.width};
-}
-
-ListedTile* FirstLayer::lists_of(int thread, int ahead) const {
-  return lists_[own_lists_ ? 2 * thread + (round_ + ahead) % 2 : (round_ + ahead) % 3].get();
 }
 
 void FirstLayer::exchange_weights(int part, bool inwards) const {
@@ -80,7 +64,7 @@ void FirstLayer::train(int part, Matrix dy, const Update* update, Matrix y) cons
 
 void FirstLayer::train_panel(int part, const Panel& panel, Matrix dy, const Update* update,
                              Matrix y) const {
-  const ListedTile *now = lists_of(part, 0), *next = lists_of(part, 1);
+  const ListedTile *now = lists_of(0), *next = lists_of(1);
   for (int tile = 0; tile < tiles_; ++tile) {
     const Matrix w = tile_of(panel, tile), dw{parts_[part].dw.get(), w.rows, w.cols};
     for (int top = 0; top < dy.rows; top += kTile) {  // dW = Xᵀ · dY
@@ -103,12 +87,11 @@ void FirstLayer::list_pixels(int thread, Batch later, Batch to_fetch) const {
     batch = batch.last(batch.size() - std::min(batch.size(), band * kTile));
     return batch.first(std::min<std::size_t>(batch.size(), kTile));
   };
-  const Range all{0, ceil_div(std::ssize(later), kTile) * tiles_};
-  const Range own =
-      own_lists_ ? all : share(all.end, 1, thread - listers_.first(), listers_.size());
+  const Range own = share(ceil_div(std::ssize(later), kTile) * tiles_, 1, thread - listers_.first(),
+                          listers_.size());
   for (int n = own.first(); n < own.end; ++n) {
     list_tile(memory_.examples.pixels, layer_.inputs, n % tiles_ * kTile, images(later, n / tiles_),
-              images(to_fetch, n / tiles_), lists_of(thread, 2)[n]);
+              images(to_fetch, n / tiles_), lists_of(2)[n]);
   }
 }
 

@@ -2,6 +2,7 @@
 // meet the images as lists of the pixels that are not zero.
 #pragma once
 
+#include <array>
 #include <vector>
 
 #include "kernels/cpu/fused/lists.h"
@@ -32,6 +33,8 @@ class FirstLayer {
   void advance() { ++round_; }
 
  private:
+  static constexpr int kListedBatches = 3;  // this one, the next, and one that is being listed
+
   // Some columns, few enough that a tile of their weights fits the L1 cache.
   struct Panel {
     Range units;  // among those of its part
@@ -49,7 +52,7 @@ class FirstLayer {
   Matrix tile_of(const Panel& panel, int tile, int array = 0) const;
 
   // [bands of kTile images, tiles], for the batch that is so many after this one.
-  ListedTile* lists_of(int thread, int ahead) const;
+  ListedTile* lists_of(int ahead) const { return lists_[(round_ + ahead) % kListedBatches].get(); }
 
   void train_panel(int part, const Panel& panel, Matrix dy, const Update* update, Matrix y) const;
 
@@ -58,8 +61,7 @@ class FirstLayer {
   int arrays_, tiles_ = ceil_div(layer_.inputs, kTile);
   std::vector<Part> parts_;
   Range listers_;
-  bool own_lists_;
-  std::vector<std::shared_ptr<ListedTile[]>> lists_;
+  std::array<std::shared_ptr<ListedTile[]>, kListedBatches> lists_;
   std::size_t round_ = 0;
 };
 
