@@ -14,7 +14,7 @@ constexpr double kJobCost = 2.5e5;    // of starting all threads, and waiting fo
 constexpr double kLayerCost = 1e6;    // of the further jobs that a layer takes in a layered step
 constexpr double kLayeredWork = 1.1;  // against that of a layer that goes by rows, on one thread
 constexpr int kLeastUnits = 32;  // for a thread; with fewer, reading the lists outweighs using them
-constexpr int kLeastSpare = 2, kMostSpare = 8;  // one would hold the others up
+constexpr int kLeastSpare = 2, kMostSpare = 4;  // one would hold the others up, and more gain nothing
 
 // The share of a matrix that a thread finds in the caches of other cores.
 double elsewhere(int parts) { return 1 - 1.0 / parts; }
