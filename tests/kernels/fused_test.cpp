@@ -1,6 +1,9 @@
 #include <hwy/targets.h>
 
+#include <set>
+
 #include "kernels/check/check_fusion.h"
+#include "kernels/cpu/fused/plan.h"
 #include "models/model.h"
 #include "tests/helpers/backend_test.h"
 
@@ -32,6 +35,20 @@ TEST(CpuFused, PassesEveryCase) {
 // Sixteen is more than most machines have cores, so some of them are never running.
 TEST(CpuFused, PassesOnAnyNumberOfThreads) {
   for (const int threads : {1, 2, 16}) expect_fused_to_pass(threads, kEdgesOfTiles);
+}
+
+TEST(CpuFused, ThoseCasesHaveEveryKindOfPlan) {
+  std::set<std::string> kinds;
+  for (const int threads : {1, 2, 16}) {
+    for (const StepCase& c : kEdgesOfTiles) {
+      const StepShape shape = Architecture{c.widths}.step_shape(c.batch_size, c.adamw);
+      const resident::Plan plan = resident::plan_for(shape, threads);
+      const int by_images = static_cast<int>(shape.layers.size()) - plan.by_images;
+      kinds.insert(by_images == 0 ? "by rows" : plan.by_images == 1 ? "by images" : "by both");
+      if (by_images > 0) kinds.insert(plan.learners.begin > 0 ? "spare learners" : "busy learners");
+    }
+  }
+  EXPECT_EQ(kinds.size(), 5) << testing::PrintToString(kinds);
 }
 
 TEST(CpuFused, TrainsLayerByLayerOnlyWhereThePartsOutweighTheWeights) {

@@ -14,6 +14,7 @@
 //
 // Small layers at the top have fewer weights than parts, so there the weights travel. A thread
 // takes some of the images up through all those layers and down again, in the one job at the top.
+// Their weights are trained while the bottom layer turns round, by spare threads if there are any.
 //
 // What limits it: each multiply-add loads a vector from the L1 cache, as in `sparse`. With many
 // threads, it is that every one of them reads all the lists of pixels, and all of each dY.
@@ -92,7 +93,7 @@ class FusedSteps final : public Steps {
       scratch_.push_back({allocate_aligned<float>(gradient_floats(shape, plan_)),
                           allocate_aligned<float>(std::size_t{2} * Workspace::kFloats)});
     }
-    if (top_ > 0) first_.emplace(shape, memory, plan_.parts[0], plan_.listers);
+    if (top_ > 0) first_.emplace(shape, memory, plan_.lowest_parts(), plan_.listers);
   }
 
   void run(std::span<const int> order, const Update* updates) override {
@@ -103,7 +104,7 @@ class FusedSteps final : public Steps {
       };
       return Batch(start(step), start(step + 1));
     };
-    const int parts = plan_.parts[0];
+    const int parts = plan_.lowest_parts();
     if (first_) team_.run(parts, [&](int part) { first_->exchange_weights(part, true); });
     // The first two rounds have no batch to learn from, and the last has none to go on to.
     for (int step = -2; step < ceil_div(std::ssize(order), shape_.batch_size); ++step) {
@@ -127,20 +128,17 @@ class FusedSteps final : public Steps {
 
   SharedLayer share_out(int l) const {
     const Layer& layer = shape_.layers[l];
-    const int batch = shape_.batch_size, last_owned = plan_.by_images - 1;
-    SharedLayer shared{
-        .layer = layer,
-        .y = {l >= last_owned ? batch : 0, layer.outputs, l == top_},
-        .dy = {l >= std::min(bottom_, last_owned) ? batch : 0, layer.outputs, l == top_}};
-    if (l > last_owned || (l < bottom_ && l < last_owned)) return shared;
-    // The owners of a first hidden layer's units all write into one part.
-    const int parts = l < bottom_ ? 1 : plan_.parts[l];
+    const int batch = shape_.batch_size, parts = plan_.parts[l];
+    const bool at_the_top = l >= plan_.by_images - 1;
+    SharedLayer shared{.layer = layer,
+                       .y = {at_the_top ? batch : 0, layer.outputs, l == top_},
+                       .dy = {at_the_top || l >= bottom_ ? batch : 0, layer.outputs, l == top_}};
     for (int part = 0; part < parts; ++part) {
-      const Range own = share(l < bottom_ ? 0 : layer.inputs, kLineFloats, part, parts);
+      const Range own = share(layer.inputs, kLineFloats, part, parts);
       shared.shares.push_back({.inputs = own,
                                .x = {batch, own.size()},
                                .dx = {l > 0 ? batch : 0, own.size()},
-                               .y = {batch, layer.outputs, l == top_}});
+                               .y = {l < plan_.by_images ? batch : 0, layer.outputs, l == top_}});
     }
     return shared;
   }
@@ -166,20 +164,17 @@ class FusedSteps final : public Steps {
 
   // The bottom layer learns from the batch `now`, and goes forward on the `next`.
   void turn_round(int part, Batch now, const Update* update, Batch next) const {
-    if (bottom_ == plan_.by_images) {
-      const Range units = share(layers_[0].layer.outputs, kLineFloats, part, plan_.parts[0]);
-      return first_->train(part, columns(layers_[0].dy.of(now), units), update,
-                           columns(layers_[0].shares[0].y.of(next), units));
-    }
     const Share& own = layers_[bottom_].shares[part];
-    if (update != nullptr) backward(bottom_, part, now, *update);
+    const bool by_rows = bottom_ < plan_.by_images;
+    if (!by_rows) copy_cells(columns(layers_[0].dy.of(now), own.inputs), own.dx.of(now));
+    if (by_rows && update != nullptr) backward(bottom_, part, now, *update);
     if (first_) {
       first_->train(part, own.dx.of(now), update, own.x.of(next));
     } else {
       gather_rows(memory_.examples.pixels + own.inputs.begin, shape_.layers[0].inputs, next.data(),
                   own.x.of(next));
     }
-    if (!next.empty()) forward(bottom_, part, next);
+    if (by_rows && !next.empty()) forward(bottom_, part, next);
   }
 
   // Adds up the block of a layer's outputs that starts at (i, j), in a fixed order.
@@ -203,7 +198,12 @@ class FusedSteps final : public Steps {
     if (images.size() == 0) return;
     const auto y = [&](int l) { return rows(layers_[l].y.of(batch), images); };
     const auto dy = [&](int l) { return rows(layers_[l].dy.of(batch), images); };
-    add_parts(plan_.by_images - 1, batch, images.first(), 0, y(plan_.by_images - 1));
+    if (plan_.by_images > bottom_) {
+      add_parts(plan_.by_images - 1, batch, images.first(), 0, y(plan_.by_images - 1));
+    } else {
+      for (const Share& other : layers_[bottom_].shares)
+        copy_cells(rows(other.x.of(batch), images), columns(y(0), other.inputs));
+    }
     for (int l = plan_.by_images; l <= top_; ++l) {
       bias_relu_rows(y(l - 1), values(layers_[l - 1].layer.bias), {0, images.size()});
       multiply(part, {y(l - 1), weights(l, {0, y(l - 1).cols}), y(l)});
@@ -313,8 +313,8 @@ class CpuFused final : public Fused {
     const Plan plan = plan_for(shape, team_.size());
     double per_image = 0;
     for (int l = 0; l < std::ssize(shape.layers); ++l) {
-      const int parts = l < plan.by_rows || l >= plan.by_images ? 0 : plan.parts[l];
-      per_image += 2.0 * shape.layers[l].inputs + (parts + 2.0) * shape.layers[l].outputs;
+      const Layer& layer = shape.layers[l];
+      per_image += 2.0 * layer.inputs + (plan.parts[l] + 2.0) * layer.outputs;
     }
     const double per_thread = 2.0 * Workspace::kFloats + 1.0 * gradient_floats(shape, plan);
     return sizeof(float) * (per_image * shape.batch_size + per_thread * plan.threads()) +

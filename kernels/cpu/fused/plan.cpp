@@ -14,7 +14,8 @@ constexpr double kJobCost = 2.5e5;    // of starting all threads, and waiting fo
 constexpr double kLayerCost = 1e6;    // of the further jobs that a layer takes in a layered step
 constexpr double kLayeredWork = 1.1;  // against that of a layer that goes by rows, on one thread
 constexpr int kLeastUnits = 32;  // for a thread; with fewer, reading the lists outweighs using them
-constexpr int kLeastSpare = 2, kMostSpare = 4;  // one would hold the others up, and more gain nothing
+constexpr int kLeastSpare = 2,
+              kMostSpare = 4;  // one would hold the others up, and more gain nothing
 
 // The share of a matrix that a thread finds in the caches of other cores.
 double elsewhere(int parts) { return 1 - 1.0 / parts; }
@@ -42,19 +43,21 @@ int lowest_parts(const StepShape& shape, int threads) {
 Plan plan_with(const StepShape& shape, int threads, int by_images) {
   const int layers = static_cast<int>(shape.layers.size()), lowest = lowest_parts(shape, threads);
   Plan plan{.by_rows = layers > 1 ? 1 : 0, .by_images = by_images};
-  for (int l = 0; l < by_images; ++l) {
+  plan.parts.resize(layers);
+  plan.parts[plan.by_rows] = lowest;
+  for (int l = 2; l < by_images; ++l) {
     const int most = std::min(threads, ceil_div(shape.layers[l].inputs, kLineFloats));
-    plan.parts.push_back(l <= 1 ? lowest : worthwhile_parts(most, work_of(shape, l), kLeastCost));
+    plan.parts[l] = worthwhile_parts(most, work_of(shape, l), kLeastCost);
   }
   const int spare = threads - lowest < kLeastSpare ? 0 : std::min(threads - lowest, kMostSpare);
   const Range helpers = spare > 0 ? Range{lowest, lowest + spare} : Range{0, lowest};
   if (layers > 1) plan.listers = helpers;
-  plan.image_parts = plan.parts.back();
+  plan.image_parts = plan.parts[std::max(by_images - 1, plan.by_rows)];
   if (by_images == layers) return plan;
 
   double work = 0;
   for (int l = by_images; l < layers; ++l) work += work_of(shape, l);
-  const double sums = 1.0 * shape.batch_size * shape.layers[by_images].inputs * plan.parts.back();
+  const double sums = 1.0 * shape.batch_size * shape.layers[by_images].inputs * plan.image_parts;
   plan.image_parts = worthwhile_parts(std::min(threads, ceil_div(shape.batch_size, kLeastImages)),
                                       work + kMoveCost * sums, kLeastCost);
   const bool meanwhile = work / 3 / helpers.size() <= work_of(shape, 0) / lowest;
@@ -76,11 +79,11 @@ double cost_of(const StepShape& shape, const Plan& plan) {
       cost += kLayeredWork * work_of(shape, l) / parts + elsewhere(parts) * kMoveCost * moved;
       continue;
     }
-    const int parts = plan.parts[l];
+    const int parts = plan.parts[std::max(l, plan.by_rows)];
     const int lines = ceil_div(l < plan.by_rows ? layer.outputs : layer.inputs, kLineFloats);
     cost += work_of(shape, l) * ceil_div(lines, parts) / lines;
     if (l >= plan.by_rows) cost += elsewhere(parts) * kMoveCost * 3 * batch * layer.outputs;
-    if (l > plan.by_rows) cost += elsewhere(plan.parts[0]) * 2 * kJobCost;
+    if (l > plan.by_rows) cost += elsewhere(plan.lowest_parts()) * 2 * kJobCost;
   }
   return cost;
 }

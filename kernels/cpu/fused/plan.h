@@ -16,14 +16,17 @@ struct Plan {
   int by_rows;    // the first layer that is shared out by rows: 1, or in a linear model 0
   int by_images;  // the first that is shared out by images; past the top if there is none
 
-  std::vector<int> parts{};  // the threads that own each layer below that one
-  int image_parts = 1;       // those that share the images, at the top
+  // The threads that own each layer's inputs. Of the layers that go by images, only the one above
+  // the first hidden layer has any.
+  std::vector<int> parts{};
+  int image_parts = 1;  // the threads that share the images, at the top
 
   // While the lowest layer turns round, these list pixels, and train the layers that go by images.
   Range listers{}, learners{};
 
+  int lowest_parts() const { return parts[by_rows]; }
   int turning_threads() const {
-    return static_cast<int>(std::max({std::ptrdiff_t{parts[0]}, listers.end, learners.end}));
+    return static_cast<int>(std::max({std::ptrdiff_t{lowest_parts()}, listers.end, learners.end}));
   }
   int threads() const {
     return std::max({turning_threads(), image_parts, std::ranges::max(parts)});
