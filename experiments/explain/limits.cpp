@@ -146,11 +146,14 @@ std::vector<Rung> shared_tiles() {
   return {{"cuda_tiled_simple", advice}, {"cuda_registers", advice + ", 4×4 cells to a thread"}};
 }
 
-std::vector<Rung> register_tiles() {
-  return {{"cuda_registers", "let each thread keep 4×4 cells of C in registers"},
-          {"cuda_tiled",
-           "give each thread more cells, and load the next tile while this one is "
-           "multiplied"}};
+// With 4×4 cells a thread, a multiply-add loads half a number. More cells then gain little.
+std::vector<Rung> register_tiles(const Evidence& e) {
+  const char* advice = "let each thread keep 4×4 cells of C in registers";
+  if (e["shared_floats_per_multiply_add"] > 0.5)
+    return {{"cuda_registers", advice}, {"cuda_tiled", advice}};
+  return {{"cuda_tiled",
+           "load the next tiles into registers while these are multiplied. Then store A's tile "
+           "transposed, so that a thread reads its numbers in one piece"}};
 }
 
 Suspicion uncoalesced(const Evidence& e) {
@@ -217,7 +220,7 @@ std::vector<Suspicion> suspicions_on_gpu(const Evidence& e) {
           few_blocks(e),
           spills(e),
           many_loads(e, "global", shared_tiles()),
-          many_loads(e, "shared", register_tiles())};
+          many_loads(e, "shared", register_tiles(e))};
 }
 
 }  // namespace

@@ -60,6 +60,8 @@ TEST(ExplainLimits, OnAGpuTheyComeInTheOrderOfWhatTheyGain) {
             {"local_floats_per_multiply_add", 1},
             {"local_bytes", 0}});
   EXPECT_EQ(limits_for(e, true), "shared_loads cuda_registers");
+  e["shared_floats_per_multiply_add"] = 0.5;
+  EXPECT_EQ(limits_for(e, true), "shared_loads cuda_tiled");
   e["local_bytes"] = 64;
   EXPECT_THAT(limits_for(e, true), testing::StartsWith("spills"));
   EXPECT_EQ(limits_for({{"host_call", "cudaMalloc"}, {"host_share", 0.5}}, true), "host_calls");
