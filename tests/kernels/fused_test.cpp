@@ -51,7 +51,7 @@ TEST(CpuFused, ThoseCasesHaveEveryKindOfPlan) {
   EXPECT_EQ(kinds.size(), 5) << testing::PrintToString(kinds);
 }
 
-TEST(CpuFused, TrainsLayerByLayerOnlyWhereThePartsOutweighTheWeights) {
+TEST(CpuFused, TrainsLayerByLayerOnlyWhereItWouldLeaveMostThreadsIdle) {
   const auto layered = [](std::vector<int> widths, int batch_size, int threads) {
     const Backend backend = builtin_backends().open("fused", {{.threads = threads}});
     return backend.fused()
@@ -64,8 +64,9 @@ TEST(CpuFused, TrainsLayerByLayerOnlyWhereThePartsOutweighTheWeights) {
     EXPECT_FALSE(layered({784, 128, 64, 10}, 64, threads));
     EXPECT_FALSE(layered({784, 512, 512, 10}, 64, threads));
   }
-  EXPECT_FALSE(layered({784, 256, 256, 256, 256, 10}, 2048, 1));
-  EXPECT_TRUE(layered({784, 256, 256, 256, 256, 10}, 2048, 16));
+  EXPECT_FALSE(layered({784, 95, 95, 95, 95, 10}, 512, 16));
+  EXPECT_FALSE(layered({784, 32, 10}, 2048, 1));
+  EXPECT_TRUE(layered({784, 32, 10}, 2048, 16));
 }
 
 TEST(CpuFused, PassesOnEveryInstructionSetOfThisCpu) {

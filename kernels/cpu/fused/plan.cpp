@@ -33,9 +33,7 @@ double work_of(const StepShape& shape, int l) {
 int lowest_parts(const StepShape& shape, int threads) {
   const Layer& layer = shape.layers[0];
   const bool linear = shape.layers.size() == 1;
-  const bool plenty = ceil_div(layer.outputs, kLineFloats) + 2 * kLeastSpare <= threads;
-  const int shares = linear ? ceil_div(layer.inputs, kTile)
-                            : ceil_div(layer.outputs, plenty ? kLineFloats : kLeastUnits);
+  const int shares = linear ? ceil_div(layer.inputs, kTile) : ceil_div(layer.outputs, kLeastUnits);
   const double work = work_of(shape, 0) + (linear ? 0 : work_of(shape, 1));
   return worthwhile_parts(std::min(threads, shares), work, kLeastCost);
 }
@@ -99,11 +97,15 @@ Plan plan_for(const StepShape& shape, int threads) {
   return best;
 }
 
-// A layered step moves the weights between cores in every operation, but can occupy them all.
+// A layered step moves the weights between cores, and about half of each X and dY, but it can
+// occupy them all.
 bool layered_is_faster(const StepShape& shape, int threads) {
   double layered = 0;
   for (int l = 0; l < std::ssize(shape.layers); ++l) {
-    layered += elsewhere(threads) * (kMoveCost * weights_of(shape.layers[l]) + kLayerCost) +
+    const Layer& layer = shape.layers[l];
+    const double moved =
+        weights_of(layer) + 0.5 * shape.batch_size * (layer.inputs + layer.outputs);
+    layered += elsewhere(threads) * (kMoveCost * moved + kLayerCost) +
                kLayeredWork * work_of(shape, l) / threads;
   }
   return layered < cost_of(shape, plan_for(shape, threads));
