@@ -26,7 +26,8 @@ const std::vector<StepCase> kEdgesOfTiles{{{127, 17, 3}, 127},
                                           {{300, 131}, 140},
                                           {{900, 16}, 5, true},
                                           {{40, 290, 530, 3, 70, 5}, 21},
-                                          {{9, 33, 150, 97, 17}, 70, true}};
+                                          {{9, 33, 150, 97, 17}, 70, true},
+                                          {{40, 70, 300, 290, 5}, 9}};
 
 TEST(CpuFused, PassesEveryCase) {
   expect_fused_to_pass(3, SANITIZED ? kEdgesOfTiles : step_cases());
@@ -43,12 +44,15 @@ TEST(CpuFused, ThoseCasesHaveEveryKindOfPlan) {
     for (const StepCase& c : kEdgesOfTiles) {
       const StepShape shape = Architecture{c.widths}.step_shape(c.batch_size, c.adamw);
       const resident::Plan plan = resident::plan_for(shape, threads);
-      const int by_images = static_cast<int>(shape.layers.size()) - plan.by_images;
-      kinds.insert(by_images == 0 ? "by rows" : plan.by_images == 1 ? "by images" : "by both");
+      const int by_images = static_cast<int>(shape.layers.size()) - plan.first_by_images;
+      kinds.insert(by_images == 0              ? "by rows"
+                   : plan.first_by_images == 1 ? "by images"
+                                               : "by both");
+      if (plan.first_by_images > 2 && plan.parts[2] > plan.parts[1]) kinds.insert("widening");
       if (by_images > 0) kinds.insert(plan.learners.begin > 0 ? "spare learners" : "busy learners");
     }
   }
-  EXPECT_EQ(kinds.size(), 5) << testing::PrintToString(kinds);
+  EXPECT_EQ(kinds.size(), 6) << testing::PrintToString(kinds);
 }
 
 TEST(CpuFused, TrainsLayerByLayerOnlyWhereItWouldLeaveMostThreadsIdle) {

@@ -7,14 +7,14 @@
 //   at the top   the loss's gradient dY, from the sum of the parts, for some of the images
 //   going down   dX = dY · Wᵀ     W -= Xᵀ · dY                   its columns of the dY below = dX
 //
-// Only the parts of Y, and dY, travel. The owners of the first hidden layer's units also have the
-// weights into them (first_layer.h), so they turn from going down to going up on the next batch
-// without waiting for anyone. In a linear model the units are the pixels. Each line above is a job
-// of the Team, two for each hidden layer, so no thread waits for one that is not running.
+// Such a layer goes by rows, and only the parts of Y, and dY, travel. The owners of the first
+// hidden layer's units also have the weights into them (first_layer.h), so they turn from going
+// down to going up on the next batch without waiting for anyone. In a linear model the units are
+// the pixels. Each line above is a job of the Team, so no thread waits for one that is not running.
 //
-// Small layers at the top have fewer weights than parts, so there the weights travel. A thread
-// takes some of the images up through all those layers and down again, in the one job at the top.
-// Their weights are trained while the bottom layer turns round, by spare threads if there are any.
+// Where a layer is small or the batch is large, its weights are less to move than those sums. Such
+// layers at the top go by images: a thread takes some images up through all of them and down again,
+// in the one job at the top. Their weights are trained while the bottom layer turns round.
 //
 // What limits it: each multiply-add loads a vector from the L1 cache, as in `sparse`. With many
 // threads, it is that every one of them reads all the lists of pixels, and all of each dY.
@@ -59,7 +59,7 @@ struct Share {
 
 struct SharedLayer {
   Layer layer;
-  Rows y, dy;  // y has the whole sums, for the layers that meet the job at the top
+  Rows y, dy;  // the job at the top puts whole sums into y, and below the logits their ReLU
   std::vector<Share> shares{};
 
   int parts() const { return static_cast<int>(shares.size()); }
@@ -76,10 +76,13 @@ bool skips_zeros(const StepShape& shape, int l) {
 // Room for the part of any dW, or of a bias's gradient, that is made at a time.
 std::size_t gradient_floats(const StepShape& shape, const Plan& plan) {
   std::size_t most = 0;
-  for (int l = plan.by_rows; l < std::ssize(shape.layers); ++l) {
+  for (int l = plan.bottom; l < std::ssize(shape.layers); ++l) {
     const std::size_t inputs = shape.layers[l].inputs, outputs = shape.layers[l].outputs;
-    const bool in_pieces = l < plan.by_images && skips_zeros(shape, l);
-    most = std::max({most, inputs, (in_pieces ? kMostInputs : inputs) * outputs});
+    const std::size_t rows = l >= plan.first_by_images
+                                 ? round_up(ceil_div(inputs, plan.learners.size()), kLineFloats)
+                             : skips_zeros(shape, l) ? kMostInputs
+                                                     : inputs;
+    most = std::max({most, inputs, rows * outputs});
   }
   return most;
 }
@@ -93,7 +96,7 @@ class FusedSteps final : public Steps {
       scratch_.push_back({allocate_aligned<float>(gradient_floats(shape, plan_)),
                           allocate_aligned<float>(std::size_t{2} * Workspace::kFloats)});
     }
-    if (top_ > 0) first_.emplace(shape, memory, plan_.lowest_parts(), plan_.listers);
+    if (top_ > 0) first_.emplace(shape, memory, plan_.bottom_parts(), plan_.listers);
   }
 
   void run(std::span<const int> order, const Update* updates) override {
@@ -104,7 +107,7 @@ class FusedSteps final : public Steps {
       };
       return Batch(start(step), start(step + 1));
     };
-    const int parts = plan_.lowest_parts();
+    const int parts = plan_.bottom_parts();
     if (first_) team_.run(parts, [&](int part) { first_->exchange_weights(part, true); });
     // The first two rounds have no batch to learn from, and the last has none to go on to.
     for (int step = -2; step < ceil_div(std::ssize(order), shape_.batch_size); ++step) {
@@ -129,23 +132,24 @@ class FusedSteps final : public Steps {
   SharedLayer share_out(int l) const {
     const Layer& layer = shape_.layers[l];
     const int batch = shape_.batch_size, parts = plan_.parts[l];
-    const bool at_the_top = l >= plan_.by_images - 1;
+    const bool at_the_top = l >= plan_.first_by_images - 1;
     SharedLayer shared{.layer = layer,
                        .y = {at_the_top ? batch : 0, layer.outputs, l == top_},
                        .dy = {at_the_top || l >= bottom_ ? batch : 0, layer.outputs, l == top_}};
     for (int part = 0; part < parts; ++part) {
       const Range own = share(layer.inputs, kLineFloats, part, parts);
-      shared.shares.push_back({.inputs = own,
-                               .x = {batch, own.size()},
-                               .dx = {l > 0 ? batch : 0, own.size()},
-                               .y = {l < plan_.by_images ? batch : 0, layer.outputs, l == top_}});
+      shared.shares.push_back(
+          {.inputs = own,
+           .x = {batch, own.size()},
+           .dx = {l > 0 ? batch : 0, own.size()},
+           .y = {l < plan_.first_by_images ? batch : 0, layer.outputs, l == top_}});
     }
     return shared;
   }
 
   // Everything above the bottom layer.
   void go_up_and_down(Batch batch, const Update& update) const {
-    for (int l = bottom_ + 1; l < plan_.by_images; ++l) {
+    for (int l = bottom_ + 1; l < plan_.first_by_images; ++l) {
       team_.run(layers_[l].parts(), [&](int part) {
         const Share& own = layers_[l].shares[part];
         add_parts(l - 1, batch, 0, own.inputs.first(), own.x.of(batch));
@@ -153,7 +157,7 @@ class FusedSteps final : public Steps {
       });
     }
     team_.run(plan_.image_parts, [&](int part) { pass_the_top(part, batch); });
-    for (int l = plan_.by_images - 1; l > bottom_; --l) {
+    for (int l = plan_.first_by_images - 1; l > bottom_; --l) {
       team_.run(layers_[l].parts(), [&](int part) {
         const Share& own = layers_[l].shares[part];
         backward(l, part, batch, update);
@@ -165,7 +169,7 @@ class FusedSteps final : public Steps {
   // The bottom layer learns from the batch `now`, and goes forward on the `next`.
   void turn_round(int part, Batch now, const Update* update, Batch next) const {
     const Share& own = layers_[bottom_].shares[part];
-    const bool by_rows = bottom_ < plan_.by_images;
+    const bool by_rows = bottom_ < plan_.first_by_images;
     if (!by_rows) copy_cells(columns(layers_[0].dy.of(now), own.inputs), own.dx.of(now));
     if (by_rows && update != nullptr) backward(bottom_, part, now, *update);
     if (first_) {
@@ -198,13 +202,13 @@ class FusedSteps final : public Steps {
     if (images.size() == 0) return;
     const auto y = [&](int l) { return rows(layers_[l].y.of(batch), images); };
     const auto dy = [&](int l) { return rows(layers_[l].dy.of(batch), images); };
-    if (plan_.by_images > bottom_) {
-      add_parts(plan_.by_images - 1, batch, images.first(), 0, y(plan_.by_images - 1));
+    if (plan_.first_by_images > bottom_) {
+      add_parts(plan_.first_by_images - 1, batch, images.first(), 0, y(plan_.first_by_images - 1));
     } else {
       for (const Share& other : layers_[bottom_].shares)
         copy_cells(rows(other.x.of(batch), images), columns(y(0), other.inputs));
     }
-    for (int l = plan_.by_images; l <= top_; ++l) {
+    for (int l = plan_.first_by_images; l <= top_; ++l) {
       bias_relu_rows(y(l - 1), values(layers_[l - 1].layer.bias), {0, images.size()});
       multiply(part, {y(l - 1), weights(l, {0, y(l - 1).cols}), y(l)});
     }
@@ -213,7 +217,7 @@ class FusedSteps final : public Steps {
     softmax_rows(layers_[top_].y.of(batch), values(layers_[top_].layer.bias),
                  {labels_.get(), shape_.label_smoothing}, memory_.tallies,
                  layers_[top_].dy.of(batch), images);
-    for (int l = top_; l >= plan_.by_images; --l) {
+    for (int l = top_; l >= plan_.first_by_images; --l) {
       multiply(part, {dy(l), transpose(weights(l, {0, y(l - 1).cols})), dy(l - 1)});
       relu_backward_block(y(l - 1), dy(l - 1), scratch_[part].gradients.get());
     }
@@ -228,7 +232,7 @@ class FusedSteps final : public Steps {
     };
     if (part == plan_.turning_threads() - 1) train_bias(top_, {0, layers_[top_].layer.outputs});
     if (!plan_.learners.contains(part)) return;
-    for (int l = plan_.by_images; l <= top_; ++l) {
+    for (int l = plan_.first_by_images; l <= top_; ++l) {
       const Layer& layer = layers_[l].layer;
       const Range own =
           share(layer.inputs, kLineFloats, part - plan_.learners.first(), plan_.learners.size());
@@ -295,7 +299,7 @@ class FusedSteps final : public Steps {
   StepMemory memory_;
   Team& team_;
   Plan plan_;
-  int bottom_ = plan_.by_rows, top_ = static_cast<int>(shape_.layers.size()) - 1;
+  int bottom_ = plan_.bottom, top_ = static_cast<int>(shape_.layers.size()) - 1;
   BlockKernel kernel_ = sparse_kernel();
   std::optional<FirstLayer> first_;
   std::vector<SharedLayer> layers_;
@@ -318,7 +322,7 @@ class CpuFused final : public Fused {
     }
     const double per_thread = 2.0 * Workspace::kFloats + 1.0 * gradient_floats(shape, plan);
     return sizeof(float) * (per_image * shape.batch_size + per_thread * plan.threads()) +
-           (plan.by_rows > 0 ? FirstLayer::bytes(shape) : 0);
+           (plan.bottom > 0 ? FirstLayer::bytes(shape) : 0);
   }
 
   std::unique_ptr<Steps> make(const StepShape& shape, const StepMemory& memory) const override {

@@ -14,8 +14,8 @@ constexpr double kJobCost = 2.5e5;    // of starting all threads, and waiting fo
 constexpr double kLayerCost = 1e6;    // of the further jobs that a layer takes in a layered step
 constexpr double kLayeredWork = 1.1;  // against that of a layer that goes by rows, on one thread
 constexpr int kLeastUnits = 32;  // for a thread; with fewer, reading the lists outweighs using them
-constexpr int kLeastSpare = 2,
-              kMostSpare = 4;  // one would hold the others up, and more gain nothing
+constexpr int kLeastSpare = 2;   // threads that help; one would hold the others up
+constexpr int kMostSpare = 4;    // since more gain nothing
 
 // The share of a matrix that a thread finds in the caches of other cores.
 double elsewhere(int parts) { return 1 - 1.0 / parts; }
@@ -30,7 +30,7 @@ double work_of(const StepShape& shape, int l) {
 }
 
 // The threads for the first layer's units, or for a linear model's pixels.
-int lowest_parts(const StepShape& shape, int threads) {
+int bottom_parts(const StepShape& shape, int threads) {
   const Layer& layer = shape.layers[0];
   const bool linear = shape.layers.size() == 1;
   const int shares = linear ? ceil_div(layer.inputs, kTile) : ceil_div(layer.outputs, kLeastUnits);
@@ -38,28 +38,31 @@ int lowest_parts(const StepShape& shape, int threads) {
   return worthwhile_parts(std::min(threads, shares), work, kLeastCost);
 }
 
-Plan plan_with(const StepShape& shape, int threads, int by_images) {
-  const int layers = static_cast<int>(shape.layers.size()), lowest = lowest_parts(shape, threads);
-  Plan plan{.by_rows = layers > 1 ? 1 : 0, .by_images = by_images};
+Plan plan_with(const StepShape& shape, int threads, int first_by_images) {
+  const int layers = static_cast<int>(shape.layers.size()), owners = bottom_parts(shape, threads);
+  Plan plan{.bottom = layers > 1 ? 1 : 0, .first_by_images = first_by_images};
   plan.parts.resize(layers);
-  plan.parts[plan.by_rows] = lowest;
-  for (int l = 2; l < by_images; ++l) {
+  plan.parts[plan.bottom] = owners;
+  for (int l = 2; l < first_by_images; ++l) {
     const int most = std::min(threads, ceil_div(shape.layers[l].inputs, kLineFloats));
     plan.parts[l] = worthwhile_parts(most, work_of(shape, l), kLeastCost);
   }
-  const int spare = threads - lowest < kLeastSpare ? 0 : std::min(threads - lowest, kMostSpare);
-  const Range helpers = spare > 0 ? Range{lowest, lowest + spare} : Range{0, lowest};
+  const int spare = threads - owners < kLeastSpare ? 0 : std::min(threads - owners, kMostSpare);
+  const Range helpers = spare > 0 ? Range{owners, owners + spare} : Range{0, owners};
   if (layers > 1) plan.listers = helpers;
-  plan.image_parts = plan.parts[std::max(by_images - 1, plan.by_rows)];
-  if (by_images == layers) return plan;
+  plan.image_parts = plan.parts[std::max(first_by_images - 1, plan.bottom)];
+  if (first_by_images == layers) return plan;
 
   double work = 0;
-  for (int l = by_images; l < layers; ++l) work += work_of(shape, l);
-  const double sums = 1.0 * shape.batch_size * shape.layers[by_images].inputs * plan.image_parts;
+  for (int l = first_by_images; l < layers; ++l) work += work_of(shape, l);
+  // The threads also share the fetching of all parts of their images' sums.
+  const double sums =
+      1.0 * shape.batch_size * shape.layers[first_by_images].inputs * plan.image_parts;
   plan.image_parts = worthwhile_parts(std::min(threads, ceil_div(shape.batch_size, kLeastImages)),
                                       work + kMoveCost * sums, kLeastCost);
-  const bool meanwhile = work / 3 / helpers.size() <= work_of(shape, 0) / lowest;
-  plan.learners = meanwhile ? helpers : Range{0, threads};
+  // dW is one of a layer's three products.
+  const bool helpers_keep_up = work / 3 / helpers.size() <= work_of(shape, 0) / owners;
+  plan.learners = helpers_keep_up ? helpers : Range{0, threads};
   return plan;
 }
 
@@ -70,18 +73,20 @@ double cost_of(const StepShape& shape, const Plan& plan) {
   double cost = 0;
   for (int l = 0; l < std::ssize(shape.layers); ++l) {
     const Layer& layer = shape.layers[l];
-    if (l >= plan.by_images) {
-      const int parts = plan.image_parts;
-      const double moved = weights_of(layer) + batch * layer.outputs +
-                           (l == 1 ? 3 : 1) * batch * layer.inputs / parts;
-      cost += kLayeredWork * work_of(shape, l) / parts + elsewhere(parts) * kMoveCost * moved;
+    if (l >= plan.first_by_images) {
+      const int parts = plan.image_parts, crossings = l == plan.bottom ? 3 : 1;  // X, and its dX
+      const int learners = std::min(parts, ceil_div(layer.inputs, kLineFloats));
+      const double moved =
+          weights_of(layer) + batch * (layer.outputs + 1.0 * crossings * layer.inputs / parts);
+      cost += kLayeredWork * work_of(shape, l) * (2.0 / parts + 1.0 / learners) / 3 +
+              elsewhere(parts) * kMoveCost * moved;
       continue;
     }
-    const int parts = plan.parts[std::max(l, plan.by_rows)];
-    const int lines = ceil_div(l < plan.by_rows ? layer.outputs : layer.inputs, kLineFloats);
+    const int parts = plan.parts[std::max(l, plan.bottom)];
+    const int lines = ceil_div(l < plan.bottom ? layer.outputs : layer.inputs, kLineFloats);
     cost += work_of(shape, l) * ceil_div(lines, parts) / lines;
-    if (l >= plan.by_rows) cost += elsewhere(parts) * kMoveCost * 3 * batch * layer.outputs;
-    if (l > plan.by_rows) cost += elsewhere(plan.lowest_parts()) * 2 * kJobCost;
+    if (l >= plan.bottom) cost += elsewhere(parts) * kMoveCost * 3 * batch * layer.outputs;
+    if (l > plan.bottom) cost += elsewhere(std::max(parts, plan.bottom_parts())) * 2 * kJobCost;
   }
   return cost;
 }
@@ -90,8 +95,8 @@ double cost_of(const StepShape& shape, const Plan& plan) {
 
 Plan plan_for(const StepShape& shape, int threads) {
   Plan best = plan_with(shape, threads, static_cast<int>(shape.layers.size()));
-  for (int by_images = best.by_images - 1; by_images >= 1; --by_images) {
-    Plan plan = plan_with(shape, threads, by_images);
+  for (int first_by_images = best.first_by_images - 1; first_by_images >= 1; --first_by_images) {
+    Plan plan = plan_with(shape, threads, first_by_images);
     if (cost_of(shape, plan) < cost_of(shape, best)) best = std::move(plan);
   }
   return best;

@@ -10,23 +10,23 @@
 
 namespace mnisttrain::resident {
 
-inline constexpr int kLeastImages = 4;  // for a thread
+inline constexpr int kLeastImages = 4;  // for a thread; fewer would not repay fetching the weights
 
 struct Plan {
-  int by_rows;    // the first layer that is shared out by rows: 1, or in a linear model 0
-  int by_images;  // the first that is shared out by images; past the top if there is none
+  int bottom;           // the lowest layer whose inputs have owners: 1, or in a linear model 0
+  int first_by_images;  // those from the bottom up to this one go by rows; it may be past the top
 
-  // The threads that own each layer's inputs. Of the layers that go by images, only the one above
-  // the first hidden layer has any.
+  // The threads that own each layer's inputs. A layer that goes by images has none, unless it
+  // is the bottom.
   std::vector<int> parts{};
   int image_parts = 1;  // the threads that share the images, at the top
 
-  // While the lowest layer turns round, these list pixels, and train the layers that go by images.
+  // While the bottom layer turns round, these list pixels, and train the layers that go by images.
   Range listers{}, learners{};
 
-  int lowest_parts() const { return parts[by_rows]; }
+  int bottom_parts() const { return parts[bottom]; }
   int turning_threads() const {
-    return static_cast<int>(std::max({std::ptrdiff_t{lowest_parts()}, listers.end, learners.end}));
+    return static_cast<int>(std::max({std::ptrdiff_t{bottom_parts()}, listers.end, learners.end}));
   }
   int threads() const {
     return std::max({turning_threads(), image_parts, std::ranges::max(parts)});
