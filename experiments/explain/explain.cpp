@@ -93,7 +93,7 @@ class Investigation {
     const auto spread = [&](const Json& row) {
       return row["high_seconds"].get<double>() / low(row);
     };
-    evidence_["speedup_at_best"] = low(library) / low(row_);
+    evidence_["speedup_of_fast_samples"] = low(library) / low(row_);
     evidence_["spread"] = std::max(spread(library), spread(row_));
   }
 

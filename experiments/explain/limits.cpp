@@ -38,7 +38,7 @@ constexpr const char* kRegisterTile =
     "columns of B. Put `#pragma omp simd` on the loop over the 16, to keep the array in registers";
 
 Suspicion near_library(const Evidence& e, bool on_gpu) {
-  if (!(e["speedup"] >= kNearLibrary) || e["speedup_at_best"] < kNearLibrary) return {};
+  if (!(e["speedup"] >= kNearLibrary) || e["speedup_of_fast_samples"] < kNearLibrary) return {};
   const char* advice = "round the operands to fewer bits, and multiply them on the matrix unit";
   std::vector<Rung> rungs;
   for (const std::string& name :
@@ -146,14 +146,14 @@ std::vector<Rung> shared_tiles() {
   return {{"cuda_tiled_simple", advice}, {"cuda_registers", advice + ", 4×4 cells to a thread"}};
 }
 
-// With 4×4 cells a thread, a multiply-add loads half a number. More cells then gain little.
+// With 4×4 cells a thread, a multiply-add loads half a number, and loading ahead then comes first.
 std::vector<Rung> register_tiles(const Evidence& e) {
-  const char* advice = "let each thread keep 4×4 cells of C in registers";
+  const char* advice = "let each thread keep at least 4×4 cells of C in registers";
   if (e["shared_floats_per_multiply_add"] > 0.5)
     return {{"cuda_registers", advice}, {"cuda_tiled", advice}};
   return {{"cuda_tiled",
-           "load the next tiles into registers while these are multiplied. Then store A's tile "
-           "transposed, so that a thread reads its numbers in one piece"}};
+           "load the next tiles while these are multiplied. Then lay A's tile out so that a thread "
+           "reads its numbers in one piece"}};
 }
 
 Suspicion uncoalesced(const Evidence& e) {

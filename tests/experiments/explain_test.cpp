@@ -34,7 +34,7 @@ TEST(ExplainLimits, OnACpuEachNeedsItsEvidenceAndARungThatGains) {
   e["speedup"] = 0.8;
   EXPECT_EQ(limits_for(e, false), "near_library tensor");
   EXPECT_EQ(limits_for(e, false, "tensor"), "near_library");
-  e["speedup_at_best"] = 0.3;
+  e["speedup_of_fast_samples"] = 0.3;
   EXPECT_EQ(limits_for(e, false), "");
   EXPECT_EQ(limits_for(Json::object(), false), "");
 }

@@ -73,16 +73,20 @@ bool skips_zeros(const StepShape& shape, int l) {
   return l > 0 && l + 1 < std::ssize(shape.layers) && shape.layers[l].outputs >= kLeastToSkipZeros;
 }
 
-// Room for the part of any dW, or of a bias's gradient, that is made at a time.
+// The rows of a layer's dW that a thread makes at a time.
+int gradient_rows(const StepShape& shape, const Plan& plan, int l) {
+  const int inputs = shape.layers[l].inputs;
+  if (l >= plan.first_by_images)
+    return round_up(ceil_div(inputs, plan.learners.size()), kLineFloats);
+  return skips_zeros(shape, l) ? kMostInputs : inputs;
+}
+
+// Room for those, or for a bias's gradient.
 std::size_t gradient_floats(const StepShape& shape, const Plan& plan) {
   std::size_t most = 0;
   for (int l = plan.bottom; l < std::ssize(shape.layers); ++l) {
     const std::size_t inputs = shape.layers[l].inputs, outputs = shape.layers[l].outputs;
-    const std::size_t rows = l >= plan.first_by_images
-                                 ? round_up(ceil_div(inputs, plan.learners.size()), kLineFloats)
-                             : skips_zeros(shape, l) ? kMostInputs
-                                                     : inputs;
-    most = std::max({most, inputs, rows * outputs});
+    most = std::max({most, inputs, gradient_rows(shape, plan, l) * outputs});
   }
   return most;
 }
@@ -114,9 +118,9 @@ class FusedSteps final : public Steps {
       const Batch now = batch(step), next = batch(step + 1);
       const Update* update = now.empty() ? nullptr : updates + step;
       if (update != nullptr) go_up_and_down(now, *update);
-      team_.run(plan_.turning_threads(), [&](int part) {
+      team_.run(plan_.bottom_job_threads(), [&](int part) {
         if (part < parts) turn_round(part, now, update, next);
-        if (update != nullptr) train_the_top(part, now, *update);
+        if (update != nullptr) train_top_weights(part, now, *update);
         if (first_) first_->list_pixels(part, batch(step + 2), batch(step + 3));
       });
       if (first_) first_->advance();
@@ -156,7 +160,7 @@ class FusedSteps final : public Steps {
         forward(l, part, batch);
       });
     }
-    team_.run(plan_.image_parts, [&](int part) { pass_the_top(part, batch); });
+    team_.run(plan_.image_parts, [&](int part) { take_images_through_top(part, batch); });
     for (int l = plan_.first_by_images - 1; l > bottom_; --l) {
       team_.run(layers_[l].parts(), [&](int part) {
         const Share& own = layers_[l].shares[part];
@@ -197,7 +201,7 @@ class FusedSteps final : public Steps {
   }
 
   // Takes a thread's images up to the loss and down again, through the layers that go by images.
-  void pass_the_top(int part, Batch batch) const {
+  void take_images_through_top(int part, Batch batch) const {
     const Range images = share(std::ssize(batch), kLeastImages, part, plan_.image_parts);
     if (images.size() == 0) return;
     const auto y = [&](int l) { return rows(layers_[l].y.of(batch), images); };
@@ -224,13 +228,13 @@ class FusedSteps final : public Steps {
   }
 
   // Trains a thread's rows of those layers, and the biases that nobody owns.
-  void train_the_top(int part, Batch batch, const Update& update) const {
+  void train_top_weights(int part, Batch batch, const Update& update) const {
     float* const gradients = scratch_[part].gradients.get();
     const auto train_bias = [&](int l, Range units) {
       sum_columns(columns(layers_[l].dy.of(batch), units), gradients);
       descend(layers_[l].layer.bias + units.begin, {gradients, 1, units.size()}, update);
     };
-    if (part == plan_.turning_threads() - 1) train_bias(top_, {0, layers_[top_].layer.outputs});
+    if (part == plan_.bottom_job_threads() - 1) train_bias(top_, {0, layers_[top_].layer.outputs});
     if (!plan_.learners.contains(part)) return;
     for (int l = plan_.first_by_images; l <= top_; ++l) {
       const Layer& layer = layers_[l].layer;
@@ -258,7 +262,7 @@ class FusedSteps final : public Steps {
   void train_weights(int l, int part, Batch batch, const Update& update) const {
     const Share& own = layers_[l].shares[part];
     const Matrix x = own.x.of(batch), dx = own.dx.of(batch), dy = layers_[l].dy.of(batch);
-    const int at_a_time = skips_zeros(shape_, l) ? kMostInputs : x.cols;
+    const int at_a_time = gradient_rows(shape_, plan_, l);
     for (int first = 0; first < x.cols; first += at_a_time) {
       const Range inputs{first, std::min(first + at_a_time, x.cols)};
       const std::ptrdiff_t at = layers_[l].layer.at(own.inputs.first() + first, 0);
