@@ -1,7 +1,6 @@
 #include "kernels/check/check.h"
 #include "kernels/cuda/runtime/runtime.h"
 #include "kernels/cuda/tiled/menu.h"
-#include "kernels/cuda/tiled/plan.h"
 #include "models/layered_steps.h"
 #include "support/timing.h"
 #include "tests/helpers/backend_test.h"
@@ -16,25 +15,6 @@ TEST(CudaRuntime, TellsNoDriverFromAnOldOneFromNoGpu) {
   EXPECT_THAT(explain_no_gpu(cudaErrorInsufficientDriver, 11040),
               AllOf(HasSubstr("too old"), HasSubstr("11.4")));
   EXPECT_THAT(explain_no_gpu(cudaErrorNoDevice, 13000), HasSubstr("sees no GPU"));
-}
-
-TEST(TiledPlan, PacksOnlyLargeProductsAndCountsTheirMemory) {
-  constexpr int kMultiprocessors = 132;  // of an H100
-  const tiled::Menu menu = tiled::cuda_tiled_menu();
-  const auto packs = [&](const Shape& shape) {
-    const tiled::Plan plan = tiled::plan_product(menu, shape, kMultiprocessors);
-    return std::pair(plan.packs_a, plan.packs_b);
-  };
-  EXPECT_EQ(packs({4096, 4096, 4096}), std::pair(true, false));
-  EXPECT_EQ(packs({4096, 4096, 4096, false, true}), std::pair(true, true));
-  for (const Shape& shape : {Shape{4096, 4096, 4096, true, false},
-                             {30'000, 30'000, 0},
-                             {1024, 2048, 784},
-                             {128, 256, 784}})
-    EXPECT_EQ(packs(shape), std::pair(false, false)) << shape.name();
-  EXPECT_GE(tiled::most_scratch_bytes(menu, {4096, 4096, 4096}, kMultiprocessors),
-            2.0 * sizeof(float) * 4096 * 4096);
-  EXPECT_LT(tiled::most_scratch_bytes(menu, {128, 10, 784}, kMultiprocessors), 4e5);
 }
 
 using CudaTest = BackendTest;
@@ -105,23 +85,6 @@ TEST_P(TilingTest, EveryTilingAddsUpThePartsOfK) {
     }
     return cases;
   });
-}
-
-// With these costs, packing is free and saves most of the time.
-TEST_P(TilingTest, PackedOperandsGiveTheSameProduct) {
-  const Backend backend = open();
-  tiled::Menu menu = menus()[0];
-  menu.costs.pack_launch = menu.costs.pack_float = 0;
-  menu.costs.packed_time_factor = 0.1;
-  const auto gemm = tiled::make_gemm(menu, backend.device->gemm_setup().stream);
-  std::vector<GemmCase> cases;
-  for (const int op : {0, 1, 2, 3}) {
-    for (const Layout layout : {Layout::kPadded, Layout::kMisaligned}) {
-      cases.push_back({{130, 67, 201, op / 2 == 1, op % 2 == 1}, 2, -0.25F, layout});
-      cases.push_back({{64, 128, 64, op / 2 == 1, op % 2 == 1}, 1, 0, layout});
-    }
-  }
-  EXPECT_EQ(check_gemm(*gemm, *backend.device, cases).first_failure, "");
 }
 
 TEST_P(TilingTest, TellsTheMemoryCheckOfThePartsOfK) {

@@ -18,7 +18,7 @@ namespace {
 class CudaHopper final : public Gemm {
  public:
   CudaHopper(Precision precision, cudaStream_t stream)
-      : small_(tiled::make_gemm(without_packing(tiled::cuda_tiled_menu()), stream)),
+      : small_(tiled::make_gemm(tiled::cuda_tiled_menu(), stream)),
         medium_(tiled::make_gemm(tiled::cuda_tensor_menu(precision), stream)),
         large_(hopper::make_gemm(precision, device_attribute(cudaDevAttrMultiProcessorCount),
                                  stream)) {}

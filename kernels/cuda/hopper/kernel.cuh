@@ -162,6 +162,7 @@ __device__ __forceinline__ void produce(const Job& job, Shared<Job>& shared) {
   int loaded = 0;
   for (int index = blockIdx.x; index < job.tasks(); index += gridDim.x) {
     const Task task = job.task(index);
+    if (loaded == 0) await_previous_kernel();
     for (int k = task.first; k < task.end; ++k, ++loaded) {
       const int s = loaded % kStages;
       shared.empty[s].await(loaded / kStages - 1);
@@ -270,16 +271,19 @@ __global__ __launch_bounds__(kThreads, 1) void multiply_kernel(const __grid_cons
     shared.empty[threadIdx.x].start(kConsumerThreads);
   }
   __syncthreads();
-  await_previous_kernel();
-  // The producer needs few registers, and gives the others up to the consumers.
+  // The producer needs few registers, and gives the others up to the consumers. That takes a while,
+  // so each thread waits for the previous kernel only afterwards.
   if (threadIdx.x >= kConsumerThreads) {
     asm volatile("setmaxnreg.dec.sync.aligned.u32 40;");
     if (threadIdx.x == kConsumerThreads) produce(job, shared);
-    if (const int spare = threadIdx.x - (kThreads - kSpareThreads); spare >= 0)
+    if (const int spare = threadIdx.x - (kThreads - kSpareThreads); spare >= 0) {
+      await_previous_kernel();
       job.work_beside(blockIdx.x * kSpareThreads + spare, gridDim.x * kSpareThreads);
+    }
   } else {
     asm volatile("setmaxnreg.inc.sync.aligned.u32 232;");
     Consumer<Job> consumer(shared);
+    await_previous_kernel();
     for (int index = blockIdx.x; index < job.tasks(); index += gridDim.x)
       job.make_tile(job.task(index), consumer);
   }

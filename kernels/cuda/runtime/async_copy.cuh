@@ -9,20 +9,28 @@ __device__ __forceinline__ unsigned shared_address(const void* data) {
 }
 
 // Copies kFloats (1 or 4) aligned floats, of which only the first `left` are read; zeros follow.
+// Whether the copy is `wanted` is a condition of the instruction itself, since a branch around it
+// would hold up the arithmetic.
 template <int kFloats>
-__device__ __forceinline__ void copy_async(float* to, const float* from, int left = kFloats) {
+__device__ __forceinline__ void copy_async(float* to, const float* from, int left = kFloats,
+                                           bool wanted = true) {
 #if __CUDA_ARCH__ >= 800
   const unsigned shared = shared_address(to);
-  const int valid = max(0, min(kFloats, left));
+  const int bytes = 4 * max(0, min(kFloats, left));
   if constexpr (kFloats == 4) {
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared), "l"(from),
-                 "r"(4 * valid));
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.cg.shared.global [%0], [%1], 16, %2; }"
+        :
+        : "r"(shared), "l"(from), "r"(bytes), "r"(int{wanted}));
   } else {
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(shared), "l"(from),
-                 "r"(4 * valid));
+    asm volatile(
+        "{ .reg .pred p; setp.ne.b32 p, %3, 0; @p cp.async.ca.shared.global [%0], [%1], 4, %2; }"
+        :
+        : "r"(shared), "l"(from), "r"(bytes), "r"(int{wanted}));
   }
 #else
-  if (kFloats == 4 && left >= 4) {  // not `valid == 4`, which ptxas 13.0 gets wrong for sm_90
+  if (!wanted) return;
+  if (kFloats == 4 && left >= 4) {  // ptxas 13.0 miscompiles a clamped `left == 4` for sm_90.
     *reinterpret_cast<float4*>(to) = *reinterpret_cast<const float4*>(from);
   } else {
     for (int i = 0; i < kFloats; ++i) to[i] = i < left ? from[i] : 0;

@@ -8,6 +8,7 @@
 #include <cuda_runtime.h>
 
 #include "kernels/cuda/runtime/runtime.h"
+#include "support/arithmetic.h"
 
 namespace mnisttrain {
 
@@ -53,7 +54,11 @@ class Launcher {
         overlaps_(compiled_architecture(reinterpret_cast<const void*>(sample)) >= 90 &&
                   driver_version() >= 12030) {}
 
-  bool overlaps() const { return overlaps_; }
+  // Blocks that start early would crowd onto the multiprocessors that are free at that moment. If
+  // each of them has this many bytes of shared memory, none can take more than its share.
+  int fair_share(int blocks) const {
+    return overlaps_ ? shared_bytes_ / (ceil_div(blocks, multiprocessors_) + 1) : 0;
+  }
 
   template <class... Parameters, class... Arguments>
   void operator()(void (*kernel)(Parameters...), Grid grid, Arguments... arguments) const {
@@ -73,6 +78,8 @@ class Launcher {
  private:
   cudaStream_t stream_;
   bool overlaps_;
+  int multiprocessors_ = device_attribute(cudaDevAttrMultiProcessorCount);
+  int shared_bytes_ = device_attribute(cudaDevAttrMaxSharedMemoryPerMultiprocessor);
 };
 
 }  // namespace mnisttrain

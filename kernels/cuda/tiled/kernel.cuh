@@ -52,6 +52,12 @@ class Block {
   static constexpr int kSumFloats = T.rows * kSumPitch;
   static_assert(kSliceDepth % T.step == 0 && T.stages >= 2);
 
+  // A burst of copies would fill the queue to shared memory, and the reads of fragments would wait
+  // behind it. So a stage of many steps loads a part at each step. Its last part needs a further
+  // stage's time to arrive, and a card whose copies are not asynchronous would wait for each part.
+  static constexpr int kSteps = kSliceDepth / T.step;
+  static constexpr bool kInParts = kSteps >= 8 && T.stages > 2 && kArchitecture >= 80;
+
  public:
   static constexpr int kSharedBytes =
       sizeof(float) * std::max(T.stages * kStageFloats, T.slices* kSumFloats);
@@ -64,7 +70,7 @@ class Block {
 
   __device__ __forceinline__ void run() {
 #pragma unroll 1
-    for (int stage = 0; stage < T.stages - 1; ++stage) load(stage);
+    for (int stage = 0; stage < T.stages - 1; ++stage) load(stage, false);
     await_stage();
     typename ThreadTile::Fragments next;
     read(0, 0, next);
@@ -72,16 +78,17 @@ class Block {
     int stage = 0, free_stage = T.stages - 1;
 #pragma unroll 1
     for (int left = p_.k(); left > 0; left -= T.depth) {
-      load(free_stage);
+      load(free_stage, kInParts);
 #pragma unroll
-      for (int k = T.step; k <= kSliceDepth; k += T.step) {
+      for (int step = 0; step < kSteps; ++step) {
         const typename ThreadTile::Fragments current = next;
-        if (k == kSliceDepth) {  // the next fragments are in the next stage
+        if constexpr (kInParts) load_part(free_stage, step);
+        if (step == kSteps - 1) {  // the next fragments are in the next stage
           await_stage();
           free_stage = stage;
           stage = stage == T.stages - 1 ? 0 : stage + 1;
         }
-        read(stage, k % kSliceDepth, next);
+        read(stage, (step + 1) % kSteps * T.step, next);
         tile_.multiply(current);
       }
       tile_.end_stage();
@@ -90,13 +97,21 @@ class Block {
   }
 
  private:
-  __device__ __forceinline__ void load(int stage) {
-    if (unloaded_ > 0) {
-      a_.load_next(shared_ + stage * kStageFloats, unloaded_);
-      b_.load_next(shared_ + stage * kStageFloats + TileA::kFloats, unloaded_);
-      unloaded_ -= T.depth;
-    }
-    commit_copies();  // even if empty, so that groups can be counted
+  __device__ float* a_tile(int stage) const { return shared_ + stage * kStageFloats; }
+  __device__ float* b_tile(int stage) const { return a_tile(stage) + TileA::kFloats; }
+
+  // Each stage's copies are one group. Even an empty one is committed, so that they can be counted.
+  __device__ __forceinline__ void load(int stage, bool in_parts) {
+    a_.load_next(a_tile(stage), unloaded_, in_parts);
+    b_.load_next(b_tile(stage), unloaded_, in_parts);
+    unloaded_ -= T.depth;
+    if (!in_parts) commit_copies();
+  }
+
+  __device__ __forceinline__ void load_part(int stage, int step) {
+    a_.load_part(a_tile(stage), step, kSteps);
+    b_.load_part(b_tile(stage), step, kSteps);
+    if (step == kSteps - 1) commit_copies();
   }
 
   // Afterwards the oldest stage in flight is whole, and nobody still reads the one before it.
@@ -106,8 +121,7 @@ class Block {
   }
 
   __device__ __forceinline__ void read(int stage, int k, typename ThreadTile::Fragments& to) const {
-    const float* a = shared_ + stage * kStageFloats;
-    tile_.read(a, a + TileA::kFloats, slice_ * kSliceDepth + k, to);
+    tile_.read(a_tile(stage), b_tile(stage), slice_ * kSliceDepth + k, to);
   }
 
   // Through shared memory, so that the slices add up in a fixed order and the writes coalesce.
@@ -156,8 +170,8 @@ class Block {
   Span rows_, cols_;
   Product p_;  // from the tile's first element on
   float* shared_;
-  TileLoader<TileA, !kTransposeA, T.threads()> a_{p_.a};
-  TileLoader<TileB, kTransposeB, T.threads()> b_{transpose(p_.b)};
+  TileLoader<TileA, !kTransposeA, T.threads(), T.piece> a_{p_.a};
+  TileLoader<TileB, kTransposeB, T.threads(), T.piece> b_{transpose(p_.b)};
   int unloaded_ = p_.k();
   int slice_ = T.slices == 1 ? 0 : threadIdx.x / T.slice_threads();
   ThreadTile tile_{static_cast<int>(threadIdx.x % T.slice_threads())};

@@ -33,11 +33,6 @@ inline constexpr std::initializer_list<int> kUsefulParts{1, 2, 3, 4, 5, 6, 8, 12
 Menu cuda_tiled_menu();
 Menu cuda_tensor_menu(Precision precision);
 
-inline Menu without_packing(Menu menu) {
-  menu.costs.packed_time_factor = 1;
-  return menu;
-}
-
 // Leaves out the choices that need more shared memory than the GPU has; null if that is all.
 std::unique_ptr<Gemm> make_gemm(Menu menu, CUstream_st* stream);
 

@@ -7,6 +7,7 @@
 
 #include "kernels/cuda/runtime/async_copy.cuh"
 #include "kernels/cuda/runtime/vectors.cuh"
+#include "support/arithmetic.h"
 
 namespace mnisttrain::tiled {
 
@@ -53,68 +54,111 @@ struct SharedTile {
 };
 
 // A block's kThreads threads copy successive tiles of one operand. Elements past its edges become
-// zeros. Copies are of four floats, unless the operand is misaligned or the tile's layout is not
-// the stored one: single floats can go anywhere, and so transpose the tile on its way in.
-template <class Tile, bool kStoredAlongK, int kThreads>
+// zeros. A copy moves a piece of kLargestPiece floats, unless the operand is misaligned or the
+// tile's layout is not the stored one: single floats can go anywhere, and so transpose the tile on
+// its way in.
+template <class Tile, bool kStoredAlongK, int kThreads, int kLargestPiece>
 class TileLoader {
  public:
   // `x` is [lines, k], from the tiles' first line on.
   __device__ explicit TileLoader(const Operand& x)
-      : next_(x.data),
-        stride_(x.stride),
-        lines_(x.rows),
-        aligned_(kTransposes || rows_aligned(x)) {}
+      : stride_(x.stride), lines_(x.rows), aligned_(kPiece == 1 || rows_aligned(x)) {
+    const int row = aligned_ ? Walk<kPiece>::first_row() : Walk<1>::first_row();
+    const int col = aligned_ ? Walk<kPiece>::first_col() : Walk<1>::first_col();
+    next_tile_ = x.data + row * stride_ + col;
+    offset_ = at(row, col);
+    // The compiler would otherwise work these out again for every tile, to save registers.
+    asm volatile("" : "+l"(next_tile_), "+r"(offset_));
+  }
 
-  // `depth` is how much of k is left.
-  __device__ __forceinline__ void load_next(float* tile, int depth) {
+  // Loads the next tile, with `depth` of k left. If `in_parts`, a whole and aligned tile, which is
+  // the usual kind, is left to load_part.
+  __device__ __forceinline__ void load_next(float* tile, int depth, bool in_parts) {
     const int height = kStoredAlongK ? lines_ : depth, width = kStoredAlongK ? depth : lines_;
     const bool whole = height >= kHeight && width >= kWidth;
-    if (aligned_ && whole) {
-      copy<kPiece, false>(tile, height, width);
+    usual_ = aligned_ && whole;
+    if (depth <= 0) return;
+    from_ = next_tile_;
+    next_tile_ += Tile::kDepth * (kStoredAlongK ? 1 : stride_);
+    if (usual_) {
+      if (!in_parts) copy_whole<kPiece>(true, tile, 0, 1);
     } else if (aligned_) {
-      copy<kPiece, true>(tile, height, width);
+      copy_edge<kPiece>(tile, height, width);
     } else if (whole) {
-      copy<1, false>(tile, height, width);
+      copy_whole<1>(true, tile, 0, 1);
     } else {
-      copy<1, true>(tile, height, width);
+      copy_edge<1>(tile, height, width);
     }
-    next_ += Tile::kDepth * (kStoredAlongK ? 1 : stride_);
+  }
+
+  // The parts must be loaded in order.
+  __device__ __forceinline__ void load_part(float* tile, int part, int parts) {
+    copy_whole<kPiece>(usual_, tile, part, parts);
   }
 
  private:
   static constexpr bool kTransposes = Tile::kAlongK != kStoredAlongK;
-  static constexpr int kPiece = kTransposes ? 1 : 4;
+  static constexpr int kPiece = kTransposes ? 1 : kLargestPiece;
   static constexpr int kHeight = kStoredAlongK ? Tile::kLines : Tile::kDepth;  // as stored
   static constexpr int kWidth = kStoredAlongK ? Tile::kDepth : Tile::kLines;
 
-  // Neighbouring threads take neighbouring pieces of a row, so their reads coalesce. When
-  // transposing, 16 do. With more, their writes to shared memory would conflict too often.
-  template <int kFloats, bool kAtEdge>
-  __device__ __forceinline__ void copy(float* tile, int height, int width) const {
-    constexpr int kAcross = std::gcd(kWidth / kFloats, kTransposes ? 16 : kThreads);
-    constexpr int kDown = kThreads / kAcross;
-    const auto at = [](int row, int col) {
-      return kStoredAlongK ? Tile::at(row, col) : Tile::at(col, row);
-    };
-    const int first_row = threadIdx.x / kAcross, first_col = threadIdx.x % kAcross * kFloats;
-    const float* from = next_ + (first_row * stride_ + first_col);
-    tile += at(first_row, first_col);
-    constexpr int kUnroll = kAtEdge ? 4 : kHeight;  // keeps the rare cases' code short
-#pragma unroll kUnroll
-    for (int row = 0; row < kHeight; row += kDown, from += kDown * stride_) {
-      if (kHeight % kDown != 0 && first_row + row >= kHeight) break;
+  // The threads walk down the stored tile, a band of rows at a time. Neighbouring threads take
+  // neighbouring pieces of a row, so their reads coalesce. When transposing, eight do. With more,
+  // their writes to shared memory would conflict.
+  template <int kFloats>
+  struct Walk {
+    static constexpr int kAcross = std::gcd(kWidth / kFloats, kTransposes ? 8 : kThreads);
+    static constexpr int kDown = kThreads / kAcross;
+
+    static __device__ int first_row() { return threadIdx.x / kAcross; }
+    static __device__ int first_col() { return threadIdx.x % kAcross * kFloats; }
+    static __device__ bool below_tile(int row) {
+      return kHeight % kDown != 0 && first_row() + row >= kHeight;
+    }
+  };
+
+  static constexpr __device__ int at(int row, int col) {
+    return kStoredAlongK ? Tile::at(row, col) : Tile::at(col, row);
+  }
+
+  template <int kFloats>
+  __device__ __forceinline__ void copy_whole(bool wanted, float* tile, int part, int parts) {
+    using W = Walk<kFloats>;
+    constexpr int kBands = ceil_div(kHeight, W::kDown);
 #pragma unroll
-      for (int col = 0; col < kWidth; col += kAcross * kFloats) {
-        const int left = first_row + row < height ? width - first_col - col : 0;
-        copy_async<kFloats>(tile + at(row, col), from + col, kAtEdge ? left : kFloats);
-      }
+    for (int row = 0; row < kHeight; row += W::kDown) {
+      if (row / W::kDown * parts / kBands != part) continue;
+#pragma unroll
+      for (int col = 0; col < kWidth; col += W::kAcross * kFloats)
+        copy_async<kFloats>(tile + offset_ + at(row, col), from_ + col, kFloats,
+                            wanted && !W::below_tile(row));
+      from_ += W::kDown * stride_;
+      asm volatile("" : "+l"(from_));  // One running address takes the fewest instructions.
     }
   }
 
-  const float* next_;
+  template <int kFloats>
+  __device__ __forceinline__ void copy_edge(float* tile, int height, int width) {
+    using W = Walk<kFloats>;
+#pragma unroll 4  // Edges are rare, so their code is kept short.
+    for (int row = 0; row < kHeight; row += W::kDown) {
+      if (W::below_tile(row)) break;
+      const int left = W::first_row() + row < height ? width - W::first_col() : 0;
+#pragma unroll
+      for (int col = 0; col < kWidth; col += W::kAcross * kFloats)
+        copy_async<kFloats>(tile + offset_ + at(row, col), from_ + col, left - col);
+      from_ += W::kDown * stride_;
+    }
+  }
+
+  // Each thread has its own three positions.
+  const float* next_tile_;       // its first piece of the next tile
+  const float* from_ = nullptr;  // its next piece of the present tile
+  int offset_;                   // where its first piece goes in shared memory
   std::ptrdiff_t stride_;
   int lines_;
   bool aligned_;
+  bool usual_ = false;  // whether the present tile is whole and aligned
 };
 
 }  // namespace mnisttrain::tiled

@@ -17,6 +17,7 @@ struct Tiling {
   int stages;                    // tiles of A and B in shared memory at once
   int resident;                  // blocks that must fit a multiprocessor, which caps the registers
   int percent = 100;  // corrects the estimate below to what this tiling was measured to take
+  int piece = 4;  // the most floats in a copy; with 1, a misaligned operand loads as any other does
 
   constexpr int threads_down() const { return rows / thread_rows; }
   constexpr int threads_across() const { return cols / thread_cols; }
@@ -27,19 +28,17 @@ struct Tiling {
   }
 };
 
-// In cycles of a multiprocessor. They and each tiling's `percent` were fitted to the times of all
-// choices on Hopper, for cuda_tiled over 2,000 random shapes. The choice that they then pick takes
-// 3% longer than the best one, on average.
+// In cycles of a multiprocessor. They and each tiling's `percent` were fitted to the times of the
+// likely choices on Hopper, for cuda_tiled over 2,000 random shapes. The choice that they then pick
+// takes 3% longer than the best one, on average.
 struct Costs {
   double multiply_add, shared_read, load, partial_sum;  // for each float
   double stage;            // the wait for one, which the blocks that are resident together share
   double single_load = 0;  // what a float costs on top if it is not loaded as one of four
+  double misaligned_load = 0;            // the same, in a kernel that was made to load four
   double add_launch = 0, add_float = 0;  // for the kernel that adds up the parts of k
   double wave = 0;   // to start a wave, which is the blocks that are resident together
   double alone = 0;  // what a multiply-add costs on top in a small block that runs by itself
-  double pack_launch = 0, pack_float = 0;  // for the kernel that packs an operand
-  // Each packed operand multiplies the estimate by this. At 1, nothing is packed.
-  double packed_time_factor = 1;
 };
 
 // Roughly what the busiest multiprocessor needs; what matters is the order of the tilings.
@@ -48,14 +47,15 @@ constexpr double estimated_cycles(const Tiling& t, const Shape& shape, int multi
   const std::int64_t blocks = ceil_div(t.blocks(shape) * parts, multiprocessors);
   const double stages = ceil_div(ceil_div(shape.k, t.depth), parts), elements = t.rows * t.cols;
   const double reads_a_element = 1.0 / t.thread_rows + 1.0 / t.thread_cols;
-  // Floats are loaded singly if a dense operand's rows are misaligned, or to transpose its tile.
-  const auto singly = [&](int lines, bool stored_along_k) {
-    return stored_along_k ? t.step == 1 || shape.k % 4 != 0 : lines % 4 != 0;
+  // A tile that is transposed on its way in is loaded a float at a time.
+  const auto load = [&](int lines, bool stored_along_k) {
+    if (t.piece == 1 || (stored_along_k && t.step == 1)) return costs.load + costs.single_load;
+    const bool aligned = (stored_along_k ? shape.k : lines) % 4 == 0;
+    return costs.load + (aligned ? 0 : costs.misaligned_load);
   };
-  const int singles =
-      t.rows * singly(shape.m, !shape.transpose_a) + t.cols * singly(shape.n, shape.transpose_b);
   const double each_k = elements * (costs.multiply_add + reads_a_element * costs.shared_read) +
-                        (t.rows + t.cols) * costs.load + singles * costs.single_load;
+                        t.rows * load(shape.m, !shape.transpose_a) +
+                        t.cols * load(shape.n, shape.transpose_b);
   const double each_block = stages * t.depth * each_k + elements * t.slices * costs.partial_sum;
   const double waits =
       static_cast<double>(ceil_div(blocks, t.resident)) * (stages * costs.stage + costs.wave);
@@ -69,10 +69,6 @@ constexpr double adding_cycles(const Shape& shape, int parts, int multiprocessor
                                const Costs& costs) {
   const double floats = (parts + 1.0) * shape.m * shape.n / multiprocessors;
   return parts > 1 ? costs.add_launch + floats * costs.add_float : 0;
-}
-
-constexpr double packing_cycles(int k, int lines, int multiprocessors, const Costs& costs) {
-  return costs.pack_launch + costs.pack_float * k * lines / multiprocessors;
 }
 
 }  // namespace mnisttrain::tiled

@@ -92,8 +92,8 @@ __global__ __launch_bounds__(32 * kLossRows) void loss_kernel(SlabLayer l, Parti
   await_previous_kernel();
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, i = blockIdx.x * kLossRows + warp;
   const int classes = l.layer.outputs, label = targets.labels[i];
-  const Tally before = label >= 0 ? tallies[i] : Tally{};
   const Softmax softmax(z, bias, i, classes);
+  const Tally before = label >= 0 ? tallies[i] : Tally{};
   float loss = 0;
   for (int left = 0; left < classes; left += kLines) {
     for (int j = left + lane; j < left + kLines; j += 32) {
