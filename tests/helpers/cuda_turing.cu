@@ -10,15 +10,16 @@ namespace {
 
 using tiled::Tiling;
 
-// One tiling for each way of loading: as stored, and transposing.
+// The tilings load as stored, transposing, with more threads than pieces, and in single floats.
 struct TuringFamily {
   static constexpr int kOldestArchitecture = 75;
 
   template <Tiling T, bool kTransposeA, bool kTransposeB>
   using ThreadTile = tiled::RegisterTile<T, kTransposeA, kTransposeB>;
 
-  static constexpr std::array kTilings{Tiling{32, 16, 4, 4, 8, 64, 4, 4, 2},
-                                       Tiling{64, 64, 4, 4, 1, 16, 1, 3, 2}};
+  static constexpr std::array kTilings{
+      Tiling{32, 16, 4, 4, 8, 64, 4, 4, 2}, Tiling{64, 64, 4, 4, 1, 16, 1, 3, 2},
+      Tiling{32, 32, 2, 2, 1, 16, 4, 2, 4}, Tiling{32, 32, 4, 4, 2, 16, 1, 3, 2, 100, 1}};
 };
 
 __global__ void stamp_kernel(std::int64_t* total, int sign) {

@@ -89,6 +89,7 @@ TEST_P(TilingTest, EveryTilingAddsUpThePartsOfK) {
 
 TEST_P(TilingTest, TellsTheMemoryCheckOfThePartsOfK) {
   EXPECT_GE(open().gemm->scratch_bytes({64, 64, 100'000}), 16.0 * sizeof(float) * 64 * 64);
+  EXPECT_LT(open().gemm->scratch_bytes({128, 10, 784}), 4e5);
 }
 
 TEST_P(CudaTest, TuringsCodeIsWhatTheOldPathsTestsRun) {

@@ -51,6 +51,7 @@ struct Place {
 
 // What a job derives from. It adds tasks(), task(index) and make_tile(task, consumer). A matrix
 // that is transposed has its rows along k, and one scale for each 128×128 of its values.
+// task() may run before the previous kernel has ended, so it must not read global memory.
 template <Precision kOperands, bool kTransposedA, bool kTransposedB, int kTileCols = kLines>
 struct Job {
   static constexpr Precision kPrecision = kOperands;
@@ -162,7 +163,7 @@ __device__ __forceinline__ void produce(const Job& job, Shared<Job>& shared) {
   int loaded = 0;
   for (int index = blockIdx.x; index < job.tasks(); index += gridDim.x) {
     const Task task = job.task(index);
-    if (loaded == 0) await_previous_kernel();
+    if (loaded == 0) await_previous_kernel();  // The first task was worked out while it ran.
     for (int k = task.first; k < task.end; ++k, ++loaded) {
       const int s = loaded % kStages;
       shared.empty[s].await(loaded / kStages - 1);

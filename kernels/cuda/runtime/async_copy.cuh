@@ -9,8 +9,7 @@ __device__ __forceinline__ unsigned shared_address(const void* data) {
 }
 
 // Copies kFloats (1 or 4) aligned floats, of which only the first `left` are read; zeros follow.
-// Whether the copy is `wanted` is a condition of the instruction itself, since a branch around it
-// would hold up the arithmetic.
+// The copy is predicated on `wanted`, since a branch around it would hold up the arithmetic.
 template <int kFloats>
 __device__ __forceinline__ void copy_async(float* to, const float* from, int left = kFloats,
                                            bool wanted = true) {
@@ -30,7 +29,8 @@ __device__ __forceinline__ void copy_async(float* to, const float* from, int lef
   }
 #else
   if (!wanted) return;
-  if (kFloats == 4 && left >= 4) {  // ptxas 13.0 miscompiles a clamped `left == 4` for sm_90.
+  // With `min(left, 4) == 4` as the test, ptxas 13.0 miscompiles this for an H100.
+  if (kFloats == 4 && left >= 4) {
     *reinterpret_cast<float4*>(to) = *reinterpret_cast<const float4*>(from);
   } else {
     for (int i = 0; i < kFloats; ++i) to[i] = i < left ? from[i] : 0;

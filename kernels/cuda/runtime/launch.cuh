@@ -56,7 +56,7 @@ class Launcher {
 
   // Blocks that start early would crowd onto the multiprocessors that are free at that moment. If
   // each of them has this many bytes of shared memory, none can take more than its share.
-  int fair_share(int blocks) const {
+  int fair_shared_bytes(int blocks) const {
     return overlaps_ ? shared_bytes_ / (ceil_div(blocks, multiprocessors_) + 1) : 0;
   }
 

@@ -50,13 +50,13 @@ class Block {
   static constexpr int kSliceDepth = T.depth / T.slices;
   static constexpr int kSumPitch = T.cols + 4;
   static constexpr int kSumFloats = T.rows * kSumPitch;
+  static constexpr int kSteps = kSliceDepth / T.step;
   static_assert(kSliceDepth % T.step == 0 && T.stages >= 2);
 
-  // A burst of copies would fill the queue to shared memory, and the reads of fragments would wait
-  // behind it. So a stage of many steps loads a part at each step. Its last part needs a further
-  // stage's time to arrive, and a card whose copies are not asynchronous would wait for each part.
-  static constexpr int kSteps = kSliceDepth / T.step;
-  static constexpr bool kInParts = kSteps >= 8 && T.stages > 2 && kArchitecture >= 80;
+  // Copies and reads of fragments share one queue, so a burst of copies would delay the reads. A
+  // stage of many steps therefore interleaves its copies with the arithmetic. That needs a third
+  // stage, so that the last copies have time to arrive, and cp.async, so that no copy stalls.
+  static constexpr bool kInterleaved = kSteps >= 8 && T.stages > 2 && kArchitecture >= 80;
 
  public:
   static constexpr int kSharedBytes =
@@ -78,11 +78,11 @@ class Block {
     int stage = 0, free_stage = T.stages - 1;
 #pragma unroll 1
     for (int left = p_.k(); left > 0; left -= T.depth) {
-      load(free_stage, kInParts);
+      load(free_stage, kInterleaved);
 #pragma unroll
       for (int step = 0; step < kSteps; ++step) {
         const typename ThreadTile::Fragments current = next;
-        if constexpr (kInParts) load_part(free_stage, step);
+        if constexpr (kInterleaved) load_at_step(free_stage, step);
         if (step == kSteps - 1) {  // the next fragments are in the next stage
           await_stage();
           free_stage = stage;
@@ -101,16 +101,16 @@ class Block {
   __device__ float* b_tile(int stage) const { return a_tile(stage) + TileA::kFloats; }
 
   // Each stage's copies are one group. Even an empty one is committed, so that they can be counted.
-  __device__ __forceinline__ void load(int stage, bool in_parts) {
-    a_.load_next(a_tile(stage), unloaded_, in_parts);
-    b_.load_next(b_tile(stage), unloaded_, in_parts);
+  __device__ __forceinline__ void load(int stage, bool interleaved) {
+    a_.load_next(a_tile(stage), unloaded_, interleaved);
+    b_.load_next(b_tile(stage), unloaded_, interleaved);
     unloaded_ -= T.depth;
-    if (!in_parts) commit_copies();
+    if (!interleaved) commit_copies();
   }
 
-  __device__ __forceinline__ void load_part(int stage, int step) {
-    a_.load_part(a_tile(stage), step, kSteps);
-    b_.load_part(b_tile(stage), step, kSteps);
+  __device__ __forceinline__ void load_at_step(int stage, int step) {
+    a_.load_at_step(a_tile(stage), step, kSteps);
+    b_.load_at_step(b_tile(stage), step, kSteps);
     if (step == kSteps - 1) commit_copies();
   }
 
@@ -170,8 +170,8 @@ class Block {
   Span rows_, cols_;
   Product p_;  // from the tile's first element on
   float* shared_;
-  TileLoader<TileA, !kTransposeA, T.threads(), T.piece> a_{p_.a};
-  TileLoader<TileB, kTransposeB, T.threads(), T.piece> b_{transpose(p_.b)};
+  TileLoader<TileA, !kTransposeA, T.threads(), T.floats_per_copy> a_{p_.a};
+  TileLoader<TileB, kTransposeB, T.threads(), T.floats_per_copy> b_{transpose(p_.b)};
   int unloaded_ = p_.k();
   int slice_ = T.slices == 1 ? 0 : threadIdx.x / T.slice_threads();
   ThreadTile tile_{static_cast<int>(threadIdx.x % T.slice_threads())};

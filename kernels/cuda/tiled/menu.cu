@@ -36,7 +36,8 @@ class TiledGemm final : public Gemm {
   Facts facts() const override { return menu_.facts; }
   bool recommended() const override { return menu_.recommended; }
   Precision precision() const override { return menu_.precision; }
-  double scratch_bytes(const Shape& shape) const override {  // enough for any smaller product too
+  // This is enough for any smaller product too.
+  double scratch_bytes(const Shape& shape) const override {
     return Scratch::most_bytes(
         std::min(kMostScratchBytes, bytes_of_parts(shape, menu_.parts.back())));
   }
@@ -70,7 +71,8 @@ class TiledGemm final : public Gemm {
   void launch(const Choice& choice, int parts, const Product& p) const {
     const Kernel& kernel = choice.kernels[2 * p.a.transposed + p.b.transposed];
     const int tiles = static_cast<int>(choice.tiling.blocks(p.shape()));
-    const int shared_bytes = std::max(kernel.shared_bytes, launch_.fair_share(tiles * parts));
+    const int shared_bytes =
+        std::max(kernel.shared_bytes, launch_.fair_shared_bytes(tiles * parts));
     allow_shared_bytes(kernel.function, shared_bytes);
     launch_(kernel.function, {tiles, choice.tiling.threads(), shared_bytes, parts}, p);
   }

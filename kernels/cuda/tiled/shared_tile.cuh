@@ -54,10 +54,10 @@ struct SharedTile {
 };
 
 // A block's kThreads threads copy successive tiles of one operand. Elements past its edges become
-// zeros. A copy moves a piece of kLargestPiece floats, unless the operand is misaligned or the
+// zeros. A copy moves a piece of kFloatsPerCopy floats, unless the operand is misaligned or the
 // tile's layout is not the stored one: single floats can go anywhere, and so transpose the tile on
 // its way in.
-template <class Tile, bool kStoredAlongK, int kThreads, int kLargestPiece>
+template <class Tile, bool kStoredAlongK, int kThreads, int kFloatsPerCopy>
 class TileLoader {
  public:
   // `x` is [lines, k], from the tiles' first line on.
@@ -71,34 +71,34 @@ class TileLoader {
     asm volatile("" : "+l"(next_tile_), "+r"(offset_));
   }
 
-  // Loads the next tile, with `depth` of k left. If `in_parts`, a whole and aligned tile, which is
-  // the usual kind, is left to load_part.
-  __device__ __forceinline__ void load_next(float* tile, int depth, bool in_parts) {
+  // Loads the next tile, with `depth` of k left. If the copies are `interleaved`, a tile that is
+  // whole and aligned is left to load_at_step.
+  __device__ __forceinline__ void load_next(float* tile, int depth, bool interleaved) {
     const int height = kStoredAlongK ? lines_ : depth, width = kStoredAlongK ? depth : lines_;
     const bool whole = height >= kHeight && width >= kWidth;
-    usual_ = aligned_ && whole;
+    whole_and_aligned_ = aligned_ && whole;
     if (depth <= 0) return;
     from_ = next_tile_;
     next_tile_ += Tile::kDepth * (kStoredAlongK ? 1 : stride_);
-    if (usual_) {
-      if (!in_parts) copy_whole<kPiece>(true, tile, 0, 1);
+    if (whole_and_aligned_) {
+      if (!interleaved) copy_whole<kPiece>(tile);
     } else if (aligned_) {
       copy_edge<kPiece>(tile, height, width);
     } else if (whole) {
-      copy_whole<1>(true, tile, 0, 1);
+      copy_whole<1>(tile);
     } else {
       copy_edge<1>(tile, height, width);
     }
   }
 
-  // The parts must be loaded in order.
-  __device__ __forceinline__ void load_part(float* tile, int part, int parts) {
-    copy_whole<kPiece>(usual_, tile, part, parts);
+  // This is called for every step, in order.
+  __device__ __forceinline__ void load_at_step(float* tile, int step, int steps) {
+    copy_whole<kPiece>(tile, whole_and_aligned_, step, steps);
   }
 
  private:
   static constexpr bool kTransposes = Tile::kAlongK != kStoredAlongK;
-  static constexpr int kPiece = kTransposes ? 1 : kLargestPiece;
+  static constexpr int kPiece = kTransposes ? 1 : kFloatsPerCopy;
   static constexpr int kHeight = kStoredAlongK ? Tile::kLines : Tile::kDepth;  // as stored
   static constexpr int kWidth = kStoredAlongK ? Tile::kDepth : Tile::kLines;
 
@@ -121,13 +121,15 @@ class TileLoader {
     return kStoredAlongK ? Tile::at(row, col) : Tile::at(col, row);
   }
 
+  // Each band of rows belongs to one step, and only this step's bands are copied.
   template <int kFloats>
-  __device__ __forceinline__ void copy_whole(bool wanted, float* tile, int part, int parts) {
+  __device__ __forceinline__ void copy_whole(float* tile, bool wanted = true, int step = 0,
+                                             int steps = 1) {
     using W = Walk<kFloats>;
     constexpr int kBands = ceil_div(kHeight, W::kDown);
 #pragma unroll
     for (int row = 0; row < kHeight; row += W::kDown) {
-      if (row / W::kDown * parts / kBands != part) continue;
+      if (row / W::kDown * steps / kBands != step) continue;
 #pragma unroll
       for (int col = 0; col < kWidth; col += W::kAcross * kFloats)
         copy_async<kFloats>(tile + offset_ + at(row, col), from_ + col, kFloats,
@@ -158,7 +160,7 @@ class TileLoader {
   std::ptrdiff_t stride_;
   int lines_;
   bool aligned_;
-  bool usual_ = false;  // whether the present tile is whole and aligned
+  bool whole_and_aligned_ = false;
 };
 
 }  // namespace mnisttrain::tiled

@@ -25,7 +25,7 @@ struct Family {
   // more. With many sizes, one of them gives every multiprocessor about the same number of tiles.
   // clang-format off
   static constexpr std::array kTilings{
-      // tile of a block, of a thread, slices, depth, step, stages, resident, percent, piece
+      // tile of a block, of a thread, slices, depth, step, stages, resident, percent, floats a copy
       Tiling{  8,   8,  2, 2, 16, 128, 4, 7, 1, 126},  // few elements and a long k: an output layer
       Tiling{ 16,  16,  4, 4,  8,  64, 4, 6, 2,  96},
       Tiling{ 24,  32,  6, 4,  4,  64, 4, 3, 4, 110},
@@ -41,7 +41,8 @@ struct Family {
       Tiling{ 80, 128, 10, 8,  1,  16, 1, 3, 3,  98},
       Tiling{128, 128, 16, 8,  2,  32, 1, 3, 1, 103},  // about as many blocks as multiprocessors
       Tiling{128, 128,  8, 8,  1,  32, 1, 2, 2, 101},
-      // These always copy single floats, and so are the fastest on misaligned operands.
+      // These always copy single floats, so they can interleave the copies of a misaligned operand
+      // too. The others copy such a tile in one burst.
       Tiling{ 48,  64, 12, 8,  4,  32, 1, 3, 3,  96, 1},
       Tiling{ 64,  64,  8, 8,  2,  32, 1, 3, 4,  97, 1},
       Tiling{ 80,  64, 10, 8,  2,  32, 1, 3, 3,  99, 1},

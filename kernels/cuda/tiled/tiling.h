@@ -16,8 +16,8 @@ struct Tiling {
   int step;                      // how much of k a thread multiplies at a time
   int stages;                    // tiles of A and B in shared memory at once
   int resident;                  // blocks that must fit a multiprocessor, which caps the registers
-  int percent = 100;  // corrects the estimate below to what this tiling was measured to take
-  int piece = 4;  // the most floats in a copy; with 1, a misaligned operand loads as any other does
+  int percent = 100;        // corrects the estimate below to what this tiling was measured to take
+  int floats_per_copy = 4;  // at most
 
   constexpr int threads_down() const { return rows / thread_rows; }
   constexpr int threads_across() const { return cols / thread_cols; }
@@ -47,15 +47,17 @@ constexpr double estimated_cycles(const Tiling& t, const Shape& shape, int multi
   const std::int64_t blocks = ceil_div(t.blocks(shape) * parts, multiprocessors);
   const double stages = ceil_div(ceil_div(shape.k, t.depth), parts), elements = t.rows * t.cols;
   const double reads_a_element = 1.0 / t.thread_rows + 1.0 / t.thread_cols;
-  // A tile that is transposed on its way in is loaded a float at a time.
-  const auto load = [&](int lines, bool stored_along_k) {
-    if (t.piece == 1 || (stored_along_k && t.step == 1)) return costs.load + costs.single_load;
+  // Floats are copied singly if the tiling always does so, to transpose a tile, or if the rows of a
+  // dense operand are misaligned.
+  const auto load_cost = [&](int lines, bool stored_along_k) {
+    if (t.floats_per_copy == 1 || (stored_along_k && t.step == 1))
+      return costs.load + costs.single_load;
     const bool aligned = (stored_along_k ? shape.k : lines) % 4 == 0;
     return costs.load + (aligned ? 0 : costs.misaligned_load);
   };
   const double each_k = elements * (costs.multiply_add + reads_a_element * costs.shared_read) +
-                        t.rows * load(shape.m, !shape.transpose_a) +
-                        t.cols * load(shape.n, shape.transpose_b);
+                        t.rows * load_cost(shape.m, !shape.transpose_a) +
+                        t.cols * load_cost(shape.n, shape.transpose_b);
   const double each_block = stages * t.depth * each_k + elements * t.slices * costs.partial_sum;
   const double waits =
       static_cast<double>(ceil_div(blocks, t.resident)) * (stages * costs.stage + costs.wave);

@@ -93,6 +93,7 @@ __global__ __launch_bounds__(32 * kLossRows) void loss_kernel(SlabLayer l, Parti
   const int warp = threadIdx.x / 32, lane = threadIdx.x % 32, i = blockIdx.x * kLossRows + warp;
   const int classes = l.layer.outputs, label = targets.labels[i];
   const Softmax softmax(z, bias, i, classes);
+  // This read needs the label, so any earlier it would hold up those of the logits.
   const Tally before = label >= 0 ? tallies[i] : Tally{};
   float loss = 0;
   for (int left = 0; left < classes; left += kLines) {

@@ -81,9 +81,10 @@ class SlabSteps final : public Steps {
         layout_(shape, blocks, buffer_.data()) {
     load_kernel<Forward<kPrecision>>();
     load_kernel<Logits<kPrecision>>();
-    allow_shared_bytes(loss_kernel<kPrecision>, launch_.fair_share(1));
     load_kernel<Backward<kPrecision>>();
     adamw_ ? load_kernel<Descend<kPrecision, true>>() : load_kernel<Descend<kPrecision, false>>();
+    // A single block gets the largest share.
+    allow_shared_bytes(loss_kernel<kPrecision>, launch_.fair_shared_bytes(1));
   }
 
   void run(std::span<const int> order, const Update* updates) override {
@@ -116,8 +117,9 @@ class SlabSteps final : public Steps {
       multiply(Forward<kPrecision>{{}, layers_[l], rows, bias(l), layers_[l + 1].x});
     multiply(Logits<kPrecision>{{}, layers_[last], rows, layout_.logits});
     const int loss_blocks = round_up(rows, kLines) / kLossRows;
-    launch_(loss_kernel<kPrecision>, {loss_blocks, 32 * kLossRows, launch_.fair_share(loss_blocks)},
-            layers_[last], layout_.logits, bias(last), targets, memory_.tallies);
+    launch_(loss_kernel<kPrecision>,
+            {loss_blocks, 32 * kLossRows, launch_.fair_shared_bytes(loss_blocks)}, layers_[last],
+            layout_.logits, bias(last), targets, memory_.tallies);
     for (int l = last; l > 0; --l)
       multiply(Backward<kPrecision>{{}, layers_[l], layers_[l - 1], rows});
     descend(rows, update);
