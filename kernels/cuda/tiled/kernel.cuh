@@ -102,9 +102,11 @@ class Block {
 
   // Each stage's copies are one group. Even an empty one is committed, so that they can be counted.
   __device__ __forceinline__ void load(int stage, bool interleaved) {
-    a_.load_next(a_tile(stage), unloaded_, interleaved);
-    b_.load_next(b_tile(stage), unloaded_, interleaved);
-    unloaded_ -= T.depth;
+    if (unloaded_ > 0 || kInterleaved) {  // load_at_step must learn that k has ended.
+      a_.load_next(a_tile(stage), unloaded_, interleaved);
+      b_.load_next(b_tile(stage), unloaded_, interleaved);
+      unloaded_ -= T.depth;
+    }
     if (!interleaved) commit_copies();
   }
 

@@ -26,12 +26,12 @@ struct Family {
   // clang-format off
   static constexpr std::array kTilings{
       // tile of a block, of a thread, slices, depth, step, stages, resident, percent, floats a copy
-      Tiling{  8,   8,  2, 2, 16, 128, 4, 7, 1, 126},  // few elements and a long k: an output layer
-      Tiling{ 16,  16,  4, 4,  8,  64, 4, 6, 2,  96},
-      Tiling{ 24,  32,  6, 4,  4,  64, 4, 3, 4, 110},
-      Tiling{ 32,  32,  2, 2,  1,  16, 4, 2, 4, 107},  // a short k
+      Tiling{  8,   8,  2, 2, 16, 128, 4, 7, 1, 120},  // few elements and a long k: an output layer
+      Tiling{ 16,  16,  4, 4,  8,  64, 4, 6, 2, 109},
+      Tiling{ 24,  32,  6, 4,  4,  64, 4, 3, 4, 112},
+      Tiling{ 32,  32,  2, 2,  1,  16, 4, 2, 4, 112},  // a short k
       Tiling{ 32,  32,  8, 4,  4,  64, 4, 2, 4, 106},
-      Tiling{ 64,  16,  4, 4,  2,  32, 4, 4, 4, 110},  // many rows of a few classes
+      Tiling{ 64,  16,  4, 4,  2,  32, 4, 4, 4, 111},  // many rows of a few classes
       Tiling{ 32,  64,  8, 8,  4,  32, 1, 3, 3,  94},
       Tiling{ 48,  48,  6, 6,  2,  32, 4, 3, 3, 103},
       Tiling{ 48,  64, 12, 8,  4,  32, 1, 3, 3,  98},
@@ -46,7 +46,7 @@ struct Family {
       Tiling{ 48,  64, 12, 8,  4,  32, 1, 3, 3,  96, 1},
       Tiling{ 64,  64,  8, 8,  2,  32, 1, 3, 4,  97, 1},
       Tiling{ 80,  64, 10, 8,  2,  32, 1, 3, 3,  99, 1},
-      Tiling{ 96, 128, 12, 8,  1,  16, 1, 3, 2, 100, 1},
+      Tiling{ 96, 128, 12, 8,  1,  16, 1, 3, 2,  99, 1},
   };
   // clang-format on
 };
@@ -61,11 +61,11 @@ Menu cuda_tiled_menu() {
                     .partial_sum = 0.11,
                     .stage = 210,
                     .single_load = 0.019,
-                    .misaligned_load = 0.037,
+                    .misaligned_load = 0.03,
                     .add_launch = 3100,
                     .add_float = 0.28,
-                    .wave = 240,
-                    .alone = 0.0018},
+                    .wave = 290,
+                    .alone = 0.0022},
           .parts = kUsefulParts};
 }
 
