@@ -26,7 +26,7 @@ struct Family {
   // clang-format off
   static constexpr std::array kTilings{
       // tile of a block, of a thread, slices, depth, step, stages, resident, percent, floats a copy
-      Tiling{  8,   8,  2, 2, 16, 128, 4, 7, 1, 120},  // few elements and a long k: an output layer
+      Tiling{  8,   8,  2, 2, 16, 128, 4, 7, 1, 129},  // few elements and a long k: an output layer
       Tiling{ 16,  16,  4, 4,  8,  64, 4, 6, 2, 109},
       Tiling{ 24,  32,  6, 4,  4,  64, 4, 3, 4, 112},
       Tiling{ 32,  32,  2, 2,  1,  16, 4, 2, 4, 112},  // a short k
