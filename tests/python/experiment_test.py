@@ -176,10 +176,10 @@ def test_the_words_in_a_file_do_not_decide_its_device_or_its_function(tmp_path):
     (tmp_path / "mine.py").write_text(
         'NOTE = "no cuda.jit here"\n'
         "def cdiv(x, y): return -(-x // y)\n"
-        "def solve(a, b, c, m, n, k): c[...] = a.astype(float).reshape(m, n) @ b\n"
+        "def solve(a, b, c): c[...] = a @ b\n"
     )
     event = check_file("mine.py")
-    assert event["passed"] and event["convention"].startswith("solve(a, b, c, m, k, n) on numpy")
+    assert event["passed"] and event["convention"].startswith("solve(a, b, c) on numpy")
 
 
 @pytest.mark.parametrize("more", ["", ", m, n, k"])

@@ -23,8 +23,10 @@ TEST_F(TrainCommand, PrintsATableWithoutEscapeCodesIntoAPipe) {
   EXPECT_EQ(outcome.status, 0);
   EXPECT_THAT(outcome.out,
               AllOf(HasSubstr("784-256-10"), HasSubstr("GFLOP/s"), HasSubstr("test accuracy")));
-  EXPECT_EQ(outcome.err,
-            "--gemm auto chose sparse. For this model, --gemm fused is usually faster\n");
+  // A machine with an NVIDIA driver also says why its GPU was not chosen.
+  EXPECT_THAT(outcome.err,
+              testing::MatchesRegex("--gemm auto chose sparse(, and not the GPU .*)?\\. "
+                                    "For this model, --gemm fused is usually faster\n"));
   EXPECT_THAT(outcome.out, Not(HasSubstr("\x1b")));
 }
 
